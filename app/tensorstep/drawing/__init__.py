@@ -1,0 +1,1 @@
+"""Graph to Graphviz to plain geometry."""

@@ -1,0 +1,1 @@
+"""Nodes, ports, scopes and search: the structure of what is debugged."""

@@ -1,0 +1,192 @@
+"""Nodes and the graphs they form, the same for every framework."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
+
+from tensorstep.errors import TensorstepError
+
+MAX_NODES = 1_000_000
+MAX_SCOPE_DEPTH = 100
+
+Kind = Literal["op", "input", "output", "weight", "constant"]
+Role = Literal["", "weight", "gradient", "activation", "buffer"]
+Phase = Literal["data", "forward", "backward", "optimizer"]
+Shape = tuple[int | str | None, ...]
+
+
+class Port(NamedTuple):
+    """One output of a node."""
+
+    node: int
+    slot: int = 0
+
+
+class TensorSpec(NamedTuple):
+    """What is declared about an output. A dimension is a size, a symbol or unknown."""
+
+    name: str = ""
+    dtype: str | None = None
+    shape: Shape | None = None
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str = ""
+    code: str = ""
+
+
+@dataclass(slots=True)
+class Node:
+    name: str
+    """As in the user's file. It need not be unique."""
+    op: str
+    kind: Kind = "op"
+    graph: int = 0
+    scope: tuple[str, ...] = ()
+    label: str = ""
+    """The last part of the path. `Program.add` makes it unique within its scope."""
+    inputs: tuple[Port | None, ...] = ()
+    """None stands for an omitted optional input, which keeps its port number."""
+    outputs: tuple[TensorSpec, ...] = ()
+    attributes: dict[str, str] = field(default_factory=dict)
+    role: Role = ""
+    phase: Phase = "forward"
+    trainable: bool = False
+    plumbing: bool = False
+    """Moves or packs values, or does arithmetic on shapes: the model view hides it."""
+    control: tuple[int, ...] = ()
+    """Nodes that must run first, though no value flows from them."""
+    calls: tuple[int, ...] = ()
+    """Graphs that this node runs: its bodies, or a function."""
+    forward: int | None = None
+    """For a backward op, the op that it differentiates."""
+    stack: tuple[Frame, ...] = ()
+    """The user's own frames, innermost first."""
+    id: int = -1
+
+    @property
+    def path(self) -> str:
+        """Unique within the graph, and the same in every run of the same target."""
+        return "/".join((*self.scope, self.label))
+
+    @property
+    def watchable(self) -> bool:
+        return self.kind != "constant" and bool(self.outputs)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Node:
+        node = cls(**data)
+        node.scope, node.control, node.calls = tuple(node.scope), tuple(node.control), tuple(node.calls)
+        node.inputs = tuple([None if port is None else Port(*port) for port in node.inputs])
+        node.outputs = tuple(
+            [
+                TensorSpec(name, dtype, None if shape is None else tuple(shape))
+                for name, dtype, shape in node.outputs
+            ]
+        )
+        node.stack = tuple([Frame(*frame) for frame in node.stack])
+        return node
+
+
+_DEFAULTS = [(each.name, {} if each.name == "attributes" else each.default) for each in fields(Node)]
+
+
+class Graph(NamedTuple):
+    """A main graph runs by itself. A body or a function is drawn as a box in `scope` of graph `parent`."""
+
+    name: str
+    kind: Literal["main", "body", "function"] = "main"
+    parent: int | None = None
+    scope: tuple[str, ...] = ()
+
+
+class Program:
+    """All graphs of one target. It only ever grows, so other threads may read what is already there."""
+
+    def __init__(self) -> None:
+        self.graphs: list[Graph] = []
+        self.nodes: list[Node] = []
+        self._labels: Counter[tuple[int, tuple[str, ...], str]] = Counter()
+
+    def add_graph(self, graph: Graph) -> int:
+        self.graphs.append(graph)
+        return len(self.graphs) - 1
+
+    def add(self, node: Node) -> Node:
+        """Give the node its id and a unique label. Add nodes in the order in which they run."""
+        if len(self.nodes) >= MAX_NODES:
+            raise TensorstepError(f"The graph has more than {MAX_NODES:,} nodes, which is the limit.")
+        if len(node.scope) > MAX_SCOPE_DEPTH:
+            raise TensorstepError(
+                f"A node is nested in {len(node.scope):,} scopes, and the limit is {MAX_SCOPE_DEPTH}."
+            )
+        wanted = node.label = node.label or node.name.rpartition("/")[2] or node.op
+        while self._labels[node.graph, node.scope, node.label]:
+            self._labels[node.graph, node.scope, wanted] += 1
+            node.label = f"{wanted}#{self._labels[node.graph, node.scope, wanted]}"
+        self._labels[node.graph, node.scope, node.label] = 1
+        node.name = node.name or node.path
+        node.id = len(self.nodes)
+        self.nodes.append(node)
+        return node
+
+    def link(self, source: Port, node: int, port: int) -> None:
+        """Connect an input that `add` left open, for sources that come after their consumer."""
+        for end in (source.node, node):
+            if not 0 <= end < len(self.nodes):
+                raise TensorstepError(f"Cannot link port {port} of node {node}: there is no node {end}.")
+        producer, consumer = self.nodes[source.node], self.nodes[node]
+        if not 0 <= source.slot < len(producer.outputs):
+            raise TensorstepError(f"Node {producer.name} has no output {source.slot}.")
+        if not 0 <= port < len(consumer.inputs):
+            raise TensorstepError(f"Node {consumer.name} has no input {port}.")
+        if consumer.inputs[port] is not None:
+            raise TensorstepError(f"Input {port} of node {consumer.name} is already linked.")
+        consumer.inputs = (*consumer.inputs[:port], source, *consumer.inputs[port + 1 :])
+
+    def to_json(
+        self, first_graph: int = 0, first_node: int = 0, last_node: int | None = None
+    ) -> dict[str, Any]:
+        nodes = self.nodes[first_node:last_node]
+        return {"graphs": self.graphs[first_graph:], "nodes": [node.to_json() for node in nodes]}
+
+    def extend(self, data: dict[str, Any]) -> None:
+        """Take in what `to_json` gave on the other side."""
+        self.graphs += [
+            Graph(name, kind, parent, tuple(scope)) for name, kind, parent, scope in data["graphs"]
+        ]
+        self.nodes += [Node.from_json(node) for node in data["nodes"]]
+
+    @property
+    def main_graphs(self) -> list[int]:
+        return [index for index, graph in enumerate(self.graphs) if graph.kind == "main"]
+
+    def main_graph_of(self, graph: int) -> int:
+        while (parent := self.graphs[graph].parent) is not None:
+            graph = parent
+        return graph
+
+    def op_types(self) -> list[Counter[str]]:
+        """Per graph, the ops as the file has them: a Constant op counts, a stored weight does not."""
+        counts: list[Counter[str]] = [Counter() for _ in self.graphs]
+        for node in self.nodes:
+            if node.kind == "op" or node.op == "Constant":
+                counts[node.graph][node.op] += 1
+        return counts
+
+    def tensor_name(self, port: Port) -> str:
+        node = self.nodes[port.node]
+        return node.outputs[port.slot].name or f"{node.name}:{port.slot}"
+
+
+def shape_text(shape: Shape | None) -> str:
+    if shape is None:
+        return "?"
+    return "×".join("?" if size is None else str(size) for size in shape) or "scalar"

@@ -1,0 +1,163 @@
+"""The tree of scopes over a program's nodes, shared by the node tree and the canvas."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from tensorstep.graph.model import Node, Port, Program
+
+AGGREGATE_FROM = 5
+ROOT = 0
+
+ItemKind = Literal["root", "graph", "body", "scope", "aggregate", "leaf"]
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    kind: ItemKind
+    label: str
+    key: str
+    """Names the same item in every outline of one target, so expansion survives a rebuild."""
+    graph: int = 0
+    scope: tuple[str, ...] = ()
+    node: int = -1
+    children: list[Item] = field(default_factory=list)
+    parent: Item | None = None
+    id: int = -1
+    row: int = 0
+    first: int = 0
+    last: int = 0
+    """`Outline.leaves[first:last]` are the nodes under this item."""
+
+    def ancestors(self) -> Iterator[Item]:
+        """From the parent outwards, without the root."""
+        item = self.parent
+        while item is not None and item.parent is not None:
+            yield item
+            item = item.parent
+
+
+class Outline:
+    """A snapshot of one main graph, or of all (`graph` None), each of which is then a top scope."""
+
+    def __init__(self, program: Program, graph: int | None = None) -> None:
+        self.program = program
+        self.graph = graph
+        self.nodes = program.nodes[:]
+        self.root = Item("root", "", "")
+        self.items: list[Item] = []
+        self.leaves: list[int] = []
+        self.item_of: dict[int, Item] = {}
+        self.folder_of_graph: dict[int, Item] = {}
+        self._folders: dict[tuple[int, tuple[str, ...]], Item] = {}
+        self._aggregates = 0
+        shown = program.main_graphs if graph is None else [graph]
+        if len(shown) == 1:
+            self.root.graph = shown[0]
+            self._folders[shown[0], ()] = self.folder_of_graph[shown[0]] = self.root
+        wanted = {index for index in range(len(program.graphs)) if program.main_graph_of(index) in shown}
+        for node in self.nodes:
+            if node.graph in wanted:
+                leaf = Item("leaf", node.label, f"{node.graph}:{node.path}", node.graph, node.scope, node.id)
+                self._folder(node.graph, node.scope).children.append(leaf)
+                self.item_of[node.id] = leaf
+        for folder in self._folders.values():
+            self._arrange(folder)
+        self._number(self.root)
+
+    @cached_property
+    def by_key(self) -> dict[str, Item]:
+        return {item.key: item for item in self.items}
+
+    @cached_property
+    def consumers(self) -> dict[Port, list[int]]:
+        readers: dict[Port, list[int]] = {}
+        for node in self.nodes:
+            for port in dict.fromkeys(node.inputs):
+                if port is not None:
+                    readers.setdefault(port, []).append(node.id)
+        return readers
+
+    @cached_property
+    def breadth_first(self) -> list[int]:
+        """Leaves by their distance from the graph's sources. A weight comes just before its first reader."""
+        stored = {node for node in self.leaves if self.nodes[node].kind in ("weight", "constant")}
+        sources = {
+            node: [port.node for port in self.nodes[node].inputs if port and port.node in self.item_of]
+            for node in sorted(self.leaves)
+        }
+        order: dict[int, None] = {}
+        queue = deque(node for node in sources if node not in stored and stored.issuperset(sources[node]))
+        while queue:
+            node = queue.popleft()
+            if node not in order:
+                order.update(dict.fromkeys(source for source in sources[node] if source in stored))
+                order[node] = None
+                for slot in range(len(self.nodes[node].outputs)):
+                    queue += (each for each in self.consumers.get(Port(node, slot), ()) if each in sources)
+        return list(order | dict.fromkeys(sources))
+
+    def nodes_under(self, item: Item) -> list[Node]:
+        return [self.nodes[node] for node in self.leaves[item.first : item.last]]
+
+    def _folder(self, graph: int, scope: tuple[str, ...]) -> Item:
+        folder = self._folders.get((graph, scope))
+        if folder is not None:
+            return folder
+        key = f"{graph}:{'/'.join(scope)}/"
+        if scope:
+            parent = self._folder(graph, scope[:-1])
+            folder = Item("scope", scope[-1], key, graph, scope)
+        else:
+            about = self.program.graphs[graph]
+            parent = self.root if about.parent is None else self._folder(about.parent, about.scope)
+            folder = Item("graph" if about.parent is None else "body", about.name, key, graph)
+            self.folder_of_graph[graph] = folder
+        parent.children.append(folder)
+        self._folders[graph, scope] = folder
+        return folder
+
+    def _arrange(self, folder: Item) -> None:
+        scope_names = {child.label for child in folder.children if child.kind == "scope"}
+        for child in folder.children:
+            if child.kind == "leaf" and child.label in scope_names:
+                child.label = f"({child.label})"
+        self._aggregate(folder)
+
+    def _aggregate(self, folder: Item) -> None:
+        """Bundle five or more siblings of one type. Constants are never bundled."""
+        type_of = {
+            child: self.nodes[child.node].op
+            for child in folder.children
+            if child.kind == "leaf" and self.nodes[child.node].kind != "constant"
+        }
+        counts = Counter(type_of.values())
+        bundles: dict[str, Item] = {}
+        children = []
+        for child in folder.children:
+            op = type_of.get(child)
+            if op is None or counts[op] < AGGREGATE_FROM:
+                children.append(child)
+                continue
+            if op not in bundles:
+                label = f"{op}[{counts[op]}]_{self._aggregates}"
+                key = f"{folder.graph}:{'/'.join(folder.scope)}/[{op}]"
+                bundles[op] = Item("aggregate", label, key, folder.graph, folder.scope)
+                self._aggregates += 1
+                children.append(bundles[op])
+            bundles[op].children.append(child)
+        folder.children = children
+
+    def _number(self, item: Item) -> None:
+        item.id, item.first = len(self.items), len(self.leaves)
+        self.items.append(item)
+        if item.kind == "leaf":
+            self.leaves.append(item.node)
+        for row, child in enumerate(item.children):
+            child.parent, child.row = item, row
+            self._number(child)
+        item.last = len(self.leaves)
