@@ -1,0 +1,74 @@
+"""Cut each link at the borders that it crosses. A net crosses one border through one terminal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tensorstep.drawing.visible import Link, Visible
+from tensorstep.graph.model import Port
+from tensorstep.graph.outline import Item
+
+Net = tuple[Item, int, bool]
+
+
+class Piece(NamedTuple):
+    """The part of a link within one scope. An end is a member and its port, or None and a terminal."""
+
+    tail: Item | None
+    tail_port: int
+    head: Item | None
+    head_port: int
+    slot: int
+    dashed: bool
+
+
+@dataclass
+class ScopeWiring:
+    entries: dict[Net, int] = field(default_factory=dict)
+    exits: dict[Net, int] = field(default_factory=dict)
+    pieces: dict[Piece, int] = field(default_factory=dict)
+    tensors: dict[int, Port | None] = field(default_factory=dict)
+    """For pieces that start at their net's source: the tensor, if they carry exactly one."""
+
+
+class Wiring:
+    def __init__(self, visible: Visible) -> None:
+        self.scopes = {scope: ScopeWiring() for scope in visible.members}
+        self.routes: dict[Link, list[tuple[Item, int]]] = {}
+        """Each link's pieces, as scope and index."""
+        self._container = visible.container
+        self.depth = {visible.outline.root: 0}
+        for item, container in visible.container.items():
+            self.depth[item] = self.depth[container] + 1
+        for link, tensor in visible.links.items():
+            self.routes[link] = self._cut(link, tensor)
+
+    def _cut(self, link: Link, tensor: Port | None) -> list[tuple[Item, int]]:
+        net = link[:3]
+        route = []
+
+        def add(scope: Item, tail: Item | None, tail_port: int, head: Item | None, head_port: int) -> None:
+            wiring, first = self.scopes[scope], tail is link.source
+            piece = Piece(tail, tail_port, head, head_port, link.slot if first else 0, link.dashed)
+            index = wiring.pieces.setdefault(piece, len(wiring.pieces))
+            if first:
+                wiring.tensors[index] = tensor if wiring.tensors.get(index, tensor) == tensor else None
+            route.append((scope, index))
+
+        tail, tail_port, head, head_port = link.source, -1, link.target, -1
+        while self._container[tail] is not self._container[head]:
+            if self.depth[tail] >= self.depth[head]:
+                scope = self._container[tail]
+                exits = self.scopes[scope].exits
+                terminal = exits.setdefault(net, len(exits))
+                add(scope, tail, tail_port, None, terminal)
+                tail, tail_port = scope, terminal
+            else:
+                scope = self._container[head]
+                entries = self.scopes[scope].entries
+                terminal = entries.setdefault(net, len(entries))
+                add(scope, None, terminal, head, head_port)
+                head, head_port = scope, terminal
+        add(self._container[tail], tail, tail_port, head, head_port)
+        return route

@@ -1,0 +1,1 @@
+"""The graph canvas: one painter, for the screen and for exports."""

@@ -1,0 +1,274 @@
+"""Paint the part of a picture that is in view, with as much detail as the zoom can show."""
+
+from __future__ import annotations
+
+import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
+
+from tensorstep.drawing.captions import TOGGLE_WIDTH
+from tensorstep.drawing.picture import TITLE_HEIGHT, Flags, Ints, Picture, Rect, points_along, touching
+from tensorstep.ui.canvas.marks import Highlights
+from tensorstep.ui.canvas.shapes import BADGE_RADIUS, curves, draw_badge, draw_form, draw_lines, draw_rects
+from tensorstep.ui.canvas.style import CATEGORIES, Style
+
+TEXT_ZOOM = 0.4
+DETAIL_ZOOM = 0.55
+MOST_BADGES_FROM_AFAR = 60
+_STACK_STEP = 3.0
+_NO_PEN, _NO_BRUSH = Qt.PenStyle.NoPen, Qt.BrushStyle.NoBrush
+
+
+class Scenery:
+    """A picture with the arrays that painting needs. Build it off the GUI thread."""
+
+    def __init__(self, picture: Picture) -> None:
+        self.picture = picture
+        self.highlights = Highlights(picture)
+        self.is_open = picture.is_open
+        self.segment_rects = picture.segment_rects
+        self.segment_dashed = picture.dashed[picture.segment_edge]
+        self.arrow_rects = np.tile(picture.arrows[:, 0], 2)
+        self.categories = np.array([CATEGORIES.index(box.category) for box in picture.boxes], np.intp)
+        # How far each Bézier strays from its chord, at most.
+        chord = picture.segments[:, 3] - picture.segments[:, 0]
+        reach = picture.segments[:, 1:3] - picture.segments[:, :1]
+        area = np.abs(reach[..., 0] * chord[:, None, 1] - reach[..., 1] * chord[:, None, 0]).max(axis=1)
+        self.segment_bulge = area / np.maximum(np.hypot(chord[:, 0], chord[:, 1]), 1e-6)
+
+
+def paint(painter: QPainter, scenery: Scenery, style: Style, area: Rect, zoom: float) -> None:
+    """`painter` is already transformed so that it takes the picture's coordinates."""
+    painter.save()
+    _Frame(painter, scenery, style, area, zoom).paint()
+    painter.restore()
+
+
+class _Frame:
+    def __init__(self, painter: QPainter, scenery: Scenery, style: Style, area: Rect, zoom: float) -> None:
+        self.painter, self.scenery, self.style, self.view, self.zoom = painter, scenery, style, area, zoom
+        self.picture, self.highlights = scenery.picture, scenery.highlights
+        self.near = zoom >= TEXT_ZOOM
+        margin = 24 / min(zoom, 1)
+        self.area = (area[0] - margin, area[1] - margin, area[2] + margin, area[3] + margin)
+        self.shown = touching(self.picture.rects, self.area)
+
+    def paint(self) -> None:
+        scopes = np.flatnonzero(self.shown & self.scenery.is_open)
+        units = np.flatnonzero(self.shown & ~self.scenery.is_open)
+        if self.near:
+            self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            self._scopes(scopes)
+            self._edges()
+            self._titles(scopes)
+            self._units(units)
+            self._captions(units)
+        else:
+            self._scopes_from_afar(scopes)
+            self._edges()
+            self._units_from_afar(units)
+        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        self._marks()
+
+    def _pen(self, color: QColor | str, width: float = 1.0, least: float = 1.0) -> QPen:
+        """`width` scales with the picture, but never falls below `least` pixels."""
+        # Qt strokes lines of one pixel many times faster than wider ones.
+        if least == 1 and width * self.zoom < 1.35:
+            pen = QPen(QColor(color), 1)
+            pen.setCosmetic(self.zoom != 1)
+            return pen
+        return QPen(QColor(color), max(width, least / self.zoom))
+
+    def _rect(self, box: int) -> QRectF:
+        """Cut off beyond the view, since an open scope can be millions of pixels long."""
+        left, top, right, bottom = self.picture.rects[box].tolist()
+        if self.scenery.is_open[box]:
+            left, top = max(left, self.area[0] - 40), max(top, self.area[1] - 40)
+            right, bottom = min(right, self.area[2] + 40), min(bottom, self.area[3] + 40)
+        return QRectF(left, top, right - left, bottom - top)
+
+    def _scopes(self, scopes: Ints) -> None:
+        painter, style = self.painter, self.style
+        for box in scopes.tolist():
+            rect, floor = self._rect(box), style.floors[self.picture.depths[box] % 2]
+            # Straight fills are far cheaper than rounded ones, so only the two ends are rounded.
+            painter.setPen(_NO_PEN)
+            painter.setBrush(floor)
+            painter.drawRoundedRect(QRectF(rect.left(), rect.bottom() - 18, rect.width(), 18), 8, 8)
+            painter.setBrush(style.title_bar)
+            painter.drawRoundedRect(QRectF(rect.left(), rect.top(), rect.width(), TITLE_HEIGHT + 10), 8, 8)
+            painter.fillRect(rect.adjusted(0, TITLE_HEIGHT, 0, -8), floor)
+            painter.setPen(self._pen(style.frame))
+            painter.setBrush(_NO_BRUSH)
+            painter.drawRoundedRect(rect, 8, 8)
+
+    def _titles(self, scopes: Ints) -> None:
+        painter, style = self.painter, self.style
+        for index in scopes.tolist():
+            box, (left, top, right, bottom) = self.picture.boxes[index], self.picture.handle(index)
+            if bottom < self.area[1]:
+                continue
+            width = TOGGLE_WIDTH + box.title_width + 8 + box.detail_width
+            # The title slides along a wide bar to stay in view.
+            x = min(max(left, self.view[0]) + 8, right - width - 8)
+            painter.fillRect(QRectF(x, top + 6, width + 3, TITLE_HEIGHT - 12), style.title_bar)
+            self._toggle(x + 8, top + TITLE_HEIGHT / 2, closed=False)
+            painter.setFont(style.fonts["heading"])
+            painter.setPen(style.text)
+            painter.drawText(QPointF(x + TOGGLE_WIDTH, top + 18.5), box.title)
+            painter.setFont(style.fonts["detail"])
+            painter.setPen(style.muted)
+            painter.drawText(QPointF(x + width - box.detail_width, top + 18.5), box.detail)
+
+    def _toggle(self, x: float, y: float, closed: bool) -> None:
+        self.painter.setPen(self._pen(self.style.muted, 1.2))
+        self.painter.setBrush(_NO_BRUSH)
+        self.painter.drawRoundedRect(QRectF(x - 6, y - 6, 12, 12), 3, 3)
+        self.painter.drawLine(QLineF(x - 3, y, x + 3, y))
+        if closed:
+            self.painter.drawLine(QLineF(x, y - 3, x, y + 3))
+
+    def _edges(self) -> None:
+        picture, colors = self.picture, self.style.colors
+        segments = touching(self.scenery.segment_rects, self.area)
+        arrows = touching(self.scenery.arrow_rects, self.area)
+        self._stroke(segments, arrows, self._pen(self.style.edge))
+        for edges, pen in (
+            (self.highlights.selected_edges, self._pen(colors.accent, 1.6, 1.4 if self.near else 1)),
+            (self.highlights.path_edges, self._pen(colors.origin, 2.4, 2)),
+        ):
+            if len(edges):
+                chosen = np.zeros(len(picture.dashed), bool)
+                chosen[edges] = True
+                self._stroke(
+                    segments & chosen[picture.segment_edge], arrows & chosen[picture.arrow_edge], pen
+                )
+
+    def _stroke(self, segments: Flags, arrows: Flags, pen: QPen) -> None:
+        painter, picture = self.painter, self.picture
+        painter.setPen(pen)
+        if not self.near:
+            bent = self.scenery.segment_bulge * self.zoom > 1.5
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, bool(segments.sum() < 3000))
+            draw_lines(painter, picture.segments[segments & ~bent][:, ::3].reshape(-1, 4))
+            points = points_along(picture.segments[segments & bent], 8)
+            draw_lines(painter, np.concatenate([points[:, :-1], points[:, 1:]], axis=2).reshape(-1, 4))
+            return
+        dashes = QPen(pen)
+        dashes.setDashPattern([4, 3])
+        for each, chosen in ((pen, ~self.scenery.segment_dashed), (dashes, self.scenery.segment_dashed)):
+            if (segments & chosen).any():
+                painter.strokePath(curves(picture.segments[segments & chosen]), each)
+        painter.setPen(_NO_PEN if pen.widthF() < 1.5 else pen)
+        painter.setBrush(pen.color())
+        for corners in picture.arrows[arrows].tolist():
+            painter.drawConvexPolygon(QPolygonF([QPointF(x, y) for x, y in corners]))
+
+    def _units(self, units: Ints) -> None:
+        painter, style = self.painter, self.style
+        pens = {name: self._pen(color) for name, color in style.lines.items()}
+        soft = {}
+        for marked, color in (
+            (self.highlights.current, style.colors.current_soft),
+            (self.highlights.hits, style.colors.hit_soft),
+            (self.highlights.origin, style.colors.origin_soft),
+        ):
+            soft.update(dict.fromkeys(marked[self.shown[marked]].tolist(), QColor(color)))
+        for index, (left, top, right, bottom) in zip(units.tolist(), self.picture.rects[units].tolist()):
+            box, rect = self.picture.boxes[index], QRectF(left, top, right - left, bottom - top)
+            painter.setBrush(soft.get(index) or style.fills[box.category])
+            painter.setPen(
+                self._pen(style.lines["scope"], 1.6) if box.form == "closed" else pens[box.category]
+            )
+            if box.form == "stack":
+                for step in (2 * _STACK_STEP, _STACK_STEP):
+                    draw_form(painter, box.form, rect.adjusted(step, step, -step, step - 2 * _STACK_STEP))
+                rect.adjust(0, 0, 0, -2 * _STACK_STEP)
+            draw_form(painter, box.form, rect)
+            if box.form in ("closed", "stack"):
+                self._toggle(right - 16, rect.center().y(), closed=True)
+
+    def _captions(self, units: Ints) -> None:
+        """Grouped by font, because changing it costs more than drawing a word."""
+        painter, picture, style = self.painter, self.picture, self.style
+        titles, headings, details = [], [], []
+        for index, (left, top, right, bottom) in zip(units.tolist(), picture.rects[units].tolist()):
+            box, x, y = picture.boxes[index], (left + right) / 2, (top + bottom) / 2
+            if box.form in ("closed", "stack"):
+                y -= _STACK_STEP if box.form == "stack" else 0
+                headings.append((left + 14, y - 2, box.title))
+                details.append((left + 14, y + 12, box.detail))
+            elif box.detail:
+                titles.append((x - box.title_width / 2, y - 2, box.title))
+                details.append((x - box.detail_width / 2, y + 11.5, box.detail))
+            else:
+                titles.append((x - box.title_width / 2, y + 4.2, box.title))
+        for index in np.flatnonzero(touching(picture.label_rects, self.area)).tolist():
+            left, _, _, bottom = picture.label_rects[index].tolist()
+            details.append((left, bottom - 2.5, picture.labels[index]))
+        for font, color, texts in (
+            (style.fonts["title"], style.text, titles),
+            (style.fonts["heading"], style.text, headings),
+            (style.fonts["detail"], style.muted, details if self.zoom >= DETAIL_ZOOM else []),
+        ):
+            painter.setFont(font)
+            painter.setPen(color)
+            for x, y, text in texts:
+                painter.drawText(QPointF(x, y), text)
+
+    def _scopes_from_afar(self, scopes: Ints) -> None:
+        painter, depths = self.painter, self.picture.depths[scopes]
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        rects = np.clip(self.picture.rects[scopes], self.area[:2] * 2, self.area[2:] * 2)
+        painter.setPen(self._pen(self.style.frame))
+        for depth in sorted(set(depths.tolist())):
+            painter.setBrush(self.style.floors[depth % 2])
+            draw_rects(painter, rects[depths == depth])
+        bars = rects.copy()
+        bars[:, 3] = self.picture.rects[scopes, 1] + TITLE_HEIGHT
+        painter.setBrush(self.style.title_bar)
+        draw_rects(painter, bars[bars[:, 3] - bars[:, 1] > 2 / self.zoom])
+
+    def _units_from_afar(self, units: Ints) -> None:
+        painter, categories = self.painter, self.scenery.categories[units]
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        for index, name in enumerate(CATEGORIES):
+            painter.setPen(self._pen(self.style.lines[name]))
+            # A box of two pixels is all outline.
+            painter.setBrush(self.style.fills[name] if self.zoom > 0.04 else _NO_BRUSH)
+            draw_rects(painter, self.picture.rects[units[categories == index]])
+
+    def _marks(self) -> None:
+        painter, highlights, colors = self.painter, self.highlights, self.style.colors
+        badges = (
+            ("origin", highlights.origin, colors.origin),
+            ("hits", highlights.hits, colors.hit),
+            ("current", highlights.current, colors.current),
+            ("matches", highlights.matches, colors.accent),
+        )
+        painter.setBrush(_NO_BRUSH)
+        self._outline(highlights.path, self._pen(colors.origin, 1.4), 0)
+        for kind, boxes, color in reversed(badges):
+            self._outline(boxes, self._pen(color, 1.3) if kind == "matches" else self._pen(color, 2, 1.5), 0)
+        self._outline(highlights.selected, self._pen(colors.accent, 2, 2), 3.5)
+        scale = max(1, 0.8 / self.zoom)
+        placed: dict[int, int] = {}
+        for kind, boxes, color in badges:
+            boxes = boxes[self.shown[boxes]]
+            for box in boxes.tolist() if self.near or len(boxes) <= MOST_BADGES_FROM_AFAR else ():
+                _, top, right, _ = self.picture.handle(box)
+                placed[box] = placed.get(box, -1) + 1
+                centre = QPointF(right - 4 - placed[box] * (2 * BADGE_RADIUS + 4) * scale, top - 1)
+                draw_badge(painter, kind, centre, scale, QColor(color), self.style.background)
+
+    def _outline(self, boxes: Ints, pen: QPen, gap: float) -> None:
+        boxes = boxes[self.shown[boxes]]
+        if not self.near and len(boxes) > MOST_BADGES_FROM_AFAR:
+            self.painter.setPen(self._pen(pen.color()))
+            draw_rects(self.painter, self.picture.rects[boxes])
+            return
+        self.painter.setPen(pen)
+        for box in boxes.tolist():
+            draw_form(
+                self.painter, self.picture.boxes[box].form, self._rect(box).adjusted(-gap, -gap, gap, gap)
+            )
