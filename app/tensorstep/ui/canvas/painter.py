@@ -14,7 +14,9 @@ from tensorstep.ui.canvas.style import CATEGORIES, Style
 
 TEXT_ZOOM = 0.4
 DETAIL_ZOOM = 0.55
+HAIRLINE = 1.35
 MOST_BADGES_FROM_AFAR = 60
+MOST_WIDE_SEGMENTS = 120
 _STACK_STEP = 3.0
 _NO_PEN, _NO_BRUSH = Qt.PenStyle.NoPen, Qt.BrushStyle.NoBrush
 
@@ -73,7 +75,7 @@ class _Frame:
     def _pen(self, color: QColor | str, width: float = 1.0, least: float = 1.0) -> QPen:
         """`width` scales with the picture, but never falls below `least` pixels."""
         # Qt strokes lines of one pixel many times faster than wider ones.
-        if least == 1 and width * self.zoom < 1.35:
+        if least == 1 and width * self.zoom < HAIRLINE:
             pen = QPen(QColor(color), 1)
             pen.setCosmetic(self.zoom != 1)
             return pen
@@ -154,11 +156,16 @@ class _Frame:
             points = points_along(picture.segments[segments & bent], 8)
             draw_lines(painter, np.concatenate([points[:, :-1], points[:, 1:]], axis=2).reshape(-1, 4))
             return
+        if segments.sum() > MOST_WIDE_SEGMENTS and not pen.isCosmetic() and self.zoom != 1:
+            pen = self._pen(pen.color(), 0)
         dashes = QPen(pen)
         dashes.setDashPattern([4, 3])
-        for each, chosen in ((pen, ~self.scenery.segment_dashed), (dashes, self.scenery.segment_dashed)):
-            if (segments & chosen).any():
-                painter.strokePath(curves(picture.segments[segments & chosen]), each)
+        # Filling the outline of many wide curves at once takes quadratic time.
+        batch = 1000 if pen.widthF() == 1 and self.zoom < HAIRLINE else 8
+        for each, kind in ((pen, ~self.scenery.segment_dashed), (dashes, self.scenery.segment_dashed)):
+            chosen = picture.segments[segments & kind]
+            for start in range(0, len(chosen), batch):
+                painter.strokePath(curves(chosen[start : start + batch]), each)
         painter.setPen(_NO_PEN if pen.widthF() < 1.5 else pen)
         painter.setBrush(pen.color())
         for corners in picture.arrows[arrows].tolist():
