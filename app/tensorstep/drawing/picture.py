@@ -17,6 +17,8 @@ Rect = tuple[float, float, float, float]
 Form = Literal["op", "egg", "octagon", "closed", "stack", "open"]
 
 TITLE_HEIGHT = 28.0
+_FIRST_HALF = np.array([[8, 0, 0, 0], [4, 4, 0, 0], [2, 4, 2, 0], [1, 3, 3, 1]]) / 8
+_HALVES = np.array([_FIRST_HALF, _FIRST_HALF[::-1, ::-1]])
 
 
 class Box(NamedTuple):
@@ -80,6 +82,16 @@ class Picture:
 def touching(rects: Floats, area: Rect) -> Flags:
     left, top, right, bottom = area
     return (rects[:, 0] <= right) & (rects[:, 2] >= left) & (rects[:, 1] <= bottom) & (rects[:, 3] >= top)
+
+
+def trimmed(segments: Floats, area: Rect) -> Floats:
+    """Halve Béziers that are far larger than the area, and drop the halves that miss it."""
+    longest = 2 * max(area[2] - area[0], area[3] - area[1])
+    while (large := np.ptp(segments, axis=1).max(axis=1) > longest).any():
+        halves = (_HALVES @ segments[large][:, None]).reshape(-1, 4, 2)
+        near = touching(np.hstack([halves.min(axis=1), halves.max(axis=1)]), area)
+        segments = np.concatenate([segments[~large], halves[near]])
+    return segments
 
 
 def points_along(segments: Floats, steps: int) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer, QRectF, QSize
@@ -61,4 +62,5 @@ def _svg(scenery: Scenery, style: Style) -> bytes:
         paint(painter, scenery, style, bounds, 1.0)
     finally:
         painter.end()
-    return bytes(buffer.data().data())
+    # A browser that lacks our font would otherwise fall back to a serif one.
+    return re.sub(rb'font-family="([^"\']*)"', rb"""font-family="'\1', sans-serif" """, buffer.data().data())

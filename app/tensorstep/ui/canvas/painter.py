@@ -7,7 +7,16 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
 from tensorstep.drawing.captions import TOGGLE_WIDTH
-from tensorstep.drawing.picture import TITLE_HEIGHT, Flags, Ints, Picture, Rect, points_along, touching
+from tensorstep.drawing.picture import (
+    TITLE_HEIGHT,
+    Flags,
+    Ints,
+    Picture,
+    Rect,
+    points_along,
+    touching,
+    trimmed,
+)
 from tensorstep.ui.canvas.marks import Highlights
 from tensorstep.ui.canvas.shapes import BADGE_RADIUS, curves, draw_badge, draw_form, draw_lines, draw_rects
 from tensorstep.ui.canvas.style import CATEGORIES, Style
@@ -16,7 +25,8 @@ TEXT_ZOOM = 0.4
 DETAIL_ZOOM = 0.55
 HAIRLINE = 1.35
 MOST_BADGES_FROM_AFAR = 60
-MOST_WIDE_SEGMENTS = 120
+MOST_WIDE_PIXELS = 25_000
+"""How much wide line a frame can afford. Denser bundles of edges are drawn as hairlines."""
 _STACK_STEP = 3.0
 _NO_PEN, _NO_BRUSH = Qt.PenStyle.NoPen, Qt.BrushStyle.NoBrush
 
@@ -156,14 +166,15 @@ class _Frame:
             points = points_along(picture.segments[segments & bent], 8)
             draw_lines(painter, np.concatenate([points[:, :-1], points[:, 1:]], axis=2).reshape(-1, 4))
             return
-        if segments.sum() > MOST_WIDE_SEGMENTS and not pen.isCosmetic() and self.zoom != 1:
+        spans = np.clip(self.scenery.segment_rects[segments], self.area[:2] * 2, self.area[2:] * 2)
+        if self.zoom != 1 and (spans[:, 2:] - spans[:, :2]).sum() * self.zoom > MOST_WIDE_PIXELS:
             pen = self._pen(pen.color(), 0)
         dashes = QPen(pen)
         dashes.setDashPattern([4, 3])
         # Filling the outline of many wide curves at once takes quadratic time.
         batch = 1000 if pen.widthF() == 1 and self.zoom < HAIRLINE else 8
         for each, kind in ((pen, ~self.scenery.segment_dashed), (dashes, self.scenery.segment_dashed)):
-            chosen = picture.segments[segments & kind]
+            chosen = trimmed(picture.segments[segments & kind], self.area)
             for start in range(0, len(chosen), batch):
                 painter.strokePath(curves(chosen[start : start + batch]), each)
         painter.setPen(_NO_PEN if pen.widthF() < 1.5 else pen)

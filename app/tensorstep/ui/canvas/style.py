@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from PySide6.QtGui import QColor, QFont, QFontMetricsF, QGuiApplication
+from PySide6.QtGui import QColor, QFont, QFontInfo, QFontMetricsF, QGuiApplication
 
 from tensorstep.drawing.captions import Face, Measure
 from tensorstep.ui.theme import Colors
@@ -26,7 +26,7 @@ CATEGORIES = (*_HUES, "other", "weight", "constant", "scope")
 
 def font(face: Face) -> QFont:
     size, weight = _FACES[face]
-    result = QFont(QGuiApplication.font().family())
+    result = QFont(QFontInfo(QGuiApplication.font()).family())
     result.setStyleHint(QFont.StyleHint.SansSerif)
     result.setPixelSize(size)
     result.setWeight(weight)
