@@ -1,0 +1,1 @@
+"""The loop inside the target process: pausing, statistics, watchpoints and origin tracing."""

@@ -173,6 +173,14 @@ class Program:
             graph = parent
         return graph
 
+    def graph_path(self, graph: int) -> tuple[str, ...]:
+        """The scopes that lead from the main graph into this body or function."""
+        about = self.graphs[graph]
+        return () if about.parent is None else (*self.graph_path(about.parent), *about.scope, about.name)
+
+    def full_path(self, node: Node) -> str:
+        return "/".join((*self.graph_path(node.graph), *node.scope, node.label))
+
     def op_types(self) -> list[Counter[str]]:
         """Per graph, the ops as the file has them: a Constant op counts, a stored weight does not."""
         counts: list[Counter[str]] = [Counter() for _ in self.graphs]

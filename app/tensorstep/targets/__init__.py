@@ -1,0 +1,1 @@
+"""One folder per framework: read its files, run its ops."""

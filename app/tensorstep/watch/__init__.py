@@ -1,0 +1,1 @@
+"""Statistics, conditions, watch rules and origin tracing."""

@@ -1,0 +1,230 @@
+"""The agent runs a target under the session's commands. A pause is a call that does not return yet."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from tensorstep.agent.inbox import Inbox
+from tensorstep.agent.inspector import Inspector
+from tensorstep.agent.outbox import Outbox
+from tensorstep.agent.target import Target
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Node, shape_text
+from tensorstep.watch import views
+from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire import arrays
+from tensorstep.wire.channel import Channel, Message
+from tensorstep.wire.events import INITIAL_STEP, Finding, Place
+
+
+class Agent:
+    """Targets call `initial`, `begin_step`, `op`, `tensor`, `reach`, `checkpoint`, `end_step` and `fail`.
+
+    The run pauses after an op, so the current op's results can always be read.
+    """
+
+    def __init__(self, channel: Channel, inbox: Inbox, target: Target) -> None:
+        self._channel, self._commands, self._target = channel, inbox.commands, target
+        self._outbox = Outbox(channel, target)
+        self.inspector = Inspector(target, self._outbox)
+        self.step = 0
+        self.defers_harm = False
+        """Set while the step may yet be thrown away, as by a loss scaler: harm then waits for its end."""
+        self._begun = self._completed = 0
+        self._current: Node | None = None
+        self._at_hand: tuple[Sequence[Any], Sequence[Any]] = ((), ())
+        self._last_pulled: dict[Place, Any] = {}
+        self._order: Message = {}
+        self._stop = ""
+        self._focus: Place | None = None
+
+    def serve(self) -> None:
+        """Wait for the first command, run the target, then keep answering questions about its values."""
+        self._pause("paused", "opened")
+        try:
+            self._target.run(self)
+        except TensorstepError as error:
+            self._end("failed", "refused", Finding("refused", self.step, str(error)))
+        self._end("finished", "end")
+
+    def begin_step(self, step: int | None = None) -> None:
+        self.step = self._completed if step is None else step
+        self._begun += 1
+
+    def initial(self, node: Node, value: Any) -> None:
+        """A weight's or a constant's value before the first step."""
+        if self.inspector.look(node, INITIAL_STEP, (), (value,), 0.0):
+            self._want_stop("hit", node)
+
+    def tensor(self, node: Node, value: Any) -> None:
+        """A value that no op computes: an input, or a weight at the end of the step. It never pauses."""
+        self.observe(node, (), (value,))
+
+    def op(self, node: Node, inputs: Sequence[Any], outputs: Sequence[Any], seconds: float = 0.0) -> None:
+        """An op has run. `inputs` line up with the node's ports, and may hold None and Python numbers."""
+        self.observe(node, inputs, outputs, seconds)
+        self.checkpoint(node, inputs, outputs)
+
+    def observe(
+        self,
+        node: Node,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        seconds: float = 0.0,
+        known: Any = None,
+    ) -> None:
+        if self.inspector.look(node, self.step, inputs, outputs, seconds, known):
+            self._want_stop("hit", node)
+        if node.id == self._order.get("node"):
+            self._want_stop("node", node)
+
+    def reach(self, node: Node, value: Any, what: str, spare_meant: bool = False) -> None:
+        """A value arrives where NaN and Inf do harm. `what` is a phrase such as "the model output y"."""
+        if self.inspector.tracer.tainted:
+            self.inspector.tracer.reach(value, node, f"it reached {what}", spare_meant)
+
+    def watches(self, node: Node) -> bool:
+        return bool(self.inspector.watching(node)) or node.id == self._order.get("node")
+
+    @property
+    def stepping(self) -> bool:
+        """Whether the run is to pause at an exact op, so that a target must not report ops late."""
+        return bool(self._order.get("ops") or self._order.get("node") is not None)
+
+    def checkpoint(
+        self, node: Node | None = None, inputs: Sequence[Any] = (), outputs: Sequence[Any] = ()
+    ) -> None:
+        """Pause here if anything asks for it. `node` is the op that has just run."""
+        if node is not None:
+            self._current = node
+            if self._order.get("ops") and self._order.get("graph") in (None, node.graph):
+                self._want_stop("op", node)
+        if self.inspector.tracer.harms and not self.defers_harm:
+            self._settle()
+        while not self._commands.empty():
+            self._obey(self._commands.get())
+        if self._stop:
+            self._at_hand = (inputs, outputs)
+            self._pause("paused", self._stop)
+            self._at_hand = ((), ())
+        elif time.monotonic() > self._outbox.due:
+            self._flush()
+
+    def end_step(self, excuse: str = "") -> None:
+        """`excuse` says why this step's NaN and Inf did no harm after all."""
+        self._settle(excuse)
+        self._completed += 1
+        if self._order.get("until", self._completed + 1) <= self._completed:
+            self._want_stop("step")
+        self._flush()
+        self.checkpoint()
+
+    def fail(self, node: Node | None, message: str, inputs: Sequence[Any] = (), details: str = "") -> None:
+        """The run cannot go on. This never returns."""
+        lens = self._target.lens
+        if node is not None:
+            self._current, self._at_hand = node, (inputs, ())
+            specs = [
+                lens.spec(each) for each in inputs if each is not None and not isinstance(each, (int, float))
+            ]
+            shapes = ", ".join(f"{dtype} [{shape_text(shape)}]" for dtype, shape in specs)
+            message = f"{node.name} ({node.op}) failed in step {self.step}: {message.rstrip('. ')}."
+            message += f" Its inputs are {shapes}." if specs else ""
+            self.inspector.keep_evidence(node, self.step, inputs)
+            self._focus = Place(self.step, node.id)
+        self._end("failed", "error", Finding("error", self.step, message, node and node.id, details=details))
+
+    def notice(self, text: str) -> None:
+        """Tell the user something about how the run is done."""
+        self._outbox.findings.append(Finding("notice", self.step, text))
+
+    def _want_stop(self, reason: str, node: Node | None = None) -> None:
+        if reason in ("hit", "origin") and self._order.get("keep_going"):
+            return
+        if self._stop != "origin" and (self._stop != "hit" or reason == "origin"):
+            self._stop = reason
+            if node is not None:
+                step, occurrence = self.inspector.latest.get(node.id, (self.step, 0))
+                self._focus = Place(step, node.id, 0, occurrence)
+
+    def _settle(self, excuse: str = "") -> None:
+        origin = self.inspector.settle(excuse)
+        if origin is not None and self._stop != "origin":
+            self._want_stop("origin")
+            self._focus = origin.place if self._stop == "origin" else self._focus
+
+    def _flush(self, **status: Any) -> None:
+        current = None if self._current is None else self._current.id
+        self._outbox.flush(
+            step=self.step, begun=self._begun, completed=self._completed, current=current, **status
+        )
+
+    def _end(self, state: str, reason: str, failure: Finding | None = None) -> None:
+        self._settle()
+        self._outbox.findings += [failure] if failure else []
+        while True:
+            self._pause(state, self._stop or reason if state == "finished" else reason)
+
+    def _pause(self, state: str, reason: str) -> None:
+        self._flush(state=state, reason=reason, focus=self._focus)
+        self._stop, self._focus, self._order = "", None, {}
+        while not self._order:
+            self._obey(self._commands.get())
+        self._last_pulled.clear()
+
+    def _obey(self, command: Message) -> None:
+        kind = command["type"]
+        if kind == "run":
+            self._order = command
+            if command.get("steps"):
+                command["until"] = self._completed + command["steps"]
+        elif kind == "pause" and self._order:
+            self._want_stop("pause")
+        elif kind == "watch":
+            self.inspector.set_watchpoints([Watchpoint.from_json(each) for each in command["watchpoints"]])
+        elif kind == "call":
+            self._answer(command)
+
+    def _answer(self, command: Message) -> None:
+        reply: Message = {"type": "reply", "id": command["id"]}
+        name, arguments, payload = command["name"], command["arguments"], b""
+        try:
+            if name == "view":
+                reply["result"], array = views.answer(
+                    self._array(Place(*arguments["place"])), arguments["request"]
+                )
+                if array is not None:
+                    reply["array"], payload = arrays.pack(array)
+            elif name in self._target.services:
+                reply["result"] = self._target.services[name](**arguments)
+            else:
+                raise TensorstepError(f"This kind of target cannot do '{name}'.")
+            self._channel.send(reply, payload)
+        except TensorstepError as error:
+            self._channel.send({"type": "reply", "id": command["id"], "error": str(error)})
+
+    def _array(self, place: Place) -> Any:
+        if place not in self._last_pulled:
+            value = self._find(place)
+            if value is None:
+                raise TensorstepError("This value was not captured.")
+            # Scrolling asks for the same one or two tensors again and again.
+            self._last_pulled = {
+                **dict(list(self._last_pulled.items())[-1:]),
+                place: self._target.lens.array(value),
+            }
+        return self._last_pulled[place]
+
+    def _find(self, place: Place) -> Any:
+        value, node = self.inspector.recent.get(place), self._current
+        if value is None and node is not None:
+            inputs, outputs = self._at_hand
+            at_hand = dict(self.inspector.input_places(node, self.step, inputs))
+            occurrence = self.inspector.latest.get(node.id, (0, 0))[1]
+            at_hand.update(
+                (Place(self.step, node.id, slot, occurrence), each) for slot, each in enumerate(outputs)
+            )
+            value = at_hand.get(place)
+        return self._target.value(place) if value is None else value

@@ -1,0 +1,195 @@
+"""Look at each tensor that a target reports: statistics, watchpoints, origin tracing and kept values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from tensorstep.agent.outbox import Outbox
+from tensorstep.agent.target import Target
+from tensorstep.agent.values import RecentValues
+from tensorstep.graph.model import Node, Port
+from tensorstep.watch.lens import faults_of
+from tensorstep.watch.origin import Fate, Op, Tracer
+from tensorstep.watch.rules import covers
+from tensorstep.watch.stats import Stats
+from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire.events import INITIAL_STEP, Finding, Hit, Place
+
+HIT_RANK, ORIGIN_RANK = 1, 2
+
+
+class Inspector:
+    def __init__(self, target: Target, outbox: Outbox) -> None:
+        self._program, self._lens, self._outbox = target.program, target.lens, outbox
+        launch = target.launch
+        self.full = launch.full_stats
+        self._keeps_recent = launch.keep_recent
+        self._budget = self._hit_budget = launch.budget
+        self.recent = RecentValues(target.lens, launch.budget)
+        self.tracer = Tracer(target.lens, self._source_of)
+        self._watchpoints: list[Watchpoint] = []
+        self._watching: dict[int, list[Watchpoint]] = {}
+        self._previous: dict[Port, Any] = {}
+        self._listed: set[int] = set()
+        self.latest: dict[int, tuple[int, int]] = {}
+        """The step and occurrence of each node's last run."""
+
+    def set_watchpoints(self, watchpoints: list[Watchpoint]) -> None:
+        self._watchpoints = [each for each in watchpoints if each.enabled]
+        self._watching.clear()
+
+    def set_budget(self, budget: int) -> None:
+        self._hit_budget += budget - self._budget
+        self._budget = self.recent.budget = budget
+        self.recent.trim()
+
+    def watching(self, node: Node) -> Sequence[Watchpoint]:
+        if not self._watchpoints:
+            return ()
+        if node.id not in self._watching:
+            self._watching[node.id] = [
+                each for each in self._watchpoints if covers(each.rules, node, self._program)
+            ]
+        return self._watching[node.id]
+
+    def look(
+        self,
+        node: Node,
+        step: int,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        seconds: float,
+        known: Any = None,
+    ) -> bool:
+        """True if a watchpoint was hit. `known` holds each output's Stats or faults, if the target has them."""
+        last = self.latest.get(node.id)
+        occurrence = last[1] + 1 if last is not None and last[0] == step else 0
+        self.latest[node.id] = (step, occurrence)
+        watching, lens = self.watching(node), self._lens
+        detailed = self.full or watching
+        if known is None:
+            measure = lens.stats if detailed else lens.faults
+            known = [0 if value is None else measure(value) for value in outputs]
+        faults = [each if type(each) is int else faults_of(each) for each in known]
+        faulty = any(faults)
+        born = False
+        if faulty or self.tracer.tainted:
+            born = self.tracer.follow(Op(node, step, occurrence, inputs, outputs, faults))
+        if not detailed and not self._keeps_recent:
+            return False
+        hit = False
+        for slot, value in enumerate(outputs):
+            if value is None:
+                continue
+            place = Place(step, node.id, slot, occurrence)
+            if self._keeps_recent:
+                self.recent.keep(place, value)
+            if detailed:
+                stats = known[slot] if type(known[slot]) is not int else lens.stats(value)
+                if born and faults[slot]:
+                    stats = stats._replace(born=1)
+                if node.role == "weight" or any(each.condition.compares_steps for each in watching):
+                    stats = self._with_change(node, place.port, value, stats, watching)
+                self._add_row(place, value, stats, seconds)
+                hit |= bool(watching) and self._judge(node, place, value, stats, inputs, watching)
+        return hit
+
+    def settle(self, excuse: str = "") -> Finding | None:
+        """Report the harm done since the last call, or with an excuse, list it as absorbed."""
+        tracer, first = self.tracer, None
+        for fate in tracer.harms:
+            birth = fate.strand.birth
+            if excuse:
+                tracer.absorbed.append(fate._replace(text=excuse))
+            elif not birth.reported:
+                birth.reported = True
+                self._outbox.findings.append(finding := _finding("origin", fate))
+                first = first or finding
+                self.keep_evidence(birth.node, birth.step, birth.inputs)
+                if birth.output is not None:
+                    self._keep(Place(birth.step, birth.node.id, birth.slot, birth.occurrence), birth.output)
+                birth.inputs, birth.output = [], None
+        for fate in tracer.absorbed:
+            if fate.strand.birth.node.id not in self._listed:
+                self._listed.add(fate.strand.birth.node.id)
+                self._outbox.findings.append(_finding("absorbed", fate))
+        tracer.harms, tracer.absorbed = [], []
+        return first
+
+    def keep_evidence(self, node: Node, step: int, inputs: Sequence[Any]) -> None:
+        for place, value in self.input_places(node, step, inputs):
+            self._keep(place, value)
+
+    def input_places(self, node: Node, step: int, inputs: Sequence[Any]) -> list[tuple[Place, Any]]:
+        """The inputs under the places of the nodes that made them."""
+        places = []
+        for port, value in zip(node.inputs, inputs):
+            if port is not None and value is not None and not isinstance(value, (int, float)):
+                made, occurrence = self.latest.get(port.node, (step, 0))
+                if self._program.nodes[port.node].trainable and made >= step:
+                    made = step - 1  # a step ends with its weights, so its ops read those of the step before
+                places.append((Place(min(made, step), *port, occurrence), value))
+        return places
+
+    def _keep(self, place: Place, value: Any) -> None:
+        if not self.full:
+            self._add_row(place, value, self._lens.stats(value), 0.0)
+        if self._lens.nbytes(value) <= self._budget:
+            self._outbox.send_value(place, value, ORIGIN_RANK)
+
+    def _add_row(self, place: Place, value: Any, stats: Stats, seconds: float) -> None:
+        spec = self._outbox.spec_id(self._lens.spec(value))
+        self._outbox.rows.append(
+            (place.node, place.slot, place.step, place.occurrence, spec, seconds, *stats)
+        )
+
+    def _with_change(
+        self, node: Node, port: Port, value: Any, stats: Stats, watching: Sequence[Watchpoint]
+    ) -> Stats:
+        if not node.trainable and not any(each.condition.compares_steps for each in watching):
+            return stats
+        before, self._previous[port] = self._previous.get(port), self._lens.snapshot(value)
+        return stats if before is None else stats._replace(**self._lens.change(value, before)._asdict())
+
+    def _judge(
+        self,
+        node: Node,
+        place: Place,
+        value: Any,
+        stats: Stats,
+        inputs: Sequence[Any],
+        watching: Sequence[Watchpoint],
+    ) -> bool:
+        hits = [
+            Hit(place, each.id, *verdict)
+            for each in watching
+            if each.condition.initial_only == (place.step == INITIAL_STEP)
+            and (verdict := each.judge(stats, partial(self._lens.count_in_range, value)))
+        ]
+        self._outbox.hits += hits
+        if hits and (size := self._lens.nbytes(value)) <= self._hit_budget:
+            self._hit_budget -= size
+            self._outbox.send_value(place, value, HIT_RANK)
+        return bool(hits)
+
+    def _source_of(self, node: Node, port: int) -> tuple[Node, int] | None:
+        source = node.inputs[port] if port < len(node.inputs) else None
+        return None if source is None else (self._program.nodes[source.node], source.slot)
+
+
+def _finding(kind: str, fate: Fate) -> Finding:
+    birth = fate.strand.birth
+    path = list(dict.fromkeys(node.id for node in (*fate.strand.nodes(), fate.node)))
+    return Finding(
+        kind,
+        birth.step,
+        birth.explanation,
+        birth.node.id,
+        birth.slot,
+        birth.occurrence,
+        fate.text,
+        path,
+        [*birth.index],
+    )

@@ -1,0 +1,58 @@
+"""What the agent has to report, sent in batches."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+
+from tensorstep.agent.target import Target
+from tensorstep.watch.lens import Spec
+from tensorstep.wire import arrays
+from tensorstep.wire.channel import MAX_FRAME, Channel, Message
+from tensorstep.wire.events import ROW, Finding, Hit, Place
+
+_NODES_PER_MESSAGE = 20_000
+_INTERVAL = 0.1
+
+
+class Outbox:
+    def __init__(self, channel: Channel, target: Target) -> None:
+        self._channel = channel
+        self._target = target
+        self._sent_graphs = self._sent_nodes = self._sent_specs = 0
+        self._sent_info: object = None
+        self._specs: dict[Spec, int] = {}
+        self.rows: list[tuple[Any, ...]] = []
+        self.hits: list[Hit] = []
+        self.findings: list[Finding] = []
+        self.due = 0.0
+
+    def spec_id(self, spec: Spec) -> int:
+        return self._specs.setdefault(spec, len(self._specs))
+
+    def send_value(self, place: Place, value: Any, rank: int) -> None:
+        """`rank` says what goes last when the recording's budget is spent: 2 origins, 1 hits, 0 the rest."""
+        if self._target.lens.nbytes(value) < MAX_FRAME // 4:
+            about, data = arrays.pack(self._target.lens.array(value))
+            self._channel.send({"type": "value", "place": place, "rank": rank, **about}, data)
+
+    def flush(self, **status: Any) -> None:
+        program = self._target.program
+        while self._sent_nodes < len(program.nodes) or self._sent_graphs < len(program.graphs):
+            last = min(self._sent_nodes + _NODES_PER_MESSAGE, len(program.nodes))
+            self._channel.send(
+                {"type": "nodes", **program.to_json(self._sent_graphs, self._sent_nodes, last)}
+            )
+            self._sent_graphs, self._sent_nodes = len(program.graphs), last
+        message: Message = {"type": "batch", "hits": self.hits, **status}
+        message["findings"] = [finding.to_json() for finding in self.findings]
+        if self._sent_info is not self._target.info:
+            self._sent_info, message["info"] = self._target.info, self._target.info.to_json()
+        if self._sent_specs < len(self._specs):
+            message["specs"], self._sent_specs = list(self._specs)[self._sent_specs :], len(self._specs)
+        rows = np.array(self.rows, ROW).tobytes()
+        self.rows, self.hits, self.findings = [], [], []
+        self._channel.send(message, rows)
+        self.due = time.monotonic() + _INTERVAL

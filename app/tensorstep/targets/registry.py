@@ -1,0 +1,27 @@
+"""Which target opens what."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+
+from tensorstep.agent.target import Target
+from tensorstep.errors import TensorstepError
+from tensorstep.wire.launch import Launch
+
+_DEMO = "tensorstep.targets.mock.target:MockTarget"
+_BY_SUFFIX = {".onnx": "tensorstep.targets.onnx.target:OnnxTarget"}
+
+
+def open_target(launch: Launch) -> Target:
+    module, _, name = _target_class(launch.target).partition(":")
+    return getattr(importlib.import_module(module), name)(launch)
+
+
+def _target_class(target: str) -> str:
+    if target == "demo" or target.startswith("demo:"):
+        return _DEMO
+    path = Path(target)
+    if path.suffix.lower() in _BY_SUFFIX and not path.is_dir():
+        return _BY_SUFFIX[path.suffix.lower()]
+    raise TensorstepError(f"{path.name} is not something that Tensorstep opens: it takes .onnx models.")

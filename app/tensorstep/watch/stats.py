@@ -1,0 +1,147 @@
+"""Statistics of a NumPy array, computed block by block so that each value is fetched from memory once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+BLOCK = 1 << 16
+_EXACT_UP_TO = 1 << 12
+_ONES = {np.dtype(kind): np.ones(BLOCK, kind) for kind in (np.float32, np.float64)}
+
+RATIO_EPSILON = 1e-9
+CHANGE_ATOL = 1e-8
+
+# Why a condition could not be checked. The first three bits are MindInsight's.
+HAS_NAN, HAS_INF, NO_PREVIOUS, PREVIOUS_NOT_FINITE, PREVIOUS_RESIZED = 1, 2, 4, 32, 64
+
+
+class Stats(NamedTuple):
+    """One tensor at one step. The extremes and means cover its finite values, and are NaN if it has none."""
+
+    size: int = 0
+    min: float = math.nan
+    max: float = math.nan
+    mean: float = math.nan
+    abs_mean: float = math.nan
+    zeros: int = 0
+    negatives: int = 0
+    nan: int = 0
+    posinf: int = 0
+    neginf: int = 0
+    update_ratio: float = math.nan
+    rtol_needed: float = math.nan
+    """The least rtol at which every value counts as unchanged since the previous step."""
+    previous: int = NO_PREVIOUS
+    """Why the two fields above are unknown, or 0."""
+    born: int = 0
+    """1 if an op made non-finite values here out of finite inputs."""
+
+    @property
+    def inf(self) -> int:
+        return self.posinf + self.neginf
+
+    @property
+    def finite(self) -> bool:
+        return not (self.nan or self.posinf or self.neginf)
+
+
+class Change(NamedTuple):
+    update_ratio: float = math.nan
+    rtol_needed: float = math.nan
+    previous: int = 0
+
+
+def is_numeric(array: np.ndarray) -> bool:
+    return array.dtype.kind not in "OSUT"
+
+
+def portable(array: np.ndarray) -> np.ndarray:
+    """The same values in a dtype that plain NumPy has: bfloat16 and float8 widen, and so does int4."""
+    if array.dtype.isbuiltin == 2:
+        return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
+    if array.dtype.kind in "OT":
+        text = [
+            each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in array.flat
+        ]
+        return np.array(text, dtype=str).reshape(array.shape)
+    return array
+
+
+def blocks(array: np.ndarray, dtype: type | None = None, order: str = "K") -> Iterator[np.ndarray]:
+    """The values in cache-sized pieces of float32 or float64. A complex value counts as its magnitude."""
+    if dtype is None:
+        narrow = array.dtype.itemsize <= 2 or array.dtype == np.float32
+        dtype = np.float32 if narrow and array.size > _EXACT_UP_TO else np.float64
+    flat = array.ravel(order)  # type: ignore[arg-type]
+    for start in range(0, flat.size, BLOCK):
+        block = flat[start : start + BLOCK]
+        yield (np.abs(block) if block.dtype.kind == "c" else block).astype(dtype, copy=False)
+
+
+def array_stats(array: np.ndarray) -> Stats:
+    size = array.size
+    if not size or not is_numeric(array):
+        return Stats(size)
+    low, high, mean, abs_mean = math.inf, -math.inf, 0.0, 0.0
+    zeros = negatives = nan = posinf = neginf = 0
+    for block in blocks(array):
+        least, most = float(np.minimum.reduce(block)), float(np.maximum.reduce(block))
+        if not (math.isfinite(least) and math.isfinite(most)):
+            nan += np.count_nonzero(block != block)
+            posinf += np.count_nonzero(block == math.inf)
+            neginf += np.count_nonzero(block == -math.inf)
+            block = block[np.isfinite(block)]
+            if not block.size:
+                continue
+            least, most = float(block.min()), float(block.max())
+        low, high = min(low, least), max(high, most)
+        if least <= 0 <= most:
+            zeros += np.count_nonzero(block == 0)
+        if least < 0:
+            negatives += np.count_nonzero(block < 0)
+        # Shares of the mean are added up, not sums, so that huge values do not overflow on the way.
+        divisor = size
+        if max(most, -least) > (1e33 if block.dtype == np.float32 else 1e303):
+            block, divisor = block.astype(np.float64) / size, 1
+        ones = _ONES[block.dtype][: block.size]
+        share = float(np.vdot(block, ones)) / divisor
+        mean += share
+        abs_mean += float(np.vdot(np.abs(block), ones)) / divisor if least < 0 else share
+    finite = size - nan - posinf - neginf
+    if finite:
+        mean, abs_mean = (
+            min(max(mean * (size / finite), low), high),
+            min(abs_mean * (size / finite), max(high, -low)),
+        )
+    else:
+        low = high = mean = abs_mean = math.nan
+    return Stats(
+        size, low, high, float(mean), float(abs_mean), *map(int, (zeros, negatives, nan, posinf, neginf))
+    )
+
+
+def count_in_range(array: np.ndarray, start: float, end: float) -> int:
+    return sum(
+        int(np.count_nonzero((block >= start) & (block <= end))) for block in blocks(array, np.float64)
+    )
+
+
+def array_change(now: np.ndarray, before: np.ndarray) -> Change:
+    if now.size != before.size:
+        return Change(previous=PREVIOUS_RESIZED)
+    if not now.size or not is_numeric(now):
+        return Change(previous=NO_PREVIOUS)
+    moved = magnitude = rtol = 0.0
+    with np.errstate(all="ignore"):
+        for new, old in zip(blocks(now, np.float64, "C"), blocks(before, np.float64, "C")):
+            distance, size = np.abs(new - old), np.abs(old)
+            moved += float((distance / now.size).sum())
+            magnitude += float((size / now.size).sum())
+            rtol = max(rtol, float(np.fmax.reduce((distance - CHANGE_ATOL) / size)))
+    if not math.isfinite(magnitude):
+        return Change(previous=PREVIOUS_NOT_FINITE)
+    return Change(moved / (magnitude + RATIO_EPSILON), rtol)

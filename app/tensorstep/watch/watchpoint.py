@@ -1,0 +1,143 @@
+"""A watchpoint: a condition with its parameters over a set of nodes, and how it judges a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tensorstep.errors import TensorstepError
+from tensorstep.watch import stats as codes
+from tensorstep.watch.conditions import (
+    CONDITIONS,
+    RANGE_END,
+    RANGE_START,
+    Condition,
+    Parameter,
+    condition_named,
+)
+from tensorstep.watch.rules import Rule
+from tensorstep.watch.stats import Stats
+
+_REASONS = {
+    codes.HAS_NAN: "it holds NaN",
+    codes.HAS_INF: "it holds Inf",
+    codes.NO_PREVIOUS: "there is no previous value",
+    codes.PREVIOUS_NOT_FINITE: "the previous value holds NaN or Inf",
+    codes.PREVIOUS_RESIZED: "the previous value has another size",
+}
+
+
+class Verdict(NamedTuple):
+    """A hit, or with `error` set, a tensor that could not be checked."""
+
+    actual: float | None = None
+    error: int = 0
+
+
+def error_text(error: int) -> str:
+    return "could not be checked: " + " and ".join(text for bit, text in _REASONS.items() if error & bit)
+
+
+def default_rules(condition: Condition, glob: str = "") -> tuple[Rule, ...]:
+    return (Rule(glob=glob, role="" if condition.collection == "tensor" else condition.collection),)
+
+
+@dataclass(frozen=True)
+class Watchpoint:
+    condition: Condition
+    parameters: dict[str, float]
+    rules: tuple[Rule, ...]
+    enabled: bool = True
+    id: int = 0
+    """Given by the session, from 1 up, and never reused."""
+
+    @classmethod
+    def create(
+        cls,
+        condition: object,
+        parameters: Mapping[str, object] | None = None,
+        rules: Sequence[Rule] | None = None,
+    ) -> Watchpoint:
+        declared = condition_named(condition)
+        values = declared.validate(parameters or {})
+        return cls(declared, values, default_rules(declared) if rules is None else tuple(rules))
+
+    @classmethod
+    def parse(cls, text: str) -> Watchpoint:
+        """From `CONDITION[:PARAM=VALUE,...][@GLOB]`."""
+        head, at, glob = text.partition("@")
+        name, _, listed = head.partition(":")
+        condition = condition_named(name)
+        if at and not glob.strip():
+            raise TensorstepError(f"The watchpoint '{text}' has no pattern after its @.")
+        parameters: dict[str, float] = {}
+        for pair in filter(str.strip, listed.split(",")):
+            key, _, value = (part.strip() for part in pair.partition("="))
+            if key in parameters:
+                raise TensorstepError(f"The watchpoint '{text}' sets {key} twice.")
+            try:
+                parameters[key] = float(value)
+            except ValueError:
+                raise TensorstepError(
+                    f"In the watchpoint '{text}', '{pair.strip()}' is not PARAM=NUMBER (decimals take a point)."
+                ) from None
+        return cls.create(condition.id, parameters, default_rules(condition, glob.strip()))
+
+    @cached_property
+    def parameter(self) -> Parameter | None:
+        return next((each for each in self.condition.parameters if each.name in self.parameters), None)
+
+    @property
+    def threshold(self) -> float | None:
+        return self.parameters[self.parameter.name] if self.parameter else None
+
+    @property
+    def limit_text(self) -> str:
+        """Such as `max > 100`; empty for a condition without parameters."""
+        if self.parameter is None:
+            return ""
+        text = f"{self.parameter.label} {self.threshold:g}"
+        if self.parameter.supports:
+            bounds = f"[{self.parameters[RANGE_START]:.8g}, {self.parameters[RANGE_END]:.8g}]"
+            return text.replace("range", bounds)
+        return text
+
+    @property
+    def summary(self) -> str:
+        return ": ".join(filter(None, (self.condition.title, self.limit_text)))
+
+    def judge(self, stats: Stats, count_in_range: Callable[[float, float], int]) -> Verdict | None:
+        condition, parameter = self.condition, self.parameter
+        if parameter is None:
+            assert condition.flag is not None
+            return Verdict() if condition.flag(stats) else None
+        error = codes.HAS_NAN * bool(stats.nan) | codes.HAS_INF * bool(stats.inf)
+        if not error and stats.min != stats.min:
+            return None  # empty, or text
+        if condition.compares_steps:
+            error |= stats.previous
+        if error:
+            return Verdict(error=error)
+        if parameter.measure is not None:
+            actual = parameter.measure(stats)
+        else:
+            actual = (
+                100 * count_in_range(self.parameters[RANGE_START], self.parameters[RANGE_END]) / stats.size
+            )
+        return Verdict(actual) if parameter.met(actual, self.parameters[parameter.name]) else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "condition": self.condition.id,
+            "parameters": self.parameters,
+            "rules": [rule.to_json() for rule in self.rules],
+            "enabled": self.enabled,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Watchpoint:
+        rules = tuple(Rule.from_json(rule) for rule in data["rules"])
+        return cls(CONDITIONS[data["condition"]], data["parameters"], rules, data["enabled"], data["id"])

@@ -1,0 +1,24 @@
+"""Arrays as a description plus raw bytes, checked before anything is allocated."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorstep.errors import TensorstepError
+
+
+def pack(array: np.ndarray) -> tuple[dict[str, Any], bytes]:
+    return {"dtype": array.dtype.str, "shape": array.shape}, array.tobytes()
+
+
+def unpack(about: dict[str, Any], data: bytes) -> np.ndarray:
+    try:
+        dtype, shape = np.dtype(str(about["dtype"])), tuple(about["shape"])
+        if dtype.kind in "biufcSU" and math.prod(shape) * dtype.itemsize == len(data):
+            return np.frombuffer(data, dtype).reshape(shape)
+    except (KeyError, TypeError, ValueError, SyntaxError):
+        pass
+    raise TensorstepError("A tensor's bytes do not match its dtype and shape.")

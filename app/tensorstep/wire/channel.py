@@ -1,0 +1,107 @@
+"""Frames of JSON plus raw bytes over an authenticated loopback socket. Nothing is ever unpickled."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import socket
+import struct
+import threading
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
+from typing import Any
+
+from tensorstep.errors import TensorstepError
+
+PROTOCOL = 1
+MAX_FRAME = 512 << 20
+PORT_VARIABLE, SECRET_VARIABLE = "TENSORSTEP_PORT", "TENSORSTEP_SECRET"
+LOOPBACK = "127.0.0.1"
+
+Message = dict[str, Any]
+_LENGTH = struct.Struct("<I")
+
+
+class Disconnected(TensorstepError):
+    pass
+
+
+def encode(message: Message, payload: bytes = b"") -> bytes:
+    # Both ends are Python, whose json module writes and reads NaN and Infinity.
+    header = json.dumps(message, separators=(",", ":")).encode()
+    if len(header) + len(payload) + _LENGTH.size > MAX_FRAME:
+        raise TensorstepError(f"A message would be larger than {MAX_FRAME >> 20} MiB, which is the limit.")
+    return b"".join((_LENGTH.pack(len(header)), header, payload))
+
+
+def decode(frame: bytes) -> tuple[Message, bytes]:
+    try:
+        end = _LENGTH.size + _LENGTH.unpack_from(frame)[0]
+        message = json.loads(frame[_LENGTH.size : end])
+    except (struct.error, ValueError, RecursionError):
+        message = None
+    if not isinstance(message, dict) or not isinstance(message.get("type"), str) or end > len(frame):
+        raise Disconnected("The other side sent a damaged message.")
+    return message, frame[end:]
+
+
+def strict_json(value: Any) -> Any:
+    """The same data with NaN and Inf as strings, for readers that keep to the JSON standard."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, dict):
+        return {key: strict_json(each) for key, each in value.items()}
+    return [strict_json(each) for each in value] if isinstance(value, (list, tuple)) else value
+
+
+class Channel:
+    """One thread may receive while others send."""
+
+    def __init__(self, link: socket.socket) -> None:
+        link.setblocking(True)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket = link
+        self._connection = Connection(link.dup().detach())
+        self._sending = threading.Lock()
+
+    @classmethod
+    def connect(cls, port: int, secret: str) -> Channel:
+        try:
+            channel = cls(socket.create_connection((LOOPBACK, port)))
+        except OSError:
+            raise Disconnected(f"No Tensorstep window is listening on port {port}.") from None
+        channel.authenticate(secret, listening=False)
+        return channel
+
+    def authenticate(self, secret: str, listening: bool) -> None:
+        steps = (deliver_challenge, answer_challenge)
+        try:
+            for step in steps if listening else reversed(steps):
+                step(self._connection, secret.encode())
+        except (AuthenticationError, AssertionError, EOFError, OSError):
+            self.close()
+            raise Disconnected("The connection was refused, because the secret is wrong.") from None
+
+    def send(self, message: Message, payload: bytes = b"") -> None:
+        frame = encode(message, payload)
+        try:
+            with self._sending:
+                self._connection.send_bytes(frame)
+        except OSError:
+            raise Disconnected("The connection has closed.") from None
+
+    def receive(self) -> tuple[Message, bytes]:
+        try:
+            return decode(self._connection.recv_bytes(MAX_FRAME))
+        except (EOFError, OSError):
+            raise Disconnected("The connection has closed.") from None
+
+    def shut_down(self) -> None:
+        """Wake every thread that is blocked on this channel."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._connection.close()
+        self._socket.close()

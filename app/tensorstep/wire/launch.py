@@ -1,0 +1,65 @@
+"""What a session tells a target to open, and what the target answers about itself."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypeVar
+
+MAX_STEPS = 2**31 - 1
+DEFAULT_BUDGET = 128 << 20
+
+DEMO_SCENARIOS = {
+    "healthy": ("Healthy", "A small convolutional net learns to tell shapes apart."),
+    "nan": ("NaN loss", "A few steps in, the loss turns NaN."),
+    "exploding": ("Exploding gradients", "The weights blow up until they overflow."),
+    "vanishing": ("Vanishing gradients", "The early layers stop learning."),
+    "dead-relu": ("Dead ReLU", "One layer puts out nothing but zeros."),
+    "frozen-weight": ("Frozen weight", "One weight never gets an update."),
+}
+
+_Record = TypeVar("_Record", bound="Record")
+
+
+@dataclass(frozen=True)
+class Record:
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls: type[_Record], data: dict[str, Any]) -> _Record:
+        """Missing keys take their defaults and unknown ones are passed over, so versions can differ."""
+        return cls(**{each.name: data[each.name] for each in fields(cls) if each.name in data})
+
+
+@dataclass(frozen=True)
+class Launch(Record):
+    target: str = "demo"
+    inputs: str | None = None
+    dims: dict[str, int] = field(default_factory=dict)
+    threads: int | None = None
+    full_stats: bool = True
+    budget: int = DEFAULT_BUDGET
+    """Bytes of tensor values to keep."""
+    keep_recent: bool = True
+    """Whether to keep the latest values, besides those of hits and origins."""
+
+
+@dataclass(frozen=True)
+class TargetInfo(Record):
+    """The window asks these, and never which framework it is."""
+
+    format: str = ""
+    device: str = ""
+    steps: int | None = None
+    """The run's own length, where it has one that is known."""
+    default_steps: int | None = None
+    """Where `check` stops a target that could go on for ever."""
+    single_shot: bool = False
+    """Each step is the whole job, such as one inference, so Continue ends with the step."""
+    takes_inputs: bool = False
+    symbols: dict[str, int] = field(default_factory=dict)
+    """Symbolic dimensions of the inputs, with the size that each gets unless the user sets it."""
+    cannot_run: str = ""
+    """Why this target can only be looked at."""
+    pipeline: dict[str, Any] | None = None
+    """The last stage: `type`, `settings`, `operations` (each `type`, `settings`) and `inputs` (stages)."""
