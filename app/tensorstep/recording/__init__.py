@@ -1,0 +1,1 @@
+"""The SQLite store that every panel reads, and its versions."""

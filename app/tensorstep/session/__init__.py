@@ -1,0 +1,1 @@
+"""Start a target, command it, and record what it reports. No Qt."""

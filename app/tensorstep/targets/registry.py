@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Launch, is_demo
 
 _DEMO = "tensorstep.targets.mock.target:MockTarget"
 _BY_SUFFIX = {".onnx": "tensorstep.targets.onnx.target:OnnxTarget"}
@@ -19,7 +19,7 @@ def open_target(launch: Launch) -> Target:
 
 
 def _target_class(target: str) -> str:
-    if target == "demo" or target.startswith("demo:"):
+    if is_demo(target):
         return _DEMO
     path = Path(target)
     if path.suffix.lower() in _BY_SUFFIX and not path.is_dir():

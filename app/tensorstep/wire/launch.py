@@ -63,3 +63,7 @@ class TargetInfo(Record):
     """Why this target can only be looked at."""
     pipeline: dict[str, Any] | None = None
     """The last stage: `type`, `settings`, `operations` (each `type`, `settings`) and `inputs` (stages)."""
+
+
+def is_demo(target: str) -> bool:
+    return target == "demo" or target.startswith("demo:")

@@ -1,0 +1,246 @@
+"""One run: its graphs, statistics, hits, findings and kept values. Any thread may use it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Port, Program
+from tensorstep.recording import schema
+from tensorstep.recording.series import Series
+from tensorstep.watch.lens import Spec
+from tensorstep.watch.stats import Stats
+from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire import arrays
+from tensorstep.wire.events import ROW_HEAD, Finding, Hit, Place
+
+_OUTPUT_PIECES_KEPT = 20_000
+_HIT_COLUMNS = "step, node, slot, occurrence, watchpoint, actual, error, condition, threshold, limit_text"
+_AT_PLACE = "step = ? AND node = ? AND slot = ? AND occurrence = ?"
+
+
+class Reading(NamedTuple):
+    place: Place
+    dtype: str
+    shape: tuple[int, ...]
+    stats: Stats
+    seconds: float
+
+
+class StoredHit(NamedTuple):
+    """A hit with its watchpoint's terms at the time, which outlive a change to the watchpoint."""
+
+    place: Place
+    watchpoint: int
+    actual: float | None
+    error: int
+    condition: str
+    threshold: float | None
+    limit_text: str
+
+
+class Recording:
+    def __init__(self, database: sqlite3.Connection, path: Path | None) -> None:
+        self.path = path
+        self.program = Program()
+        self._database = database
+        self._series = Series(database)
+        self._specs: dict[int, Spec] = {}
+        self._kept_bytes = 0
+        self._lock = threading.RLock()
+
+    @classmethod
+    def create(cls, path: Path | None = None) -> Recording:
+        return cls(schema.create(path), path)
+
+    @classmethod
+    def open(cls, path: Path) -> Recording:
+        recording = cls(schema.open_existing(path), path)
+        try:
+            with recording._reading() as database:
+                for (text,) in database.execute("SELECT json FROM program ORDER BY id"):
+                    recording.program.extend(json.loads(text))
+        except TensorstepError:
+            recording.close()
+            raise
+        return recording
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """The `add_` and `set_` methods go inside this. All that they write lands, or none of it."""
+        with self._lock:
+            try:
+                with self._database:
+                    yield
+            except sqlite3.Error as error:
+                self._series.forget()
+                raise TensorstepError(f"Cannot write the recording: {schema.cause(error)}.") from None
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                yield self._database
+            except sqlite3.ProgrammingError:
+                raise TensorstepError("This run has been closed.") from None
+            except (sqlite3.Error, ValueError, TypeError, KeyError) as error:
+                name = self.path.name if self.path else "The recording"
+                raise TensorstepError(f"{name} is damaged: {schema.cause(error)}.") from None
+
+    def set_meta(self, key: str, value: Any) -> None:
+        self._database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
+
+    def add_nodes(self, data: dict[str, Any]) -> None:
+        self.program.extend(data)
+        self._database.execute("INSERT INTO program (json) VALUES (?)", (json.dumps(data),))
+
+    def add_rows(self, rows: bytes, specs: Iterable[Any] = ()) -> None:
+        insert = "INSERT INTO specs VALUES ((SELECT coalesce(max(id) + 1, 0) FROM specs), ?)"
+        self._database.executemany(insert, [(json.dumps(spec),) for spec in specs])
+        if rows:
+            self._series.append(rows)
+
+    def add_hits(self, hits: Iterable[Hit], watchpoints: dict[int, Watchpoint]) -> None:
+        terms = {
+            key: (each.condition.id, each.threshold, each.limit_text) for key, each in watchpoints.items()
+        }
+        self._database.executemany(
+            f"INSERT INTO hits ({_HIT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                (*place, watchpoint, actual, error, *terms[watchpoint])
+                for place, watchpoint, actual, error in hits
+            ),
+        )
+
+    def add_finding(self, finding: Finding) -> None:
+        row = (finding.kind, json.dumps(finding.to_json()))
+        self._database.execute("INSERT INTO findings (kind, json) VALUES (?, ?)", row)
+
+    def add_output(self, text: str) -> None:
+        newest = self._database.execute("INSERT INTO output (text) VALUES (?)", (text,)).lastrowid or 0
+        self._database.execute("DELETE FROM output WHERE id <= ?", (newest - _OUTPUT_PIECES_KEPT,))
+
+    def add_value(self, place: Place, about: dict[str, Any], data: bytes, rank: int, budget: int) -> None:
+        """Keep a value if it fits the budget, pushing out values of lower rank where that makes room."""
+        database = self._database
+        if database.execute(
+            f"UPDATE kept SET rank = max(rank, ?) WHERE {_AT_PLACE}", (rank, *place)
+        ).rowcount:
+            return
+        if self._kept_bytes + len(data) > budget:
+            lesser = "SELECT rowid, size FROM kept WHERE rank < ? ORDER BY rank, size DESC"
+            for row, size in database.execute(lesser, (rank,)).fetchall():
+                if self._kept_bytes + len(data) <= budget:
+                    break
+                database.execute("DELETE FROM kept WHERE rowid = ?", (row,))
+                self._kept_bytes -= size
+        if self._kept_bytes + len(data) <= budget:
+            described = json.dumps({"dtype": about["dtype"], "shape": about["shape"]})
+            database.execute(
+                "INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*place, rank, len(data), described, data)
+            )
+            self._kept_bytes += len(data)
+
+    def meta(self, key: str, default: Any = None) -> Any:
+        with self._reading() as database:
+            row = database.execute("SELECT json FROM meta WHERE key = ?", (key,)).fetchone()
+            return default if row is None else json.loads(row[0])
+
+    def history(self, port: Port) -> np.ndarray:
+        """Every row of one tensor, oldest first."""
+        with self._reading():
+            return self._series.history(port)
+
+    def rows_at(self, step: int) -> np.ndarray:
+        with self._reading():
+            return self._series.at(step)
+
+    def reading(self, port: Port, step: int, occurrence: int | None = None) -> Reading | None:
+        """The tensor as it last was, up to `step`: that occurrence if there is one, else the last."""
+        with self._reading():
+            rows = self._series.latest(port, step)
+            if not len(rows):
+                return None
+            wanted = rows[rows["occurrence"] == (-1 if occurrence is None else occurrence)]
+            return self.reading_of((wanted if len(wanted) else rows)[-1])
+
+    def reading_of(self, row: np.void) -> Reading:
+        node, slot, step, occurrence, spec, seconds = (values := row.item())[:ROW_HEAD]
+        return Reading(
+            Place(step, node, slot, occurrence), *self.spec(spec), Stats(*values[ROW_HEAD:]), seconds
+        )
+
+    def spec(self, spec: int) -> Spec:
+        if spec not in self._specs:
+            with self._reading() as database:
+                dtype, shape = json.loads(
+                    database.execute("SELECT json FROM specs WHERE id = ?", (spec,)).fetchone()[0]
+                )
+                self._specs[spec] = (dtype, tuple(shape))
+        return self._specs[spec]
+
+    def hits(self, limit: int = -1, offset: int = 0, **equal: int) -> list[StoredHit]:
+        """In the order in which they came. `equal` picks by step, node, slot or watchpoint."""
+        where = " AND ".join(["1", *(f"{column} = ?" for column in equal)])
+        query = f"SELECT {_HIT_COLUMNS} FROM hits WHERE {where} ORDER BY id LIMIT ? OFFSET ?"
+        with self._reading() as database:
+            rows = database.execute(query, (*equal.values(), limit, offset))
+            return [StoredHit(Place(*row[:4]), *row[4:]) for row in rows]
+
+    def hit_groups(self) -> list[tuple[StoredHit, int]]:
+        """Per node, slot and watchpoint: the latest hit and the number of hits, by their first hit."""
+        query = f"""SELECT {_HIT_COLUMNS}, count FROM hits JOIN (
+                        SELECT min(id) AS first, max(id) AS last, count(*) AS count FROM hits
+                        GROUP BY node, slot, watchpoint) ON id = last ORDER BY first"""
+        with self._reading() as database:
+            return [(StoredHit(Place(*row[:4]), *row[4:-1]), row[-1]) for row in database.execute(query)]
+
+    def findings(self, *kinds: str, limit: int = -1) -> list[Finding]:
+        """Oldest first. With a limit, the newest that many."""
+        query = f"SELECT json FROM findings WHERE kind IN ({', '.join('?' * len(kinds))}) ORDER BY id DESC LIMIT ?"
+        with self._reading() as database:
+            return [
+                Finding.from_json(json.loads(text)) for (text,) in database.execute(query, (*kinds, limit))
+            ][::-1]
+
+    def output(self, after: int = 0) -> list[tuple[int, str]]:
+        with self._reading() as database:
+            return database.execute(
+                "SELECT id, text FROM output WHERE id > ? ORDER BY id", (after,)
+            ).fetchall()
+
+    def has_value(self, place: Place) -> bool:
+        with self._reading() as database:
+            return database.execute(f"SELECT 1 FROM kept WHERE {_AT_PLACE}", place).fetchone() is not None
+
+    def value(self, place: Place) -> np.ndarray | None:
+        with self._reading() as database:
+            row = database.execute(f"SELECT json, data FROM kept WHERE {_AT_PLACE}", place).fetchone()
+            return None if row is None else arrays.unpack(json.loads(row[0]), row[1])
+
+    def save_as(self, path: Path) -> None:
+        """A copy that appears whole or not at all."""
+        partial = path.with_name(f".{path.name[:100]}.{os.getpid()}.partial")
+        try:
+            schema.refuse_to_replace_foreign(path)
+            try:
+                with closing(sqlite3.connect(partial)) as copy, self._lock:
+                    self._database.backup(copy)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+        except (sqlite3.Error, OSError) as error:
+            raise TensorstepError(f"Cannot write the recording {path}: {schema.cause(error)}.") from None

@@ -1,0 +1,104 @@
+"""The `.tstep` file: its tables, its version, and how to open one safely. See docs/recordings.md."""
+
+from __future__ import annotations
+
+import sqlite3
+import struct
+from pathlib import Path
+
+from tensorstep.errors import TensorstepError
+
+APPLICATION_ID = int.from_bytes(b"TSTP", "big")
+FORMAT_VERSION = 1
+SUFFIX = ".tstep"
+
+_TABLES = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE meta (key TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE program (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE specs (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE tail (id INTEGER PRIMARY KEY, rows BLOB NOT NULL);
+CREATE TABLE blocks (id INTEGER PRIMARY KEY, first_step INTEGER NOT NULL, last_step INTEGER NOT NULL);
+CREATE TABLE series (block INTEGER NOT NULL, node INTEGER NOT NULL, slot INTEGER NOT NULL, rows BLOB NOT NULL);
+CREATE UNIQUE INDEX series_of_tensor ON series (node, slot, block);
+CREATE INDEX series_of_block ON series (block);
+CREATE TABLE hits (
+    id INTEGER PRIMARY KEY, step INTEGER NOT NULL, node INTEGER NOT NULL, slot INTEGER NOT NULL,
+    occurrence INTEGER NOT NULL, watchpoint INTEGER NOT NULL, actual REAL, error INTEGER NOT NULL,
+    condition TEXT NOT NULL, threshold REAL, limit_text TEXT NOT NULL
+);
+CREATE INDEX hits_of_tensor ON hits (node, slot, watchpoint, step);
+CREATE INDEX hits_of_step ON hits (step);
+CREATE TABLE findings (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, json TEXT NOT NULL);
+CREATE TABLE kept (
+    step INTEGER NOT NULL, node INTEGER NOT NULL, slot INTEGER NOT NULL, occurrence INTEGER NOT NULL,
+    rank INTEGER NOT NULL, size INTEGER NOT NULL, json TEXT NOT NULL, data BLOB NOT NULL,
+    UNIQUE (node, slot, step, occurrence)
+);
+CREATE INDEX kept_by_rank ON kept (rank, size);
+CREATE TABLE output (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
+"""
+_MAGIC = b"SQLite format 3\0"
+
+
+def create(path: Path | None) -> sqlite3.Connection:
+    """A new recording, in memory if there is no path."""
+    try:
+        if path is not None:
+            refuse_to_replace_foreign(path)
+            for old in (path, _journal(path)):
+                old.unlink(missing_ok=True)
+        database = sqlite3.connect(path or ":memory:", check_same_thread=False)
+        # With a rollback journal each commit leaves one whole file, which a write-ahead log would not.
+        # It outlives a killed process without waiting for the disk.
+        database.executescript(f"PRAGMA synchronous = OFF; BEGIN; {_TABLES} COMMIT;")
+    except (sqlite3.Error, OSError) as error:
+        raise TensorstepError(f"Cannot write the recording {path}: {cause(error)}.") from None
+    return database
+
+
+def open_existing(path: Path) -> sqlite3.Connection:
+    version = _version(path)
+    if version is None:
+        raise TensorstepError(f"{path.name} is not a Tensorstep recording.")
+    if version > FORMAT_VERSION:
+        raise TensorstepError(
+            f"{path.name} has recording format {version}, and this Tensorstep reads up to {FORMAT_VERSION}: "
+            "upgrade to open it."
+        )
+    # Only a writer can roll back the step that a killed process left half written.
+    mode = "rw" if _journal(path).exists() else "ro"
+    database = sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True, check_same_thread=False)
+    database.execute("PRAGMA trusted_schema = OFF")
+    return database
+
+
+def refuse_to_replace_foreign(path: Path) -> None:
+    if path.is_dir():
+        raise TensorstepError(f"Cannot write the recording {path}: it is a folder.")
+    if path.exists() and path.stat().st_size and not 0 < (_version(path) or 0) <= FORMAT_VERSION:
+        raise TensorstepError(
+            f"{path.name} exists and is not a recording of this version, so it was left alone."
+        )
+
+
+def cause(error: Exception) -> str:
+    return (error.strerror if isinstance(error, OSError) and error.strerror else str(error)).lower()
+
+
+def _version(path: Path) -> int | None:
+    """From the header, so that SQLite never touches a file that is not ours."""
+    try:
+        with path.open("rb") as file:
+            header = file.read(72)
+    except OSError as error:
+        raise TensorstepError(f"Cannot read {path}: {cause(error)}.") from None
+    if len(header) < 72 or not header.startswith(_MAGIC):
+        return None
+    version, _, application = struct.unpack_from(">III", header, 60)
+    return version if application == APPLICATION_ID else None
+
+
+def _journal(path: Path) -> Path:
+    return path.with_name(path.name + "-journal")

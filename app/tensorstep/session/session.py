@@ -1,0 +1,285 @@
+"""One debugging session. The window, the command line and the Python API all drive this."""
+
+from __future__ import annotations
+
+import codecs
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from tensorstep import __version__
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Program
+from tensorstep.recording.recording import Recording
+from tensorstep.session.link import Link
+from tensorstep.session.process import TargetProcess
+from tensorstep.session.state import ALLOWED, Command, State, Status
+from tensorstep.session.watchlist import Watchlist
+from tensorstep.watch import views
+from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire.channel import Channel, Disconnected, Message
+from tensorstep.wire.events import Finding, Hit, Place
+from tensorstep.wire.launch import Launch, TargetInfo, is_demo
+
+_ELEMENTS_PER_PULL = 1 << 22
+
+
+class Session:
+    """Starts its target at once. Only `wait`, `call`, `view`, `value` and `close` block.
+
+    `on_change` is told, on any thread, what has changed: status, nodes, rows, hits, findings, watchpoints or output.
+    """
+
+    def __init__(
+        self,
+        launch: Launch,
+        record: Path | None = None,
+        output: IO[str] | None = None,
+        watchpoints: Iterable[Watchpoint] = (),
+    ) -> None:
+        self.launch = launch
+        self.info = TargetInfo()
+        self.status = Status()
+        self.on_change: Callable[[str], None] = lambda topic: None
+        self.watchpoints = Watchlist(self._watchpoints_changed)
+        self.watchpoints.restore(watchpoints)
+        self.hits_outdated = False
+        self.process: TargetProcess | None = None
+        self._recording: Recording | None = None
+        self._last_value: dict[Place, np.ndarray] = {}
+        self._changed = threading.Condition()
+        self._ending = False
+        self._link = Link()
+        self._thread = threading.Thread(
+            target=self._work, args=(record, output), name="tensorstep-session", daemon=True
+        )
+        self._thread.start()
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def recording(self) -> Recording:
+        if self._recording is None:
+            raise TensorstepError(self.status.message or "The target is not open yet.")
+        return self._recording
+
+    @property
+    def program(self) -> Program:
+        return Program() if self._recording is None else self._recording.program
+
+    def can(self, command: Command) -> bool:
+        return command in ALLOWED[self.status.state] and not (command is Command.RUN and self.info.cannot_run)
+
+    def wait(self, timeout: float | None = None) -> Status:
+        """Until the target has opened, paused or ended. Input that it refused is raised."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self.status.busy, timeout)
+        if self.status.reason == "refused":
+            raise TensorstepError(self.status.message)
+        return self.status
+
+    def run(
+        self, steps: int | None = None, ops: int = 0, node: int | None = None, keep_going: bool = False
+    ) -> None:
+        """Run until `steps` steps have ended, an op has run, `node` has run, or something is found."""
+        with self._changed:
+            if not self.can(Command.RUN):
+                raise TensorstepError(
+                    self.info.cannot_run or f"A run that is {self.status.state.value} cannot go on."
+                )
+            self._set(state=State.RUNNING, reason="", focus=None, message="")
+            self._link.send(
+                {"type": "run", "steps": steps, "ops": ops, "node": node, "keep_going": keep_going}
+            )
+
+    def pause(self) -> None:
+        self._link.send({"type": "pause"})
+
+    def terminate(self) -> None:
+        """End the target. What was recorded stays."""
+        self._ending = True
+        if self.process is not None:
+            self.process.kill()
+        self._link.end()
+
+    def close(self) -> None:
+        self.terminate()
+        self._thread.join()
+        self._link.close()
+        if self._recording is not None:
+            self._recording.close()
+
+    def watch(self, watchpoint: Watchpoint) -> Watchpoint:
+        return self.watchpoints.add(watchpoint)
+
+    def call(self, name: str, **arguments: Any) -> dict[str, Any]:
+        """Ask the target for one of its services."""
+        return self._link.call(name, arguments)[0]
+
+    def view(self, place: Place, **request: Any) -> views.Answer:
+        """Answer one of `watch.views` about a tensor, from the recording if it is there, else from the target."""
+        value = self._last_value.get(place)
+        if value is None and (value := self.recording.value(place)) is not None:
+            self._last_value = {place: value}
+        if value is not None:
+            return views.answer(value, request)
+        if not self.can(Command.ASK):
+            raise TensorstepError("This value was not kept.")
+        return self._link.call("view", {"place": place, "request": request})
+
+    def value(self, place: Place) -> np.ndarray:
+        """A whole tensor, moved a piece at a time so that Pause never waits behind it."""
+        pieces: list[np.ndarray] = []
+        while True:
+            start = len(pieces) * _ELEMENTS_PER_PULL
+            about, piece = self.view(place, view="run", start=start, stop=start + _ELEMENTS_PER_PULL)
+            assert piece is not None
+            pieces.append(piece)
+            if start + _ELEMENTS_PER_PULL >= math.prod(about["shape"]):
+                return np.concatenate(pieces).reshape(about["shape"])
+
+    def _watchpoints_changed(self) -> None:
+        self.hits_outdated = self.status.begun > 0
+        self._send_watchpoints()
+        self.on_change("watchpoints")
+
+    def _send_watchpoints(self) -> None:
+        with self._changed:
+            listed = [each.to_json() for each in self.watchpoints]
+            if self.status.state is not State.OPENING:
+                self._link.send({"type": "watch", "watchpoints": listed})
+                self._link.later(lambda: self._note(watchpoints=listed))
+
+    def _note(self, **meta: Any) -> None:
+        with self.recording.writing():
+            for key, value in meta.items():
+                self.recording.set_meta(key, value)
+
+    def _set(self, **changes: Any) -> None:
+        with self._changed:
+            was_opening = self.status.state is State.OPENING
+            self.status = replace(self.status, **changes)
+            if was_opening and self.status.state is State.PAUSED:
+                self._send_watchpoints()
+            self._changed.notify_all()
+        self.on_change("status")
+
+    def _work(self, record: Path | None, output: IO[str] | None) -> None:
+        try:
+            if not is_demo(self.launch.target) and not os.path.exists(self.launch.target):
+                raise TensorstepError(f"{self.launch.target} does not exist.")
+            self._debug(record, output)
+        except TensorstepError as error:
+            if self.status.state is State.OPENING:
+                self._set(state=State.REFUSED, reason="refused", message=str(error))
+            else:
+                self._set(state=State.DIED, reason="error", message=f"The run was stopped. {error}")
+        finally:
+            self._link.end()
+            if self.status.busy or self.can(Command.ASK):
+                self._set(state=State.TERMINATED, reason="end")
+
+    def _debug(self, record: Path | None, output: IO[str] | None) -> None:
+        self._recording = Recording.create(record)
+        self._note(written_by=__version__, launch=self.launch.to_json())
+        self.process = process = TargetProcess(None, output)
+        helpers = [threading.Thread(target=process.reap, name="tensorstep-reaper", daemon=True)]
+        if process.pipe is not None:
+            helpers.append(
+                threading.Thread(
+                    target=self._relay, args=(process.pipe,), name="tensorstep-output", daemon=True
+                )
+            )
+        for thread in helpers:
+            thread.start()
+        ending = ""
+        try:
+            if not self._ending:
+                self._link.channel = process.accept()
+                self._converse(self._link.channel)
+        except Disconnected:
+            ending = "" if self._ending else process.ending()
+        finally:
+            process.kill()
+            for thread in helpers:
+                thread.join(2)
+        if ending:
+            self._died(f"The target process {ending}.")
+
+    def _died(self, message: str) -> None:
+        said = "".join(text for _, text in self.recording.output()[-20:])
+        with self.recording.writing():
+            self.recording.add_finding(Finding("error", self.status.step, message, details=said[-4000:]))
+        self.on_change("findings")
+        self._set(state=State.DIED, reason="error", message=message)
+
+    def _relay(self, pipe: IO[bytes]) -> None:
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        with pipe:
+            while data := os.read(pipe.fileno(), 1 << 14):
+                try:
+                    with self.recording.writing():
+                        self.recording.add_output(decoder.decode(data))
+                except TensorstepError:
+                    continue  # the target must not block on a full pipe
+                self.on_change("output")
+
+    def _converse(self, channel: Channel) -> None:
+        recording = self.recording
+        channel.receive()
+        channel.send({"type": "open", **self.launch.to_json()})
+        while True:
+            message, payload = channel.receive()
+            kind = message.pop("type")
+            if kind == "batch":
+                self._take_batch(message, payload)
+            elif kind == "nodes":
+                with recording.writing():
+                    recording.add_nodes(message)
+                self.on_change("nodes")
+            elif kind == "value":
+                with recording.writing():
+                    recording.add_value(
+                        Place(*message["place"]), message, payload, message["rank"], self.launch.budget
+                    )
+            elif kind == "reply":
+                self._link.resolve(message, payload)
+            elif kind == "refused":
+                raise TensorstepError(message["message"])
+
+    def _take_batch(self, batch: Message, rows: bytes) -> None:
+        recording = self.recording
+        findings = [Finding.from_json(each) for each in batch["findings"]]
+        progress = {key: batch[key] for key in ("step", "begun", "completed", "current")}
+        with recording.writing():
+            recording.add_rows(rows, batch.get("specs", ()))
+            if batch["hits"]:
+                recording.add_hits(
+                    [Hit(Place(*place), *rest) for place, *rest in batch["hits"]], self.watchpoints.ever
+                )
+            for finding in findings:
+                recording.add_finding(finding)
+            if "info" in batch:
+                recording.set_meta("info", batch["info"])
+                self.info = TargetInfo.from_json(batch["info"])
+            recording.set_meta("progress", progress)
+        for topic, news in (("rows", rows), ("hits", batch["hits"]), ("findings", findings)):
+            if news:
+                self.on_change(topic)
+        if "state" in batch:
+            failures = [each.explanation for each in findings if each.kind in ("error", "refused")]
+            focus = Place(*batch["focus"]) if batch["focus"] else None
+            progress.update(
+                state=State(batch["state"]), reason=batch["reason"], focus=focus, message=" ".join(failures)
+            )
+        self._set(**progress)
