@@ -1,0 +1,1 @@
+"""The mock device: a small convolutional net that really trains, in NumPy."""
