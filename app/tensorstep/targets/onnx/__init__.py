@@ -1,0 +1,1 @@
+"""ONNX models, run op by op on ONNX Runtime."""

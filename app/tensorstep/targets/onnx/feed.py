@@ -1,0 +1,97 @@
+"""The inputs of each step: from the user's file, or made up in the sizes that the user set."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Node, Program, shape_text
+from tensorstep.targets.onnx import made_up
+from tensorstep.targets.onnx.input_files import listing, read_inputs
+
+MAX_MADE_UP_VALUES = 1 << 28
+_NOT_TENSORS = ("sequence", "map", "optional", "sparse_tensor", "opaque")
+
+
+class Feed:
+    def __init__(
+        self, program: Program, inputs: Sequence[Node], file: str | None, dims: dict[str, int]
+    ) -> None:
+        self._program, self._nodes = program, inputs
+        self._specs = [node.outputs[0] for node in inputs]
+        self.symbols = made_up.default_sizes(self._specs)
+        self._check_dims(dims)
+        sizes = self.symbols | dims
+        self._shapes = {
+            spec.name: tuple(
+                sizes[each] if isinstance(each, str) else each for each in made_up.dimensions(spec)
+            )
+            for spec in self._specs
+        }
+        self._given: dict[str, np.ndarray] | None = None
+        if file:
+            self._check_kinds()
+            self._given = read_inputs(Path(file), self._specs)
+            self._check_agreement(self._given, dims)
+        elif dims:
+            self._check_size()
+
+    @property
+    def notice(self) -> str:
+        if self._given is not None or not self._specs:
+            return ""
+        parts = [f"{spec.name} {spec.dtype} [{shape_text(self._shapes[spec.name])}]" for spec in self._specs]
+        return f"Inputs were made up, seeded by the step: {listing(parts)}."
+
+    def arrays(self, step: int) -> dict[str, np.ndarray]:
+        if self._given is not None:
+            return self._given
+        self._check_kinds()
+        self._check_size()
+        return made_up.make_up(self._specs, self._shapes, self._tables, step)
+
+    @cached_property
+    def _tables(self) -> dict[str, int]:
+        return made_up.table_sizes(self._program, self._nodes)
+
+    def _check_dims(self, dims: dict[str, int]) -> None:
+        for name, size in dims.items():
+            if name not in self.symbols:
+                raise TensorstepError(
+                    f"The model's inputs have no symbolic dimension {name}: "
+                    f"they have {listing([*self.symbols])}."
+                )
+            if type(size) is not int or not 0 <= size <= MAX_MADE_UP_VALUES:
+                raise TensorstepError(
+                    f"The dimension {name} cannot be {size}: give a size from 0 to {MAX_MADE_UP_VALUES:,}."
+                )
+
+    def _check_kinds(self) -> None:
+        for spec in self._specs:
+            if spec.dtype in _NOT_TENSORS:
+                raise TensorstepError(
+                    f"The input {spec.name} is of type {spec.dtype}, and only tensors can be fed."
+                )
+
+    def _check_size(self) -> None:
+        counts = {name: math.prod(size or 1 for size in shape) for name, shape in self._shapes.items()}
+        if sum(counts.values()) > MAX_MADE_UP_VALUES:
+            name = max(counts, key=counts.__getitem__)
+            raise TensorstepError(
+                f"The input {name} [{shape_text(self._shapes[name])}] is too large to make up: "
+                f"the limit is {MAX_MADE_UP_VALUES:,} values for all inputs."
+            )
+
+    def _check_agreement(self, arrays: dict[str, np.ndarray], dims: dict[str, int]) -> None:
+        for spec in self._specs:
+            for symbol, size in zip(made_up.dimensions(spec), arrays[spec.name].shape):
+                if isinstance(symbol, str) and dims.get(symbol, size) != size:
+                    raise TensorstepError(
+                        f"The dimension {symbol} is set to {dims[symbol]}, "
+                        f"but it is {size} in the given {spec.name}."
+                    )

@@ -1,0 +1,119 @@
+"""Read a model's inputs from the user's files, and check them against what the model declares."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from onnx import TensorProto
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import TensorSpec, shape_text
+from tensorstep.targets.onnx.stored import Storage
+
+_MAX_LISTED = 8
+
+
+def listing(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(names[:_MAX_LISTED]) + more or "none"
+
+
+def numpy_dtype(name: str) -> np.dtype:
+    return np.dtype(object if name == "string" else name)
+
+
+def read_inputs(path: Path, specs: Sequence[TensorSpec]) -> dict[str, np.ndarray]:
+    names = [spec.name for spec in specs]
+    try:
+        arrays = _read_folder(path, names) if path.is_dir() else _read_numpy(path, names)
+    except FileNotFoundError:
+        raise TensorstepError(f"The inputs file {path} does not exist.") from None
+    except OSError as error:
+        raise TensorstepError(f"The inputs in {path} cannot be read: {error.strerror or error}.") from None
+    if unknown := [name for name in arrays if name not in names]:
+        raise TensorstepError(
+            f"{path.name} holds {listing(unknown)}, which the model does not take: "
+            f"its inputs are {listing(names)}."
+        )
+    if missing := [name for name in names if name not in arrays]:
+        raise TensorstepError(f"{path.name} lacks the model's input {listing(missing)}.")
+    return {spec.name: _conform(arrays[spec.name], spec, path) for spec in specs}
+
+
+def _read_numpy(path: Path, names: list[str]) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        magic = file.read(6)
+        if not magic.startswith((b"\x93NUMPY", b"PK")):
+            problem = "is not a NumPy .npy or .npz file" if magic else "is empty"
+            raise TensorstepError(f"The inputs file {path.name} {problem}.")
+        file.seek(0)
+        try:
+            loaded = np.load(file, allow_pickle=False)
+            if not isinstance(loaded, np.ndarray):
+                return {name: np.asarray(loaded[name]) for name in loaded.files}
+        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+            pickled = "allow_pickle" in str(error)
+            problem = "holds Python objects, which are never loaded" if pickled else "is truncated or damaged"
+            raise TensorstepError(f"The inputs file {path.name} {problem}.") from None
+    if len(names) != 1:
+        raise TensorstepError(
+            f"{path.name} holds one array, but the model takes {len(names)} inputs ({listing(names)}): "
+            "give an .npz file keyed by input name."
+        )
+    return {names[0]: loaded}
+
+
+def _read_folder(folder: Path, names: list[str]) -> dict[str, np.ndarray]:
+    files = sorted(folder.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
+    if not files:
+        raise TensorstepError(f"The folder {folder.name} has no input_0.pb, so it is not a test data set.")
+    tensors = []
+    for file in files:
+        try:
+            tensors.append(TensorProto.FromString(file.read_bytes()))
+        except DecodeError:
+            raise TensorstepError(f"The inputs file {file.name} is not an ONNX tensor.") from None
+    keys = [tensor.name or file.name for tensor, file in zip(tensors, files)]
+    # Test data goes by position, and its own names are often absent or stale.
+    if len(keys) == len(names) and set(keys) != set(names):
+        keys = names
+    return {key: Storage(file).array(tensor, file.name) for key, tensor, file in zip(keys, tensors, files)}
+
+
+def _conform(array: np.ndarray, spec: TensorSpec, path: Path) -> np.ndarray:
+    about = f"The input {spec.name} in {path.name}"
+    if spec.shape is not None and (
+        len(spec.shape) != array.ndim
+        or any(isinstance(wanted, int) and wanted != size for wanted, size in zip(spec.shape, array.shape))
+    ):
+        raise TensorstepError(
+            f"{about} has shape [{shape_text(array.shape)}], but the model takes [{shape_text(spec.shape)}]."
+        )
+    wanted = numpy_dtype(spec.dtype) if spec.dtype else array.dtype.newbyteorder("=")
+    if array.dtype == wanted:
+        return np.asarray(array, order="C")
+    family = _family(array.dtype)
+    mismatch = (
+        f"{about} is {'text' if family == 'text' else array.dtype.name}, but the model takes {spec.dtype}"
+    )
+    if family != _family(wanted):
+        raise TensorstepError(f"{mismatch}.")
+    with np.errstate(all="ignore"):
+        converted = (array.astype(str) if family == "text" else array).astype(wanted, order="C")
+    # Rounding is what narrowing a float means; turning a finite value into Inf would plant a fault.
+    if (family == "whole" and not np.array_equal(converted, array)) or (
+        family == "float" and not np.array_equal(np.isfinite(converted), np.isfinite(array))
+    ):
+        raise TensorstepError(f"{mismatch}, which cannot hold its values.")
+    return converted
+
+
+def _family(dtype: np.dtype) -> str:
+    if dtype.kind in "OSU":
+        return "text"
+    return "whole" if dtype.kind in "iub" else "float" if "float" in dtype.name else dtype.kind

@@ -1,0 +1,151 @@
+"""Turn an ONNX graph into the program's nodes and a plan for running them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from onnx import GraphProto, TensorProto
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Graph, Node, Port, Program, TensorSpec
+from tensorstep.targets.onnx import describe
+from tensorstep.targets.onnx.order import Entry, entries_of, running_order
+from tensorstep.targets.onnx.stored import Stored, constant_of, dense_part
+from tensorstep.watch import op_names
+
+_SMALL = 16
+_NOT_ARITHMETIC = ("Random", "Bernoulli", "Multinomial", "DequantizeLinear")
+
+
+@dataclass(slots=True)
+class Instruction:
+    node: Node
+    entry: Entry
+    frees: list[str] = field(default_factory=list)
+    """Tensors that nothing reads after this op."""
+    completes: list[Node] = field(default_factory=list)
+    """The graph's outputs that this op makes."""
+
+
+@dataclass
+class Plan:
+    """One graph. Tensors go by their names in the file."""
+
+    inputs: list[Node] = field(default_factory=list)
+    stored: dict[str, Stored] = field(default_factory=dict)
+    """Weights and constants that have not been read yet."""
+    sources: list[Node] = field(default_factory=list)
+    """The nodes of all weights and constants."""
+    instructions: list[Instruction] = field(default_factory=list)
+    given_outputs: list[Node] = field(default_factory=list)
+    """Outputs that no op makes."""
+
+
+def plan_graph(graph: GraphProto, program: Program) -> Plan:
+    return _Planner(graph, program).plan
+
+
+class _Planner:
+    def __init__(self, graph: GraphProto, program: Program) -> None:
+        self.plan = plan = Plan()
+        self._program = program
+        self._graph = program.add_graph(Graph(graph.name or "main"))
+        self._ports: dict[str, Port] = {}
+        self._shape_like = {""}
+        self._specs = {each.name: describe.declared_spec(each) for each in (*graph.value_info, *graph.output)}
+        initializers: list[Stored] = [*graph.initializer, *graph.sparse_initializer]
+        names = [dense_part(each).name for each in initializers]
+        plan.stored = dict(zip(names, initializers))
+        # Old files list their weights among the inputs too.
+        inputs = [describe.declared_spec(each) for each in graph.input if each.name not in plan.stored]
+        # Any part of a parsed message keeps all of it alive. With the ops copied, the weights can be let go.
+        entries = entries_of(GraphProto(node=graph.node).node)
+        order = running_order(entries, [*names, *(spec.name for spec in inputs)])
+        for spec in inputs:
+            plan.inputs.append(self._add(Node(spec.name, "Input", "input", label=spec.name, outputs=(spec,))))
+        for entry in order:
+            self._add_op(entry)
+        for name in filter(lambda name: name not in self._ports, names):
+            self._add_initializer(name, ())
+        outputs = [each.name for each in graph.output]
+        self._add_outputs(outputs)
+        self._mark_deaths({"", *outputs, *plan.stored, *(spec.name for spec in inputs)})
+
+    def _add(self, node: Node) -> Node:
+        node.graph = self._graph
+        self._program.add(node)
+        if node.kind != "output":
+            for slot, spec in enumerate(node.outputs):
+                self._ports[spec.name] = Port(node.id, slot)
+        return node
+
+    def _add_source(self, node: Node) -> None:
+        self.plan.sources.append(self._add(node))
+        spec = node.outputs[0]
+        if node.kind == "constant" and (_is_whole(spec) or math.prod(_sizes(spec)) <= _SMALL):
+            self._shape_like.add(spec.name)
+
+    def _add_initializer(self, name: str, scope: tuple[str, ...]) -> None:
+        tensor = self.plan.stored[name]
+        spec = describe.stored_spec(name, tensor)
+        node = Node(name, "Initializer", "weight", scope=scope, outputs=(spec,), role="weight")
+        if not spec.shape or (_is_whole(spec) and math.prod(_sizes(spec)) <= _SMALL):
+            node.kind, node.role = "constant", ""
+            if isinstance(tensor, TensorProto):
+                node.attributes = {"value": describe.tensor_text(tensor)}
+        self._add_source(node)
+
+    def _add_op(self, entry: Entry) -> None:
+        proto, op, ports = entry.proto, entry.proto.op_type, self._ports
+        scope, stack = describe.whereabouts(proto, entry.name)
+        node = Node(entry.name, op, scope=scope, attributes=describe.attribute_texts(proto), stack=stack)
+        if op == "Constant" and (tensor := constant_of(proto)) is not None:
+            self.plan.stored[entry.writes[0]] = tensor
+            node.kind, node.outputs = "constant", (describe.stored_spec(entry.writes[0], tensor),)
+            self._add_source(node)
+            return
+        for name in entry.reads:
+            if name and name not in ports:
+                self._add_initializer(name, scope)
+        node.inputs = tuple([ports[name] if name else None for name in entry.reads])
+        node.outputs = tuple([self._specs.get(name) or TensorSpec(name) for name in entry.writes])
+        if op in ("Shape", "Size") or (
+            self._shape_like.issuperset(entry.reads)
+            and not entry.has_bodies
+            and not op.startswith(_NOT_ARITHMETIC)
+        ):
+            self._shape_like.update(entry.writes)
+            node.plumbing = True
+        elif op == "Identity":
+            node.plumbing = True
+        elif op_names.plain_name(op) in op_names.ACTIVATIONS:
+            node.role = "activation"
+        self.plan.instructions.append(Instruction(self._add(node), entry))
+
+    def _add_outputs(self, names: list[str]) -> None:
+        makers = {each.node.id: each for each in self.plan.instructions}
+        for name in names:
+            if not name or name not in self._ports:
+                raise TensorstepError(f"The model is invalid: nothing defines its output '{name}'.")
+            port = self._ports[name]
+            node = self._add(
+                Node(name, "Output", "output", label=name, inputs=(port,), outputs=(self._specs[name],))
+            )
+            (makers[port.node].completes if port.node in makers else self.plan.given_outputs).append(node)
+
+    def _mark_deaths(self, needed: set[str]) -> None:
+        for instruction in reversed(self.plan.instructions):
+            for name in instruction.entry.reads + instruction.entry.writes:
+                if name not in needed:
+                    needed.add(name)
+                    instruction.frees.append(name)
+
+
+def _is_whole(spec: TensorSpec) -> bool:
+    # Narrower integers are quantized weights.
+    return spec.dtype in ("int64", "int32", "bool")
+
+
+def _sizes(spec: TensorSpec) -> list[int]:
+    return [size for size in spec.shape or () if isinstance(size, int)]

@@ -1,0 +1,55 @@
+"""Parse a model file, or say why it is not one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto
+
+from tensorstep.errors import TensorstepError
+
+_MAX_FILE = 2**31
+_IR_VERSION_TAG = b"\x08"
+_LOOKALIKES = {
+    b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
+    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89HDF": "an HDF5 file",
+    b"<!DOCTYPE": "a web page",
+    b"<!doctype": "a web page",
+}
+
+
+def read_model(path: Path) -> ModelProto:
+    """External data stays on disk."""
+    data = _read(path)
+    for magic, what in _LOOKALIKES.items():
+        if data.startswith(magic):
+            raise TensorstepError(f"{path.name} is not an ONNX model: it is {what}.")
+    try:
+        model = ModelProto.FromString(data)
+    except DecodeError:
+        model = ModelProto()
+    if not model.graph.node and not model.graph.output:
+        if data.startswith(_IR_VERSION_TAG):
+            raise TensorstepError(f"{path.name} is truncated or damaged: its graph cannot be read.")
+        raise TensorstepError(f"{path.name} is not an ONNX model.")
+    # The opsets follow the graph in the file, so a cut between the two still parses.
+    if not model.opset_import and model.ir_version >= 3:
+        raise TensorstepError(f"{path.name} is truncated or damaged: it names no operator set.")
+    return model
+
+
+def _read(path: Path) -> bytes:
+    try:
+        size = path.stat().st_size
+        if not size:
+            raise TensorstepError(f"{path.name} is empty.")
+        if size >= _MAX_FILE:
+            raise TensorstepError(f"{path.name} is not an ONNX model: the format ends at 2 GB a file.")
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise TensorstepError(f"{path} does not exist.") from None
+    except OSError as error:
+        raise TensorstepError(f"{path} cannot be read: {error.strerror}.") from None

@@ -1,0 +1,85 @@
+"""Ops that only rearrange values, done in NumPy at a fraction of the cost of a session's call.
+
+Each covers the plain case and raises on any other, which the runtime then runs or refuses in its own words.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, helper
+
+Shortcut = Callable[..., np.ndarray]
+DECLINED = (ValueError, IndexError, TypeError, AttributeError, KeyError, OverflowError)
+
+
+def shortcut_for(proto: NodeProto) -> Shortcut | None:
+    make = _MAKERS.get(proto.op_type)
+    if make is None or proto.domain or len(proto.output) != 1:
+        return None
+    try:
+        return make(**{each.name: helper.get_attribute_value(each) for each in proto.attribute[:]})
+    except DECLINED:
+        return None
+
+
+def _integers(array: np.ndarray) -> list[int]:
+    if array.dtype != np.int64 or array.ndim != 1:
+        raise TypeError
+    return array.tolist()
+
+
+def _identity() -> Shortcut:
+    # A new object, because tracing tells tensors apart by identity.
+    return lambda data: data.view()
+
+
+def _shape(start: int = 0, end: int | None = None) -> Shortcut:
+    return lambda data: np.array(data.shape[start:end], np.int64)
+
+
+def _reshape(allowzero: int = 0) -> Shortcut:
+    def run(data: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        sizes = _integers(shape)
+        if min(sizes) < -1:
+            raise ValueError
+        if 0 in sizes and not allowzero:
+            sizes = [size or data.shape[axis] for axis, size in enumerate(sizes)]
+        return data.reshape(sizes)
+
+    return run
+
+
+def _unsqueeze(axes: Any = None) -> Shortcut:
+    def run(data: np.ndarray, given: Any = None) -> np.ndarray:
+        (axis,) = axes or _integers(given)
+        shape = data.shape
+        axis = range(len(shape) + 1)[axis]
+        return data.reshape((*shape[:axis], 1, *shape[axis:]))
+
+    return run
+
+
+def _gather(axis: int = 0) -> Shortcut:
+    def run(data: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        if data.ndim != 1 or data.dtype != np.int64 or indices.dtype != np.int64:
+            raise TypeError
+        return np.asarray(data.take(indices, axis))
+
+    return run
+
+
+def _concat(axis: int) -> Shortcut:
+    return lambda *parts: np.concatenate(parts, axis, casting="no")
+
+
+_MAKERS: dict[str, Callable[..., Shortcut]] = {
+    "Identity": _identity,
+    "Shape": _shape,
+    "Reshape": _reshape,
+    "Unsqueeze": _unsqueeze,
+    "Gather": _gather,
+    "Concat": _concat,
+}

@@ -1,0 +1,106 @@
+"""Turn the tensors stored in a model into arrays."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, NodeProto, SparseTensorProto, TensorProto, helper, numpy_helper
+
+from tensorstep.errors import TensorstepError
+
+Stored = TensorProto | SparseTensorProto
+
+_LITERALS = {
+    AttributeProto.FLOAT: TensorProto.FLOAT,
+    AttributeProto.FLOATS: TensorProto.FLOAT,
+    AttributeProto.INT: TensorProto.INT64,
+    AttributeProto.INTS: TensorProto.INT64,
+    AttributeProto.STRING: TensorProto.STRING,
+    AttributeProto.STRINGS: TensorProto.STRING,
+}
+
+
+def constant_of(proto: NodeProto) -> Stored | None:
+    """The value of a well-formed Constant op."""
+    if proto.domain not in ("", "ai.onnx") or len(proto.attribute) != 1 or len(proto.output) != 1:
+        return None
+    attribute = proto.attribute[0]
+    if attribute.type == AttributeProto.TENSOR:
+        return attribute.t
+    if attribute.type == AttributeProto.SPARSE_TENSOR:
+        return attribute.sparse_tensor
+    if attribute.type not in _LITERALS:
+        return None
+    value = helper.get_attribute_value(attribute)
+    dims, values = ([len(value)], value) if isinstance(value, list) else ([], [value])
+    return helper.make_tensor("", _LITERALS[attribute.type], dims, values)
+
+
+def dense_part(tensor: Stored) -> TensorProto:
+    """The message that has the name and the type."""
+    return tensor.values if isinstance(tensor, SparseTensorProto) else tensor
+
+
+class Storage:
+    """The tensors of the model at `path`, whether in the file or beside it."""
+
+    def __init__(self, path: Path) -> None:
+        self._folder = path.parent.resolve()
+        # Hugging Face's cache links the model and its data into one folder of blobs.
+        self._roots = (self._folder, path.resolve().parent)
+
+    def array(self, tensor: Stored, name: str) -> np.ndarray:
+        try:
+            if isinstance(tensor, SparseTensorProto):
+                values, indices = self.array(tensor.values, name), self.array(tensor.indices, name)
+                dense = np.zeros(tuple(tensor.dims), values.dtype)
+                np.put(
+                    dense,
+                    indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape),
+                    values,
+                )
+                return dense
+            if tensor.data_location == TensorProto.EXTERNAL:
+                tensor = TensorProto(
+                    dims=tensor.dims, data_type=tensor.data_type, raw_data=self._read(tensor)
+                )
+            return numpy_helper.to_array(tensor)
+        except (ValueError, TypeError, KeyError, IndexError, MemoryError):
+            raise TensorstepError(
+                f"The stored tensor {name} is damaged: its data does not fit its type and shape."
+            ) from None
+
+    def inline(self, message: Any) -> None:
+        """Pull in the external data of every tensor in a message, so that the runtime opens no file."""
+        if isinstance(message, TensorProto):
+            if message.data_location == TensorProto.EXTERNAL:
+                message.raw_data = self._read(message)
+                message.ClearField("external_data")
+                message.ClearField("data_location")
+            return
+        for field, value in message.ListFields():
+            if field.message_type is not None:
+                for each in [value] if hasattr(value, "ListFields") else value:
+                    self.inline(each)
+
+    def _read(self, tensor: TensorProto) -> bytes:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = entries.get("location", "")
+        about = f"The data file {location} of {tensor.name or 'a constant'}"
+        try:
+            path = (self._folder / location).resolve()
+            if not any(path.is_relative_to(root) for root in self._roots):
+                raise TensorstepError(f"{about} lies outside the model's folder, so it is not read.")
+            if not path.is_file():
+                raise TensorstepError(f"{about} is missing from the model's folder.")
+            size, offset = path.stat().st_size, int(entries.get("offset") or 0)
+            length = int(entries.get("length") or 0) or size - offset
+            if not 0 <= offset <= offset + length <= size:
+                raise TensorstepError(f"{about} is truncated: it ends after {size:,} bytes.")
+            with path.open("rb") as file:
+                file.seek(offset)
+                return file.read(length)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise TensorstepError(f"{about} cannot be read: {error}.") from None
