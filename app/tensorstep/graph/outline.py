@@ -101,6 +101,17 @@ class Outline:
                     queue += (each for each in self.consumers.get(Port(node, slot), ()) if each in sources)
         return list(order | dict.fromkeys(sources))
 
+    def first_expansion(self) -> frozenset[str]:
+        """What to open so that the first picture shows something: the first graph, and lone wrappers."""
+        keys, item = set(), self.root
+        while True:
+            folders = [child for child in item.children if child.kind != "leaf"]
+            ops = sum(self.nodes[child.node].kind == "op" for child in item.children if child.kind == "leaf")
+            if not folders or (folders[0].kind != "graph" and (len(folders) > 1 or ops > 3)):
+                return frozenset(keys)
+            item = folders[0]
+            keys.add(item.key)
+
     def nodes_under(self, item: Item) -> list[Node]:
         return [self.nodes[node] for node in self.leaves[item.first : item.last]]
 

@@ -47,6 +47,7 @@ def create(path: Path | None) -> sqlite3.Connection:
     try:
         if path is not None:
             refuse_to_replace_foreign(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
             for old in (path, _journal(path)):
                 old.unlink(missing_ok=True)
         database = sqlite3.connect(path or ":memory:", check_same_thread=False)

@@ -1,0 +1,60 @@
+"""Words and numbers for people, shared by the window and the command line."""
+
+from __future__ import annotations
+
+import math
+import os
+
+from tensorstep.graph.model import Node, Program
+from tensorstep.recording.recording import StoredHit
+from tensorstep.watch.conditions import CONDITIONS
+from tensorstep.watch.watchpoint import error_text
+from tensorstep.wire.events import INITIAL_STEP, Finding
+
+_FLAG_RESULTS = {"operator_overflow": "finite inputs gave NaN or Inf", "breakpoint": "it has run"}
+
+
+def number_text(value: float, digits: int = 5) -> str:
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "Inf" if value > 0 else "-Inf"
+    return f"{value:.{digits}g}"
+
+
+def count_text(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def step_text(step: int) -> str:
+    return "initial" if step == INITIAL_STEP else str(step)
+
+
+def source_text(node: Node) -> str:
+    return f"{os.path.basename(node.stack[0].file)}:{node.stack[0].line}" if node.stack else ""
+
+
+def hit_result(hit: StoredHit) -> str:
+    """What was measured against what, or why nothing could be."""
+    if hit.error:
+        return error_text(hit.error)
+    if hit.actual is None:
+        return _FLAG_RESULTS.get(hit.condition, "it holds NaN or Inf")
+    return f"{hit.limit_text}, actual {number_text(hit.actual)}"
+
+
+def hit_sentence(hit: StoredHit, program: Program) -> str:
+    node = program.nodes[hit.place.node]
+    name = node.name if len(node.outputs) == 1 else f"{node.name}:{hit.place.slot}"
+    when = "before the first step" if hit.place.step == INITIAL_STEP else f"step {hit.place.step}"
+    return f"{CONDITIONS[hit.condition].title} at {name} ({node.op}), {when}: {hit_result(hit)}."
+
+
+def finding_details(finding: Finding, program: Program) -> str:
+    """What goes under a finding's sentence: what came of it, and where it is in the source."""
+    parts = [f"Then {finding.outcome}."] if finding.outcome else []
+    if finding.node is not None and (node := program.nodes[finding.node]).stack:
+        parts.append(
+            f"{node.phase.capitalize()} phase, {source_text(node)}: {node.stack[0].code}".rstrip(": ")
+        )
+    return " ".join(parts)

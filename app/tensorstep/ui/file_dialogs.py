@@ -1,0 +1,44 @@
+"""File dialogs that answer by callback, so that no second event loop runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+
+def choose_file(parent: QWidget, title: str, filters: list[str], chosen: Callable[[Path], object]) -> None:
+    dialog = _dialog(parent, title, chosen)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setNameFilters([*filters, "All files (*)"])
+    dialog.open()
+
+
+def choose_folder(parent: QWidget, title: str, chosen: Callable[[Path], object]) -> None:
+    dialog = _dialog(parent, title, chosen)
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.open()
+
+
+def choose_destination(
+    parent: QWidget, title: str, kind: str, name: str, chosen: Callable[[Path], object]
+) -> None:
+    """`name` is the suggestion, whose suffix is the file type; `kind` says that type in words."""
+    dialog = _dialog(parent, title, chosen)
+    suffix = name.rpartition(".")[2]
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setNameFilter(f"{kind} (*.{suffix})")
+    dialog.setDefaultSuffix(suffix)
+    dialog.selectFile(
+        "".join(each if each.isalnum() or each in ".-" else "_" for each in name[-100:]).lstrip("._")
+    )
+    dialog.open()
+
+
+def _dialog(parent: QWidget, title: str, chosen: Callable[[Path], object]) -> QFileDialog:
+    dialog = QFileDialog(parent, title)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.fileSelected.connect(lambda path: chosen(Path(path)))
+    return dialog
