@@ -54,7 +54,7 @@ class _Network:
 
     def logits(self, images: Port) -> Port:
         plan = self._plan
-        x = self._conv("conv1", images, 6)
+        x = self._conv("conv1", images, 4)
         x = self._conv("conv2", x, 8)
         x = plan.op("network", "Flatten", x, about={"plumbing": True})
         x = plan.op("network/fc1", "Tanh", self._dense("fc1", x, 16), about=_ACTIVATION)
@@ -64,7 +64,7 @@ class _Network:
     def _conv(self, layer: str, x: Port, channels: int) -> Port:
         plan, scope = self._plan, f"network/{layer}"
         incoming = plan.shape(x)[1]
-        weight = self._random.normal(0, (incoming * 9) ** -0.5, (channels, incoming, 3, 3))
+        weight = self._random.normal(0, (2 / (incoming * 9)) ** 0.5, (channels, incoming, 3, 3))
         x = plan.op(scope, "Conv2D", x, self._weight(layer, "weight", weight), kernel_size=3, pad=1)
         x = plan.op(scope, "Relu", self._add_bias(layer, x), about=_ACTIVATION)
         return plan.op(scope, "MaxPool", x, kernel_size=2)

@@ -12,7 +12,7 @@ from tensorstep.wire.launch import DEMO_SCENARIOS
 class Settings:
     seed: int = 0
     batch_size: int = 32
-    learning_rate: float = 0.02
+    learning_rate: float = 0.03
     momentum: float = 0.8
     eval_every: int = 5
     layer_rates: dict[str, float] = field(default_factory=dict)
@@ -30,9 +30,9 @@ SCENARIOS = {
     # A blank image has no spread, so standardising it is 0 ÷ 0.
     "nan": Settings(blank_records=(150,)),
     # Each update overshoots, and the larger weights make the next gradient larger still.
-    "exploding": Settings(layer_rates={"fc2": 2e6}),
+    "exploding": Settings(layer_rates={"fc2": 3e5}),
     # The updates push fc1's Tanh onto its flat ends, and no gradient gets past it.
-    "vanishing": Settings(layer_rates={"fc1": 20.0}),
+    "vanishing": Settings(layer_rates={"fc1": 14.0}),
     # No input outweighs this bias, and a Relu that is off gets no gradient to bring it back.
     "dead-relu": Settings(bias_means={"conv2": -20.0}),
     "frozen-weight": Settings(left_out=("conv2.weight",)),
