@@ -1,0 +1,159 @@
+"""What the viewer shows: a tensor at one time, and what it is compared with. Loading runs off the GUI thread."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Port
+from tensorstep.recording.recording import Reading
+from tensorstep.session.session import Session
+from tensorstep.watch.stats import Stats
+from tensorstep.watch.views import Answer
+from tensorstep.wire.events import INITIAL_STEP, Place
+
+
+class Cursor(NamedTuple):
+    port: Port
+    step: int
+    occurrence: int | None
+
+
+class Against(NamedTuple):
+    """A comparison that the user asks for. A step of None is the previous one; the tolerance is from 0 to 1."""
+
+    step: int | None
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    place: Place
+    stats: Stats
+    difference: Stats
+    bound: float
+    """Differences up to this size count as 0."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    place: Place
+    name: str
+    dtype: str = ""
+    shape: tuple[int, ...] | None = None
+    stats: Stats | None = None
+    kind: str = ""
+    """NumPy's letter for the values as they arrive."""
+    missing: str = ""
+    """Why there are no values, and what to do about it."""
+    comparison: Comparison | None = None
+    not_compared: str = ""
+
+    @property
+    def numeric(self) -> bool:
+        """Whether `ask` has numbers to work on."""
+        return self.kind not in "SU" or self.comparison is not None
+
+    def ask(self, session: Session, view: str, **request: Any) -> Answer:
+        """About the values, or in a comparison, about their differences."""
+        if self.comparison is not None:
+            request.update(other=self.comparison.place, bound=self.comparison.bound)
+        return session.view(self.place, view=view, **request)
+
+
+def when_text(place: Place) -> str:
+    when = "initial value" if place.step == INITIAL_STEP else f"step {place.step}"
+    return f"{when}, pass {place.occurrence + 1}" if place.occurrence else when
+
+
+def tensor_name(session: Session, port: Port) -> str:
+    node = session.program.nodes[port.node]
+    return node.name if len(node.outputs) == 1 else f"{node.name}:{port.slot}"
+
+
+def load(session: Session, wanted: Place | Cursor, against: Against | None = None) -> Subject:
+    subject = _first_with_values(
+        session, [wanted] if isinstance(wanted, Place) else places_at(session, wanted)
+    )
+    if against is None or subject.missing:
+        return subject
+    try:
+        return replace(subject, comparison=_compare(session, subject.place, against))
+    except TensorstepError as error:
+        return replace(subject, not_compared=str(error))
+
+
+def places_at(session: Session, cursor: Cursor) -> list[Place]:
+    """Where the tensor under the cursor may be, the likeliest first."""
+    reading = session.recording.reading(*cursor)
+    if reading is not None and (reading.place.step == cursor.step or session.launch.full_stats):
+        return [reading.place]
+    # Without full statistics, values can be at hand that have no reading.
+    here, initial = (
+        Place(cursor.step, *cursor.port, cursor.occurrence or 0),
+        Place(INITIAL_STEP, *cursor.port),
+    )
+    if session.program.nodes[cursor.port.node].kind not in ("weight", "constant"):
+        return [here]
+    return [here, here._replace(step=cursor.step - 1), initial] if session.status.begun else [initial]
+
+
+def _reading_at(session: Session, place: Place) -> Reading | None:
+    reading = session.recording.reading(place.port, place.step, place.occurrence)
+    return reading if reading is not None and reading.place == place else None
+
+
+def _first_with_values(session: Session, places: list[Place]) -> Subject:
+    name, reason = tensor_name(session, places[0].port), ""
+    for place in places:
+        try:
+            about, _ = session.view(place, view="about")
+            reading, dtype = _reading_at(session, place), np.dtype(about["dtype"])
+            stats = reading.stats if reading else _measure(session, place)
+        except TensorstepError as error:
+            reason = reason or str(error)
+            continue
+        declared = session.program.nodes[place.node].outputs[place.slot].dtype
+        real = reading.dtype if reading else declared or ("string" if dtype.kind in "SU" else dtype.name)
+        return Subject(place, name, real, tuple(about["shape"]), stats, dtype.kind)
+    reading = _reading_at(session, places[0])
+    missing = f"{reason}\n{_advice(session, places[0], reading)}"
+    if reading is None:
+        return Subject(places[0], name, missing=missing)
+    return Subject(places[0], name, reading.dtype, reading.shape, reading.stats, missing=missing)
+
+
+def _advice(session: Session, place: Place, reading: Reading | None) -> str:
+    if reading is None and place.step >= session.status.completed:
+        return "Its node has not run in this step. Step, or run to the node."
+    return (
+        "Choose a later step, or restart and pause in this one. Values that hit a watchpoint are kept first."
+    )
+
+
+def _measure(session: Session, place: Place, **request: Any) -> Stats:
+    return Stats(*session.view(place, view="stats", **request)[0]["stats"])
+
+
+def _compare(session: Session, place: Place, against: Against) -> Comparison:
+    step = place.step - 1 if against.step is None else against.step
+    reading = session.recording.reading(place.port, step, place.occurrence)
+    other = reading.place if reading and session.launch.full_stats else place._replace(step=step)
+    stored = session.program.nodes[place.node].kind in ("weight", "constant")
+    if step < (INITIAL_STEP if stored else 0):
+        raise TensorstepError("Not compared: this tensor has no value before this one.")
+    if step > session.status.step or other == place:
+        raise TensorstepError(f"Not compared: this tensor has no other value at {when_text(Place(step, 0))}.")
+    try:
+        difference = _measure(session, place, other=other)
+        largest = 0.0 if math.isnan(difference.max) else max(difference.max, -difference.min)
+        if bound := against.tolerance * largest:
+            difference = _measure(session, place, other=other, bound=bound)
+        stats = reading.stats if reading and reading.place == other else _measure(session, other)
+    except TensorstepError as error:
+        raise TensorstepError(f"Not compared with {when_text(other)}. {error} Choose another step.") from None
+    return Comparison(other, stats, difference, bound)
