@@ -67,8 +67,18 @@ class Inspector:
         last = self.latest.get(node.id)
         occurrence = last[1] + 1 if last is not None and last[0] == step else 0
         self.latest[node.id] = (step, occurrence)
-        watching, lens = self.watching(node), self._lens
+        watching, lens = self.watching(node) if self._watchpoints else (), self._lens
         detailed = self.full or watching
+        if not (detailed or self._keeps_recent or self.tracer.tainted):
+            # Nearly every op of a light run ends here, and small ops cost less than the rest of this method.
+            if known is None:
+                for value in outputs:
+                    if value is not None and lens.faults(value):
+                        break
+                else:
+                    return False
+            elif known == (0,):
+                return False
         if known is None:
             measure = lens.stats if detailed else lens.faults
             known = [0 if value is None else measure(value) for value in outputs]

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import re
 from functools import cache, lru_cache
 from typing import Any
 
-from onnx import AttributeProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
-
 from tensorstep.graph.model import MAX_SCOPE_DEPTH, Frame, TensorSpec, shape_text
+from tensorstep.targets.onnx.protos import (
+    AttributeProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    dtype_of,
+    literal,
+    to_array,
+)
 from tensorstep.targets.onnx.stored import Stored, dense_part
 
 MAX_ATTRIBUTE_BYTES = 1024
@@ -22,7 +30,7 @@ def dtype_name(code: int) -> str | None:
     if code == TensorProto.STRING:
         return "string"
     try:
-        return helper.tensor_dtype_to_np_dtype(code).name
+        return dtype_of(code).name
     except KeyError:
         return None
 
@@ -98,21 +106,18 @@ def _attribute_text(attribute: AttributeProto) -> str:
         return tensor_text(attribute.t)
     if kind == AttributeProto.GRAPH:
         return f"graph {attribute.g.name} of {len(attribute.g.node):,} ops"
-    if (size := attribute.ByteSize()) <= MAX_ATTRIBUTE_BYTES:
-        if kind in (AttributeProto.FLOAT, AttributeProto.STRING):
-            return _value_text(attribute.f if kind == AttributeProto.FLOAT else attribute.s)
-        if kind in (AttributeProto.INTS, AttributeProto.FLOATS, AttributeProto.STRINGS):
-            return _value_text([*attribute.ints, *attribute.floats, *attribute.strings])
+    if (size := attribute.ByteSize()) <= MAX_ATTRIBUTE_BYTES and (value := literal(attribute)) is not None:
+        return _value_text(value)
     return f"({size:,} bytes, not shown)"
 
 
 def tensor_text(tensor: TensorProto) -> str:
     """The values if they are few, else the type and shape."""
     dims = tensor.dims[:]
-    size = 1
-    for each in dims:
-        size *= max(each, 1)
-    if size <= _MAX_SHOWN_VALUES and tensor.data_location != TensorProto.EXTERNAL:
+    if (
+        math.prod(each or 1 for each in dims) <= _MAX_SHOWN_VALUES
+        and tensor.data_location != TensorProto.EXTERNAL
+    ):
         data = tensor.SerializeToString()
         if len(data) <= MAX_ATTRIBUTE_BYTES and (text := _values_text(data)):
             return text
@@ -123,7 +128,7 @@ def tensor_text(tensor: TensorProto) -> str:
 @lru_cache(maxsize=1024)
 def _values_text(data: bytes) -> str:
     try:
-        return _value_text(numpy_helper.to_array(TensorProto.FromString(data)).tolist())
+        return _value_text(to_array(TensorProto.FromString(data)).tolist())
     except (ValueError, TypeError, KeyError):
         return ""  # the run reports the damage
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import TensorProto
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import TensorSpec, shape_text
+from tensorstep.targets.onnx.protos import TensorProto
 from tensorstep.targets.onnx.stored import Storage
 
 _MAX_LISTED = 8

@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from onnx import AttributeProto, GraphProto, NodeProto
-
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.onnx.protos import AttributeProto, GraphProto, NodeProto
 
 _BODIES = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 

@@ -5,23 +5,30 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from onnx import GraphProto, TensorProto
-
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Graph, Node, Port, Program, TensorSpec
 from tensorstep.targets.onnx import describe
 from tensorstep.targets.onnx.order import Entry, entries_of, running_order
+from tensorstep.targets.onnx.protos import GraphProto, TensorProto
 from tensorstep.targets.onnx.stored import Stored, constant_of, dense_part
 from tensorstep.watch import op_names
 
 _SMALL = 16
-_NOT_ARITHMETIC = ("Random", "Bernoulli", "Multinomial", "DequantizeLinear")
+_NOT_ARITHMETIC = ("Random", "Bernoulli", "Multinomial", "Dropout", "DequantizeLinear")
+_KEEP_FINITE = frozenset(
+    """Identity Reshape Flatten Squeeze Unsqueeze Transpose Slice Split Concat Expand Tile Gather GatherND
+    GatherElements Where Shape Size Equal Less Greater Not And Or NonZero Neg Abs Relu Erf Tanh""".split()  # noqa: SIM905
+)
 
 
 @dataclass(slots=True)
 class Instruction:
     node: Node
     entry: Entry
+    repeats: bool = False
+    """Its results follow from shapes and constants alone, so they may be those of the step before."""
+    sound: tuple[int, ...] | None = None
+    """A 0 for each output, if the op cannot make NaN or Inf out of finite inputs, so that none is read."""
     frees: list[str] = field(default_factory=list)
     """Tensors that nothing reads after this op."""
     completes: list[Node] = field(default_factory=list)
@@ -110,18 +117,23 @@ class _Planner:
                 self._add_initializer(name, scope)
         node.inputs = tuple([ports[name] if name else None for name in entry.reads])
         node.outputs = tuple([self._specs.get(name) or TensorSpec(name) for name in entry.writes])
+        instruction = Instruction(
+            node, entry, sound=(0,) * len(entry.writes) if op in _KEEP_FINITE and not proto.domain else None
+        )
         if op in ("Shape", "Size") or (
             self._shape_like.issuperset(entry.reads)
-            and not entry.has_bodies
+            and not (entry.has_bodies or proto.domain)
             and not op.startswith(_NOT_ARITHMETIC)
         ):
             self._shape_like.update(entry.writes)
             node.plumbing = True
+            instruction.repeats = op not in ("Shape", "Size")
         elif op == "Identity":
             node.plumbing = True
         elif op_names.plain_name(op) in op_names.ACTIVATIONS:
             node.role = "activation"
-        self.plan.instructions.append(Instruction(self._add(node), entry))
+        self._add(node)
+        self.plan.instructions.append(instruction)
 
     def _add_outputs(self, names: list[str]) -> None:
         makers = {each.node.id: each for each in self.plan.instructions}

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
-from onnx import ModelProto
 
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.onnx.protos import ModelProto
 
 _MAX_FILE = 2**31
 _IR_VERSION_TAG = b"\x08"

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from tensorstep.targets.onnx.order import Entry
-from tensorstep.targets.onnx.shortcuts import DECLINED, shortcut_for
+from tensorstep.targets.onnx.protos import ModelProto, NodeProto, TensorProto, ValueInfoProto, code_of
+from tensorstep.targets.onnx.shortcuts import DECLINED, Kernel, shortcut_for
 from tensorstep.targets.onnx.stored import Storage
-
-Kernel = Callable[[Sequence[Any]], Sequence[Any]]
-"""From an op's inputs to its outputs, with None for those that are omitted."""
 
 # Every supported runtime reads this version, and no op's meaning depends on it.
 _IR_VERSION = 10
 _FATAL_ONLY = 4
+# A session that owns its weight packs it once instead of on every call, at the price of a second copy.
+_PACKING_BUDGET = 128 << 20
+_WORTH_PACKING = 64 << 10
 _BOILERPLATE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
     r"|Non-zero status code returned while running \S+ node\. Name:'(?:op)?' Status Message: "
@@ -42,6 +42,7 @@ class Runtime:
         self._header, self._storage = header, storage
         self._functions = {(each.domain, each.name) for each in header.functions}
         self._kernels: dict[tuple[Any, ...], Kernel] = {}
+        self._packing_budget = _PACKING_BUDGET
         # An opset that is newer than the runtime leaves most ops as they were.
         os.environ.setdefault("ALLOW_RELEASED_ONNX_OPSET_ONLY", "0")
         ort.set_global_thread_pool_sizes(threads or 0, 1)
@@ -55,8 +56,10 @@ class Runtime:
         options.enable_mem_pattern = False
         options.add_session_config_entry("session.use_env_allocators", "1")
 
-    def kernel(self, entry: Entry, inputs: Sequence[Any]) -> Kernel:
-        """`inputs` give the types, which the file need not declare."""
+    def kernel(self, entry: Entry, inputs: Sequence[Any], fixed: Container[str]) -> Kernel:
+        """`inputs` give the types, which the file need not declare. `fixed` names the stored tensors."""
+        if self._is_worth_packing(entry, inputs, fixed):
+            return self._packed_kernel(*inputs)
         shortcut = shortcut_for(entry.proto)
         if shortcut is None:
             return self._session_kernel(entry, inputs)
@@ -78,6 +81,23 @@ class Runtime:
         """The error without status codes, C++ signatures and the name that the op has here."""
         text = _BOILERPLATE.sub("", " ".join(str(error).split()))
         return _FAILED_CHECK.sub("", text) or type(error).__name__
+
+    def _is_worth_packing(self, entry: Entry, inputs: Sequence[Any], fixed: Container[str]) -> bool:
+        return (
+            (entry.proto.domain, entry.proto.op_type, len(inputs)) == ("", "MatMul", 2)
+            and entry.reads[1] in fixed
+            and inputs[1].dtype == np.float32
+            and _WORTH_PACKING <= inputs[1].nbytes <= self._packing_budget
+        )
+
+    def _packed_kernel(self, data: np.ndarray, weight: np.ndarray) -> Kernel:
+        self._packing_budget -= weight.nbytes
+        proto = NodeProto(name="op", op_type="MatMul", input=["input_0", "input_1"], output=["output_0"])
+        model = self._model(proto, {"input_0": data})
+        model.graph.initializer.add(
+            name="input_1", dims=weight.shape, data_type=TensorProto.FLOAT, raw_data=weight.tobytes()
+        )
+        return self._start(model, ["input_0"], ["output_0"])
 
     def _session_kernel(self, entry: Entry, inputs: Sequence[Any]) -> Kernel:
         proto = NodeProto(name="op", op_type=entry.proto.op_type, domain=entry.proto.domain)
@@ -128,7 +148,10 @@ class Runtime:
 
 
 def _declare(name: str, value: Any) -> ValueInfoProto:
+    info = ValueInfoProto(name=name)
     if isinstance(value, np.ndarray):
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), None)
-    code = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else TensorProto.FLOAT
-    return helper.make_tensor_sequence_value_info(name, code, None)
+        info.type.tensor_type.elem_type = code_of(value.dtype)
+    else:
+        element = info.type.sequence_type.elem_type.tensor_type
+        element.elem_type = code_of(value[0].dtype) if value else TensorProto.FLOAT
+    return info

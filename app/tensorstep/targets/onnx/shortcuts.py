@@ -5,14 +5,20 @@ Each covers the plain case and raises on any other, which the runtime then runs 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, helper
 
+from tensorstep.targets.onnx.protos import NodeProto, literal
+
+Kernel = Callable[[Sequence[Any]], Sequence[Any]]
+"""From an op's inputs to its outputs, with None for those that are omitted."""
 Shortcut = Callable[..., np.ndarray]
 DECLINED = (ValueError, IndexError, TypeError, AttributeError, KeyError, OverflowError)
+_REMEMBERED_BYTES = 4096
 
 
 def shortcut_for(proto: NodeProto) -> Shortcut | None:
@@ -20,9 +26,29 @@ def shortcut_for(proto: NodeProto) -> Shortcut | None:
     if make is None or proto.domain or len(proto.output) != 1:
         return None
     try:
-        return make(**{each.name: helper.get_attribute_value(each) for each in proto.attribute[:]})
+        return make(**{each.name: literal(each) for each in proto.attribute[:]})
     except DECLINED:
         return None
+
+
+def remembering(kernel: Kernel) -> Kernel:
+    """For shape arithmetic, which gives the same small results step after step."""
+    last_inputs: Sequence[Any] = ()
+    last_outputs: Sequence[Any] = ()
+
+    def run(inputs: Sequence[Any]) -> Sequence[Any]:
+        nonlocal last_inputs, last_outputs
+        if last_outputs and all(map(operator.is_, inputs, last_inputs)):
+            return last_outputs
+        outputs = kernel(inputs)
+        if all(
+            each is None or getattr(each, "nbytes", np.inf) <= _REMEMBERED_BYTES
+            for each in (*inputs, *outputs)
+        ):
+            last_inputs, last_outputs = inputs, outputs
+        return outputs
+
+    return run
 
 
 def _integers(array: np.ndarray) -> list[int]:
@@ -37,7 +63,13 @@ def _identity() -> Shortcut:
 
 
 def _shape(start: int = 0, end: int | None = None) -> Shortcut:
-    return lambda data: np.array(data.shape[start:end], np.int64)
+    return lambda data: _shape_array(data.shape[start:end])
+
+
+# Equal shapes are one object, which is how `remembering` knows that nothing has changed.
+@lru_cache(maxsize=4096)
+def _shape_array(shape: tuple[int, ...]) -> np.ndarray:
+    return np.array(shape, np.int64)
 
 
 def _reshape(allowzero: int = 0) -> Shortcut:

@@ -6,20 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.onnx.protos import (
+    AttributeProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    literal,
+    to_array,
+)
 
 Stored = TensorProto | SparseTensorProto
-
-_LITERALS = {
-    AttributeProto.FLOAT: TensorProto.FLOAT,
-    AttributeProto.FLOATS: TensorProto.FLOAT,
-    AttributeProto.INT: TensorProto.INT64,
-    AttributeProto.INTS: TensorProto.INT64,
-    AttributeProto.STRING: TensorProto.STRING,
-    AttributeProto.STRINGS: TensorProto.STRING,
-}
 
 
 def constant_of(proto: NodeProto) -> Stored | None:
@@ -31,11 +29,15 @@ def constant_of(proto: NodeProto) -> Stored | None:
         return attribute.t
     if attribute.type == AttributeProto.SPARSE_TENSOR:
         return attribute.sparse_tensor
-    if attribute.type not in _LITERALS:
+    value = literal(attribute)
+    if value is None:
         return None
-    value = helper.get_attribute_value(attribute)
     dims, values = ([len(value)], value) if isinstance(value, list) else ([], [value])
-    return helper.make_tensor("", _LITERALS[attribute.type], dims, values)
+    if attribute.type in (AttributeProto.FLOAT, AttributeProto.FLOATS):
+        return TensorProto(dims=dims, data_type=TensorProto.FLOAT, float_data=values)
+    if attribute.type in (AttributeProto.INT, AttributeProto.INTS):
+        return TensorProto(dims=dims, data_type=TensorProto.INT64, int64_data=values)
+    return TensorProto(dims=dims, data_type=TensorProto.STRING, string_data=values)
 
 
 def dense_part(tensor: Stored) -> TensorProto:
@@ -66,7 +68,7 @@ class Storage:
                 tensor = TensorProto(
                     dims=tensor.dims, data_type=tensor.data_type, raw_data=self._read(tensor)
                 )
-            return numpy_helper.to_array(tensor)
+            return to_array(tensor)
         except (ValueError, TypeError, KeyError, IndexError, MemoryError):
             raise TensorstepError(
                 f"The stored tensor {name} is damaged: its data does not fit its type and shape."

@@ -10,21 +10,22 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from onnx import ModelProto, OperatorSetIdProto
 
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node
 from tensorstep.targets.onnx.feed import Feed
 from tensorstep.targets.onnx.plan import plan_graph
+from tensorstep.targets.onnx.protos import ModelProto, OperatorSetIdProto
 from tensorstep.targets.onnx.reader import read_model
+from tensorstep.targets.onnx.shortcuts import Kernel, remembering
 from tensorstep.targets.onnx.stored import Storage
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch, TargetInfo
 
 if TYPE_CHECKING:
     from tensorstep.agent.agent import Agent
-    from tensorstep.targets.onnx.runtime import Kernel, Runtime
+    from tensorstep.targets.onnx.runtime import Runtime
 
 MAX_THREADS = 1024
 
@@ -92,7 +93,7 @@ class OnnxTarget(Target):
         return _tensor(self._alive.get(name)) if (place.step, place.occurrence) == (self._step, 0) else None
 
     def _run_ops(self, agent: Agent, runtime: Runtime) -> None:
-        alive, kernels = self._alive, self._kernels
+        alive, kernels, tainted = self._alive, self._kernels, agent.inspector.tracer.tainted
         only_tensors = True
         for instruction in self._plan.instructions:
             node, entry = instruction.node, instruction.entry
@@ -100,7 +101,8 @@ class OnnxTarget(Target):
             try:
                 kernel = kernels.get(node.id)
                 if kernel is None:
-                    kernel = kernels[node.id] = runtime.kernel(entry, inputs)
+                    kernel = runtime.kernel(entry, inputs, self._fixed)
+                    kernel = kernels[node.id] = remembering(kernel) if instruction.repeats else kernel
                 start = perf_counter()
                 outputs = kernel(inputs)
                 seconds = perf_counter() - start
@@ -112,7 +114,7 @@ class OnnxTarget(Target):
                     only_tensors = False
             if not only_tensors:
                 inputs, outputs = [*map(_tensor, inputs)], [*map(_tensor, outputs)]
-            agent.observe(node, inputs, outputs, seconds)
+            agent.observe(node, inputs, outputs, seconds, None if tainted else instruction.sound)
             # Before the pause, so that stepping onto the last op shows the outputs and the harm done there.
             if instruction.completes:
                 self._deliver(agent, instruction.completes)
