@@ -192,9 +192,9 @@ class Agent:
         name, arguments, payload = command["name"], command["arguments"], b""
         try:
             if name == "view":
-                reply["result"], array = views.answer(
-                    self._array(Place(*arguments["place"])), arguments["request"]
-                )
+                value = self._array(Place(*arguments["place"]))
+                other = self._array(Place(*arguments["other"])) if arguments.get("other") else None
+                reply["result"], array = views.answer(value, arguments["request"], other)
                 if array is not None:
                     reply["array"], payload = arrays.pack(array)
             elif name in self._target.services:

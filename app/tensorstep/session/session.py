@@ -126,16 +126,23 @@ class Session:
         """Ask the target for one of its services."""
         return self._link.call(name, arguments)[0]
 
-    def view(self, place: Place, **request: Any) -> views.Answer:
-        """Answer one of `watch.views` about a tensor, from the recording if it is there, else from the target."""
-        value = self._last_value.get(place)
-        if value is None and (value := self.recording.value(place)) is not None:
-            self._last_value = {place: value}
-        if value is not None:
-            return views.answer(value, request)
+    def view(self, place: Place, other: Place | None = None, **request: Any) -> views.Answer:
+        """Answer one of `watch.views` about a tensor, from the recording if it is there, else the target.
+
+        With `other`, the answer is about the difference from that tensor.
+        """
+        places, last = [place] if other is None else [place, other], self._last_value
+        found = {each: last[each] if each in last else self.recording.value(each) for each in places}
+        if any(value is not None for value in found.values()):
+            # One of a pair fitted the recording's budget, so the other is small enough to move.
+            here = {each: self.value(each) if value is None else value for each, value in found.items()}
+            self._last_value = dict(
+                [*(item for item in last.items() if item[0] not in here), *here.items()][-2:]
+            )
+            return views.answer(here[place], request, None if other is None else here[other])
         if not self.can(Command.ASK):
             raise TensorstepError("This value was not kept.")
-        return self._link.call("view", {"place": place, "request": request})
+        return self._link.call("view", {"place": place, "other": other, "request": request})
 
     def value(self, place: Place) -> np.ndarray:
         """A whole tensor, moved a piece at a time so that Pause never waits behind it."""
