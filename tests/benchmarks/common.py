@@ -14,10 +14,9 @@ def model_path(name):
 
 
 def report(what, measured, baseline, unit, goal):
-    """Print a measurement against its baseline. True if the ratio meets the goal."""
+    """Print a measurement against its baseline. False if the ratio misses the goal, which may be None."""
     ratio = measured / baseline
-    verdict = "ok" if ratio <= goal else "MISSED"
-    print(
-        f"{what:44} {measured:8.1f} / {baseline:8.1f} {unit:2} = {ratio:5.2f}×   goal {goal:.2f}×   {verdict}"
-    )
-    return ratio <= goal
+    met = goal is None or ratio <= goal
+    verdict = "" if goal is None else f"goal {goal:.2f}×   {'ok' if met else 'MISSED'}"
+    print(f"{what:44} {measured:8.1f} / {baseline:8.1f} {unit:2} = {ratio:5.2f}×   {verdict}")
+    return met

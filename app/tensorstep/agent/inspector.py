@@ -63,14 +63,14 @@ class Inspector:
         seconds: float,
         known: Any = None,
     ) -> bool:
-        """True if a watchpoint was hit. `known` holds each output's Stats or faults, if the target has them."""
+        """True if a watchpoint was hit. `known` may hold each output's Stats or faults."""
         last = self.latest.get(node.id)
         occurrence = last[1] + 1 if last is not None and last[0] == step else 0
         self.latest[node.id] = (step, occurrence)
         watching, lens = self.watching(node) if self._watchpoints else (), self._lens
         detailed = self.full or watching
         if not (detailed or self._keeps_recent or self.tracer.tainted):
-            # Nearly every op of a light run ends here, and small ops cost less than the rest of this method.
+            # Nearly every op of a light run ends here, as the rest would cost more than a small op.
             if known is None:
                 for value in outputs:
                     if value is not None and lens.faults(value):

@@ -148,6 +148,14 @@ def test_bodies_functions_gaps_sequences_and_a_future_ir_version(tmp_path):
         assert_matches_plain(session, path, inputs)
 
 
+def test_an_opset_newer_than_the_runtime(tmp_path):
+    def renew(model):
+        model.opset_import[0].version = onnx.defs.onnx_opset_version() + 5
+
+    with ran(build(tmp_path, "g (float[2] x) => (float[2] y) {y = Relu(x)}", edit=renew)) as session:
+        assert session.status.reason == "step", session.status
+
+
 def test_shape_arithmetic_follows_a_change_of_inputs(tmp_path):
     text = """g (float[n, 2, 3] x) => (float[?, ?] y) {
         shape = Shape(x)

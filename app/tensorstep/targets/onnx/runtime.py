@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Container, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from tensorstep.targets.onnx.stored import Storage
 
 # Every supported runtime reads this version, and no op's meaning depends on it.
 _IR_VERSION = 10
+_SURELY_KNOWN_OPSET = 21
 _FATAL_ONLY = 4
 # A session that owns its weight packs it once instead of on every call, at the price of a second copy.
 _PACKING_BUDGET = 128 << 20
@@ -43,8 +44,6 @@ class Runtime:
         self._functions = {(each.domain, each.name) for each in header.functions}
         self._kernels: dict[tuple[Any, ...], Kernel] = {}
         self._packing_budget = _PACKING_BUDGET
-        # An opset that is newer than the runtime leaves most ops as they were.
-        os.environ.setdefault("ALLOW_RELEASED_ONNX_OPSET_ONLY", "0")
         ort.set_global_thread_pool_sizes(threads or 0, 1)
         ort.set_default_logger_severity(_FATAL_ONLY)
         memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
@@ -127,6 +126,7 @@ class Runtime:
         model.graph.name = "op"
         model.graph.node.append(proto)
         self._storage.inline(model)
+        _lower_opset(model, proto)
         model.graph.input.extend(_declare(name, value) for name, value in inputs.items() if name)
         model.graph.output.extend(ValueInfoProto(name=name) for name in proto.output if name)
         return model
@@ -145,6 +145,27 @@ class Runtime:
             return [next(results) if name else None for name in writes]
 
         return run_with_gaps
+
+
+def _lower_opset(model: ModelProto, proto: NodeProto) -> None:
+    """An opset that is newer than the runtime leaves most ops as they were, and those can still run."""
+    for opset in (
+        *model.opset_import,
+        *(each for function in model.functions for each in function.opset_import),
+    ):
+        if opset.domain or opset.version <= _SURELY_KNOWN_OPSET or opset.version <= _newest_opset():
+            continue
+        from onnx import defs
+
+        is_standard = not proto.domain and defs.has(proto.op_type)
+        if not is_standard or defs.get_schema(proto.op_type, opset.version).since_version <= _newest_opset():
+            opset.version = _newest_opset()
+
+
+@cache
+def _newest_opset() -> int:
+    schemas = ort.capi._pybind_state.get_all_operator_schema()
+    return max(schema.since_version for schema in schemas if not schema.domain)
 
 
 def _declare(name: str, value: Any) -> ValueInfoProto:
