@@ -112,6 +112,13 @@ class Outline:
             item = folders[0]
             keys.add(item.key)
 
+    def expansion_to(self, depth: int) -> frozenset[str]:
+        keys, level = set[str](), [self.root]
+        for _ in range(min(depth, len(self.items))):
+            level = [child for item in level for child in item.children if child.children]
+            keys.update(item.key for item in level)
+        return frozenset(keys)
+
     def nodes_under(self, item: Item) -> list[Node]:
         return [self.nodes[node] for node in self.leaves[item.first : item.last]]
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal, Slot
 
-from tensorstep.session import scratch
+from tensorstep.session.scratch import ScratchSession
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
 from tensorstep.ui.jobs import Lane, Result
@@ -48,7 +47,6 @@ class Runner(QObject):
         self.chores = Lane("chores", self)
         """For files."""
         self._closing: list[threading.Thread] = []
-        self._scratch: Path | None = None
         self._news: set[str] = set()
         self._lock = threading.Lock()
         self._timer = QTimer(self, singleShot=True, interval=_REFRESH_MS)
@@ -75,13 +73,12 @@ class Runner(QObject):
         return self.session is not None and self.session.can(command)
 
     def open(self, launch: Launch, watchpoints: Iterable[Watchpoint] = ()) -> None:
-        record = scratch.scratch_path(launch.target)
-        self.adopt(Session(launch, record, watchpoints=watchpoints), record)
+        self.adopt(ScratchSession(launch, watchpoints))
 
-    def adopt(self, session: Session | None, scratch_file: Path | None = None) -> None:
-        """Show this session from now on. The scratch file goes when the session does."""
+    def adopt(self, session: Session | None) -> None:
+        """Show this session from now on, and close the one before."""
         self._release()
-        self.session, self._scratch, self.status = session, scratch_file, Status()
+        self.session, self.status = session, Status()
         self.session_changed.emit()
         self.status_changed.emit()
         if session is not None:
@@ -140,18 +137,12 @@ class Runner(QObject):
             )
 
     def _release(self) -> None:
-        session, scratch_file = self.session, self._scratch
+        session = self.session
         if session is None:
             return
         session.on_change = lambda topic: None
-
-        def close() -> None:
-            session.close()
-            if scratch_file is not None:
-                scratch.discard(scratch_file)
-
         self._closing = [thread for thread in self._closing if thread.is_alive()]
-        self._closing.append(threading.Thread(target=close, name="tensorstep-closing"))
+        self._closing.append(threading.Thread(target=session.close, name="tensorstep-closing"))
         self._closing[-1].start()
 
     def _note(self, topic: str) -> None:

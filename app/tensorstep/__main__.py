@@ -1,0 +1,3 @@
+from tensorstep.cli import main
+
+main()

@@ -1,0 +1,132 @@
+"""Each command's arguments. The work is in the modules beside this one, imported only when it is needed."""
+
+from __future__ import annotations
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from tensorstep import __version__
+from tensorstep.cli import options as shared
+from tensorstep.cli.options import Detail, parse_dims
+from tensorstep.cli.output import Exit, TargetFailed, say
+from tensorstep.errors import TensorstepError
+from tensorstep.wire.launch import Launch
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    help="A debugger for neural networks. `tensorstep [TARGET]` opens the window.",
+)
+
+
+def run(arguments: list[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    if arguments == ["--version"]:
+        say(f"tensorstep {__version__}")
+        return 0
+    if not arguments or arguments[0] not in (
+        "-h",
+        "--help",
+        *(each.name for each in app.registered_commands),
+    ):
+        arguments = ["open", *arguments]
+    try:
+        return app(arguments, prog_name="tensorstep", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        say(f"tensorstep: {error.format_message()}", sys.stderr)
+    except TensorstepError as error:
+        say(f"tensorstep: {error}", sys.stderr)
+    except TargetFailed as error:
+        say(f"tensorstep: {error}", sys.stderr)
+        return Exit.TARGET_FAILED
+    except (typer.Abort, KeyboardInterrupt):
+        return 130
+    return Exit.BAD_INPUT
+
+
+@app.command("open")
+def open_window(
+    target: Annotated[str | None, Argument(metavar="[TARGET]", help=shared.TARGET_HELP)] = None,
+    screenshot: Annotated[
+        Path | None, Option(metavar="OUT.png", help="Save the window once it is drawn, and exit.")
+    ] = None,
+    watch: shared.Watch = None,
+    steps: shared.Steps = None,
+    stats: shared.Stats = None,
+    inputs: shared.Inputs = None,
+    dim: shared.Dims = None,
+    threads: shared.Threads = None,
+) -> None:
+    """Open the window. This is what `tensorstep [TARGET]` does."""
+    from tensorstep.cli.window import show_window
+
+    launch = Launch(target, inputs, parse_dims(dim), threads, stats is not Detail.light) if target else None
+    show_window(launch, watch or [], screenshot, steps)
+
+
+@app.command("check")
+def check(
+    target: shared.Target,
+    watch: shared.Watch = None,
+    steps: shared.Steps = None,
+    keep_going: Annotated[
+        bool, Option("--keep-going", help="Run on after a finding, and report all.")
+    ] = False,
+    stats: shared.Stats = None,
+    inputs: shared.Inputs = None,
+    dim: shared.Dims = None,
+    threads: shared.Threads = None,
+    json: shared.Json = False,
+) -> int:
+    """Run to the end or to the first finding, and report it."""
+    from tensorstep.cli.check import run_check
+
+    launch = Launch(target, inputs, parse_dims(dim), threads, stats is Detail.full, keep_recent=False)
+    return run_check(launch, watch or [], steps, keep_going, json)
+
+
+@app.command("info")
+def info(target: shared.Target, json: shared.Json = False) -> None:
+    """Graphs, op counts, inputs and outputs, and the data pipeline."""
+    from tensorstep.cli.info import show_info
+
+    show_info(Launch(target), json)
+
+
+@app.command("tensor")
+def tensor(
+    target: shared.Target,
+    name: Annotated[str, Argument(metavar="NAME", help="The tensor's own name, or NODE:SLOT.")],
+    output: shared.Output,
+    step: Annotated[int, Option(min=0, max=shared.MAX_STEPS - 1, metavar="N", help="Counted from 0.")] = 0,
+    inputs: shared.Inputs = None,
+    dim: shared.Dims = None,
+    threads: shared.Threads = None,
+    json: shared.Json = False,
+) -> None:
+    """Save one tensor as .npy."""
+    from tensorstep.cli.tensor import save_tensor
+
+    launch = Launch(target, inputs, parse_dims(dim), threads, full_stats=False, keep_recent=False)
+    save_tensor(launch, name, step, output, json)
+
+
+@app.command("export")
+def export(
+    target: shared.Target,
+    output: shared.Output,
+    expand: Annotated[str | None, Option(metavar="N|all", help="How many levels of scopes to open.")] = None,
+) -> None:
+    """Draw the graph to an .svg file."""
+    from tensorstep.cli.export import export_picture
+
+    export_picture(Launch(target), output, expand)

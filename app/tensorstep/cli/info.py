@@ -1,0 +1,84 @@
+"""`tensorstep info`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorstep.cli.opening import opened
+from tensorstep.cli.output import say, say_json
+from tensorstep.graph.model import shape_text
+from tensorstep.session.describe import count_text
+from tensorstep.session.session import Session
+from tensorstep.wire.launch import Launch
+
+_GRAPHS_LISTED = 12
+
+
+def show_info(launch: Launch, as_json: bool) -> None:
+    with opened(launch) as session:
+        report = _report(session)
+    if as_json:
+        say_json(report)
+        return
+    say(f"Format: {report['format']}")
+    if report["steps"] is not None:
+        say(f"Steps: {report['steps']:,}")
+    for graph in report["graphs"][:_GRAPHS_LISTED]:
+        counts = (
+            count_text(graph["ops"], "op"),
+            count_text(graph["weights"], "weight"),
+            count_text(graph["constants"], "constant"),
+        )
+        say(
+            f"{'Graph' if graph['kind'] == 'main' else graph['kind'].capitalize()} {graph['name']}: {', '.join(counts)}"
+        )
+        for side in ("input", "output"):
+            for each in graph[f"{side}s"]:
+                say(f"  {side:<7}{each['name']}: {each['dtype'] or '?'} [{shape_text(each['shape'])}]")
+        say("  ops    " + ", ".join(f"{op} {count:,}" for op, count in graph["op_types"].items()))
+    if unlisted := len(report["graphs"][_GRAPHS_LISTED:]):
+        say(f"There are {unlisted:,} more graphs; --json lists them all.")
+    if report["pipeline"]:
+        say("Data pipeline: " + " → ".join(_stage_text(stage) for stage in report["pipeline"]))
+
+
+def _report(session: Session) -> dict[str, Any]:
+    program = session.program
+    graphs: list[dict[str, Any]] = [
+        {
+            "name": graph.name,
+            "kind": graph.kind,
+            "ops": counts.total(),
+            "op_types": dict(counts.most_common()),
+            "weights": 0,
+            "constants": 0,
+            "inputs": [],
+            "outputs": [],
+        }
+        for graph, counts in zip(program.graphs, program.op_types())
+    ]
+    for node in program.nodes:
+        if node.kind in ("weight", "constant"):
+            graphs[node.graph][f"{node.kind}s"] += 1
+        elif node.kind != "op":
+            graphs[node.graph][f"{node.kind}s"] += [
+                spec._replace(name=spec.name or node.name)._asdict() for spec in node.outputs
+            ]
+    pipeline = session.info.pipeline
+    return {
+        "format": session.info.format,
+        "graphs": graphs,
+        "pipeline": pipeline and _stages(pipeline),
+        "steps": session.info.steps,
+    }
+
+
+def _stages(last: dict[str, Any]) -> list[dict[str, Any]]:
+    """Sources first."""
+    before = [stage for each in last.get("inputs", ()) for stage in _stages(each)]
+    return [*before, {key: value for key, value in last.items() if key != "inputs"}]
+
+
+def _stage_text(stage: dict[str, Any]) -> str:
+    operations = ", ".join(each["type"] for each in stage.get("operations", ()))
+    return f"{stage['type']}[{operations}]" if operations else stage["type"]

@@ -1,0 +1,32 @@
+"""Open a target for a command that has no window."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from tensorstep.cli.output import TargetFailed
+from tensorstep.errors import TensorstepError
+from tensorstep.session.session import Session
+from tensorstep.session.state import State
+from tensorstep.wire.launch import Launch
+
+
+@contextmanager
+def opened(launch: Launch, record: Path | None = None, output: IO[str] | None = None) -> Iterator[Session]:
+    with Session(launch, record, output or sys.__stderr__) as session:
+        if session.wait().state is State.DIED:
+            raise TargetFailed(session.status.message)
+        yield session
+
+
+def refuse_to_overwrite(output: Path, *sources: str | None) -> None:
+    for source in sources:
+        if source and output.exists() and os.path.exists(source) and output.samefile(source):
+            raise TensorstepError(
+                f"{output} is one of the inputs, so it was left alone: choose another name."
+            )

@@ -1,0 +1,57 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tensorstep.errors import TensorstepError
+from tensorstep.wire.launch import MAX_STEPS
+
+
+class Detail(str, Enum):
+    light = "light"
+    full = "full"
+
+
+TARGET_HELP = "demo, demo:SCENARIO or an .onnx file."
+Target = Annotated[str, Argument(metavar="TARGET", help=TARGET_HELP)]
+Watch = Annotated[
+    list[str] | None,
+    Option("--watch", metavar="CONDITION[:PARAM=VALUE,...][@GLOB]", help="A watchpoint. Repeatable."),
+]
+Steps = Annotated[
+    int | None, Option("--steps", min=1, max=MAX_STEPS, metavar="N", help="Stop after N steps.")
+]
+Stats = Annotated[
+    Detail | None, Option("--stats", help="Keep only what is needed, or every statistic of every tensor.")
+]
+Inputs = Annotated[
+    str | None,
+    Option(
+        "--inputs",
+        metavar="FILE",
+        help="A model's inputs: .npz, .npy or a test_data_set folder. Else made up.",
+    ),
+]
+Dims = Annotated[
+    list[str] | None, Option("--dim", metavar="NAME=N", help="Size of a symbolic dimension. Repeatable.")
+]
+Threads = Annotated[
+    int | None, Option("--threads", min=1, max=1024, metavar="N", help="Threads for ONNX Runtime.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Output = Annotated[Path, Option("-o", "--output", metavar="OUT", help="The file to write.")]
+
+
+def parse_dims(given: list[str] | None) -> dict[str, int]:
+    dims = {}
+    for pair in given or ():
+        name, _, size = (part.strip() for part in pair.rpartition("="))
+        if not name or not size.isdecimal() or len(size) > 18:
+            raise TensorstepError(f"--dim takes NAME=N with a whole number N, not '{pair}'.")
+        dims[name] = int(size)
+    return dims

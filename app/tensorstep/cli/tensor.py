@@ -1,0 +1,59 @@
+"""`tensorstep tensor`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from tensorstep.cli.opening import opened, refuse_to_overwrite
+from tensorstep.cli.output import TargetFailed, place_json, say, say_json
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import shape_text
+from tensorstep.graph.search import find_tensor
+from tensorstep.session.session import Session
+from tensorstep.session.state import Command, State
+from tensorstep.wire.events import INITIAL_STEP, Place
+from tensorstep.wire.launch import Launch
+
+
+def save_tensor(launch: Launch, name: str, step: int, output: Path, as_json: bool) -> None:
+    refuse_to_overwrite(output, launch.target, launch.inputs)
+    with opened(launch) as session:
+        place = _reach(session, name, step)
+        values = session.value(place)
+        for notice in session.recording.findings("notice"):
+            say(notice.explanation, sys.stderr)
+        where = place_json(session.program, step, place.node, place.slot)
+    try:
+        with output.open("wb") as file:
+            np.save(file, values, allow_pickle=False)
+    except OSError as error:
+        raise TensorstepError(f"Cannot write {output}: {error.strerror}.") from None
+    if as_json:
+        say_json({**where, "dtype": values.dtype.name, "shape": values.shape, "output": str(output)})
+    else:
+        say(f"Saved {name} at step {step} to {output}: {values.dtype.name} [{shape_text(values.shape)}].")
+
+
+def _reach(session: Session, name: str, step: int) -> Place:
+    """Run until the tensor is at hand."""
+    port = find_tensor(session.program, name)
+    node = session.program.nodes[port.node]
+    if node.kind == "constant" or (node.kind == "weight" and not node.trainable and session.info.single_shot):
+        return Place(INITIAL_STEP, *port)
+    if step:
+        _run(session, steps=step)
+    if session.can(Command.RUN):
+        _run(session, steps=1, node=node.id)
+    focus = session.status.focus
+    if session.status.reason != "node" or focus is None or focus.step != step:
+        raise TensorstepError(f"{node.name} does not run in step {step}.")
+    return focus._replace(slot=port.slot)
+
+
+def _run(session: Session, steps: int, node: int | None = None) -> None:
+    session.run(steps, node=node, keep_going=True)
+    if session.wait().state in (State.FAILED, State.DIED):
+        raise TargetFailed(session.status.message)

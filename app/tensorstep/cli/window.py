@@ -1,0 +1,47 @@
+"""`tensorstep [TARGET]`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from tensorstep.drawing.layout_process import LayoutProcess
+from tensorstep.errors import TensorstepError
+from tensorstep.qt_libraries import missing_packages
+from tensorstep.session.scratch import ScratchSession
+from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire.launch import Launch
+
+
+def show_window(
+    launch: Launch | None, watches: list[str], screenshot: Path | None, steps: int | None
+) -> None:
+    watchpoints = [replace(Watchpoint.parse(text), id=number) for number, text in enumerate(watches, 1)]
+    with ExitStack() as cleanup:
+        # Both processes start before Qt is imported, and do their work meanwhile.
+        session = cleanup.enter_context(ScratchSession(launch, watchpoints)) if launch else None
+        layouts = cleanup.enter_context(closing(LayoutProcess()))
+        _check_display(screenshot is not None)
+        from tensorstep.ui.application import run_window
+
+        run_window(session, layouts, screenshot, steps)
+
+
+def _check_display(can_do_without: bool) -> None:
+    """Qt aborts where it finds no display or lacks a library, so say which first."""
+    if sys.platform != "linux":
+        return
+    if not any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")):
+        if not can_do_without:
+            raise TensorstepError("There is no display for the window; `tensorstep check` needs none.")
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    on_x11 = (
+        os.environ.get("QT_QPA_PLATFORM", "wayland" if os.environ.get("WAYLAND_DISPLAY") else "xcb") == "xcb"
+    )
+    if missing := missing_packages(on_x11):
+        raise TensorstepError(
+            f"Qt needs system libraries; on Debian or Ubuntu: sudo apt-get install {' '.join(missing)}"
+        )

@@ -1,0 +1,48 @@
+"""A node's outputs and inputs as they were at one step."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tensorstep.graph.model import Node, Port
+from tensorstep.recording.recording import Reading, Recording
+from tensorstep.wire.events import INITIAL_STEP, Place
+
+_MOST_PORTS = 256
+
+
+class NodeTensor(NamedTuple):
+    side: str
+    """Such as `out 0` or `in 1`."""
+    place: Place
+    reading: Reading | None
+    hit: bool
+
+
+def node_tensors(
+    recording: Recording, node: Node, step: int, occurrence: int | None = None
+) -> list[NodeTensor]:
+    """Outputs, then inputs. A node that did not run in this step is shown as it last ran."""
+    own = recording.reading(Port(node.id), step, occurrence)
+    failed = any(each.node == node.id for each in recording.findings("error"))
+    if own is not None and not failed:
+        step, occurrence = max(own.place.step, 0), own.place.occurrence
+    tensors = [
+        _at(recording, f"out {slot}", Port(node.id, slot), step, occurrence)
+        for slot in range(len(node.outputs))[:_MOST_PORTS]
+    ]
+    for number, port in enumerate(node.inputs[:_MOST_PORTS]):
+        if port is not None:
+            # A step ends with its weights, so its ops read those of the step before.
+            read_at = step - 1 if recording.program.nodes[port.node].trainable else step
+            tensors.append(_at(recording, f"in {number}", port, read_at, occurrence))
+    return tensors
+
+
+def _at(recording: Recording, side: str, port: Port, step: int, occurrence: int | None) -> NodeTensor:
+    reading = recording.reading(port, step, occurrence)
+    if reading is None:
+        stored = recording.program.nodes[port.node].kind in ("weight", "constant")
+        return NodeTensor(side, Place(INITIAL_STEP if stored else step, *port), None, False)
+    hits = recording.hits(1, node=port.node, slot=port.slot, step=reading.place.step)
+    return NodeTensor(side, reading.place, reading, bool(hits))

@@ -1,0 +1,134 @@
+"""The sentence above the graph that says why the run stopped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton, QToolButton, QWidget
+
+from tensorstep.session.describe import count_text, finding_details, hit_sentence
+from tensorstep.session.session import Session
+from tensorstep.session.state import State, Status
+from tensorstep.ui.icons import icon
+from tensorstep.ui.marker import Marker
+from tensorstep.ui.navigator import Navigator
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.widgets import label, named, restyle, shortened, stack
+from tensorstep.watch.conditions import CONDITIONS
+from tensorstep.wire.events import Finding, Place
+
+_PICTURES = {
+    "origin": ("warning", "origin"),
+    "hit": ("hit", "hit"),
+    "good": ("check", "current"),
+    "info": ("info", "accent"),
+}
+
+
+class News(NamedTuple):
+    tone: str
+    text: str
+    details: str = ""
+    about: Finding | Place | None = None
+
+
+class Banner(QFrame):
+    restart_wanted = Signal()
+
+    def __init__(self, runner: Runner, navigator: Navigator, marker: Marker) -> None:
+        super().__init__()
+        self._runner, self._navigator, self._marker = runner, navigator, marker
+        self._act: Callable[[], object] | None = None
+        self._picture = label()
+        self.text, self.details = label(role="heading", wrap=True), label(wrap=True)
+        for each in (self.text, self.details):
+            each.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        words = QWidget()
+        stack(words, self.text, self.details, spacing=2)
+        self.button = QPushButton()
+        self.button.clicked.connect(lambda: self._act and self._act())
+        dismiss = named(QToolButton(), "Dismiss")
+        dismiss.setIcon(icon("close", "muted"))
+        dismiss.clicked.connect(self.hide)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(12, 8, 8, 8)
+        row.setSpacing(10)
+        for part, stretch in ((self._picture, 0), (words, 1), (self.button, 0), (dismiss, 0)):
+            row.addWidget(part, stretch)
+        self.hide()
+        runner.status_changed.connect(lambda: self.hide() if runner.status.busy else None)
+        runner.stopped.connect(self._read)
+
+    def tell(self, news: News | None, button: str = "", act: Callable[[], object] | None = None) -> None:
+        self.setVisible(news is not None)
+        if news is None:
+            return
+        about = news.about
+        if isinstance(about, Finding) and about.node is not None:
+            button, act = "Show", lambda: self._marker.choose(about)
+        elif isinstance(about, Place):
+            button, act = "Show", lambda: self._navigator.go_to(about)
+        restyle(self, "tone", news.tone)
+        self._picture.setPixmap(icon(*_PICTURES[news.tone]).pixmap(22))
+        self.text.setText(shortened(news.text, 500))
+        self.details.setText(shortened(news.details, 400))
+        self.details.setVisible(bool(news.details))
+        self.button.setText(button)
+        self.button.setVisible(bool(button))
+        self._act = act
+
+    def _read(self) -> None:
+        status = self._runner.status
+        self._runner.reads.cancel("banner")
+        if status.state is State.DIED:
+            self.tell(
+                News("origin", status.message, "Everything that was recorded is still here."),
+                "Restart",
+                self.restart_wanted.emit,
+            )
+        elif status.state is State.TERMINATED:
+            self.tell(
+                News("info", "The run was terminated.", "Everything that was recorded is still here."),
+                "Restart",
+                self.restart_wanted.emit,
+            )
+        elif status.reason == "refused" or not self._runner.ready:
+            self.tell(News("origin", status.message) if status.message else None)
+        else:
+            self._runner.read(
+                "banner",
+                lambda session: _news(session, status),
+                lambda news: self.tell(news) if status is self._runner.status else None,
+            )
+
+
+def _news(session: Session, status: Status) -> News | None:
+    recording, focus = session.recording, status.focus
+    if status.reason == "hit" and focus is not None:
+        hits = recording.hits(node=focus.node, step=focus.step)
+        if hits:
+            return News(
+                "hit",
+                hit_sentence(hits[-1], session.program),
+                CONDITIONS[hits[-1].condition].advice,
+                hits[-1].place,
+            )
+    over = status.state in (State.FINISHED, State.RECORDED) or (
+        status.reason == "step" and session.info.single_shot
+    )
+    faults = recording.findings("origin", "error")
+    if faults and (over or status.reason in ("origin", "error")):
+        fault = (
+            faults[0]
+            if over
+            else next((each for each in reversed(faults) if each.place == focus), faults[-1])
+        )
+        return News("origin", fault.explanation, finding_details(fault, session.program), fault)
+    if session.info.cannot_run and status.reason == "opened":
+        return News("info", session.info.cannot_run)
+    if over and status.begun and not recording.hits(1):
+        notices = " ".join(each.explanation for each in recording.findings("notice", limit=1))
+        return News("good", f"Nothing found in {count_text(status.begun, 'step')}.", notices)
+    return None

@@ -1,0 +1,170 @@
+"""The Nodes panel: search, the tree, and the selected watchpoint's checkboxes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from PySide6.QtCore import QModelIndex, Qt
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QTreeView, QWidget
+
+from tensorstep.graph.outline import Item
+from tensorstep.graph.search import Query
+from tensorstep.ui.icons import icon
+from tensorstep.ui.marker import Marker
+from tensorstep.ui.navigator import Navigator
+from tensorstep.ui.node_tree_model import NodeTreeModel, Ticks
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.widgets import EmptyState, named, panel_bar, stack
+from tensorstep.watch.rules import ticked
+from tensorstep.watch.watchpoint import Watchpoint
+
+_KINDS = {"All": "", "Weights": "weight", "Gradients": "gradient", "Activations": "activation"}
+_MATCHES_OPENED = 100
+
+
+class NodeTree(QWidget):
+    def __init__(self, runner: Runner, navigator: Navigator, marker: Marker) -> None:
+        super().__init__()
+        self._runner, self._navigator, self._marker = runner, navigator, marker
+        self._syncing = False
+        self.search = named(
+            QLineEdit(placeholderText="Search nodes", clearButtonEnabled=True), "Search nodes"
+        )
+        self.search.addAction(icon("search", "muted"), QLineEdit.ActionPosition.LeadingPosition)
+        self.kind = named(QComboBox(), "Kind of node")
+        self.kind.addItems(list(_KINDS))
+        self.all = named(QCheckBox(), "Watch all nodes")
+        self._all_bar = panel_bar(self.all)
+        self.model = NodeTreeModel(self)
+        self.view = named(QTreeView(headerHidden=True, uniformRowHeights=True, indentation=14), "Nodes")
+        self.view.setModel(self.model)
+        self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self._empty = EmptyState(self.view)
+        stack(self, panel_bar(self.search, self.kind), self._all_bar, self.view)
+
+        self.search.textChanged.connect(self._search)
+        self.kind.currentIndexChanged.connect(self._search)
+        self.all.clicked.connect(self._tick_all)
+        self.model.ticked.connect(self._tick)
+        self.view.expanded.connect(lambda index: self._user_toggled(index, True))
+        self.view.collapsed.connect(lambda index: self._user_toggled(index, False))
+        self.view.selectionModel().currentChanged.connect(self._user_selected)
+        navigator.outline_changed.connect(self._reload)
+        navigator.matches_changed.connect(self._reload)
+        navigator.expansion_changed.connect(self._show_expansion)
+        navigator.selection_changed.connect(self._show_selection)
+        navigator.watchpoint_selected.connect(self._count_ticks)
+        runner.watchpoints_changed.connect(self._count_ticks)
+        marker.changed.connect(self._show_marks)
+        self._reload()
+
+    @property
+    def _watchpoint(self) -> Watchpoint | None:
+        session = self._runner.session
+        return session.watchpoints.get(self._navigator.watchpoint) if session else None
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        before, self._syncing = self._syncing, True
+        try:
+            yield
+        finally:
+            self._syncing = before
+
+    def _search(self) -> None:
+        self._navigator.set_query(Query(self.search.text(), _KINDS[self.kind.currentText()]))
+
+    def _reload(self) -> None:
+        outline, matches = self._navigator.outline, self._navigator.matches
+        scrolled = self.view.verticalScrollBar().value()
+        with self._quietly():
+            self.model.show_outline(outline, matches)
+            if outline is not None and matches is not None:
+                found = [
+                    outline.item_of[node]
+                    for node in sorted(matches)[:_MATCHES_OPENED]
+                    if node in outline.item_of
+                ]
+                for item in {above for leaf in found for above in leaf.ancestors()}:
+                    self.view.expand(self.model.index_of(item))
+        self._empty.setText(
+            "No node matches." if matches is not None and not matches else "" if outline else "No graph yet."
+        )
+        self._show_expansion()
+        self.view.verticalScrollBar().setValue(scrolled)
+        self._show_selection()
+        self._count_ticks()
+
+    def _show_expansion(self) -> None:
+        outline, expanded = self.model.outline, self._navigator.expanded
+        if outline is None:
+            return
+        wanted = [outline.by_key[key] for key in expanded if key in outline.by_key]
+        with self._quietly():
+            if self._navigator.matches is None:
+                for item in [outline.items[each] for each in self.model.loaded]:
+                    if item.key not in expanded:
+                        self.view.collapse(self.model.index_of(item))
+            # With the layout put off, each call only takes note, where it would lay out all rows again.
+            self.view.scheduleDelayedItemsLayout()
+            for item in wanted:
+                if item.children and (index := self.model.index_of(item)).isValid():
+                    self.model.fetchMore(index)
+                    self.view.expand(index)
+
+    def _show_selection(self) -> None:
+        item = self._navigator.selected
+        with self._quietly():
+            index = self.model.index_of(item) if item and self.model.outline else QModelIndex()
+            if index != self.view.currentIndex():
+                self.view.setCurrentIndex(index)
+                self.view.scrollTo(index)
+
+    def _show_marks(self) -> None:
+        marks = self._marker.marks
+        tones = [
+            (marks.current, "current"),
+            *((node, "hit") for node in marks.hits),
+            (marks.origin, "origin"),
+        ]
+        self.model.marked = {node: tone for node, tone in tones if node is not None}
+        self.view.viewport().update()
+
+    def _user_toggled(self, index: QModelIndex, opened: bool) -> None:
+        if not self._syncing and opened != ((key := self.model.item(index).key) in self._navigator.expanded):
+            self._navigator.toggle(key)
+
+    def _user_selected(self, index: QModelIndex) -> None:
+        if not self._syncing and index.isValid():
+            self._navigator.select(self.model.item(index))
+
+    def _count_ticks(self) -> None:
+        watchpoint, outline, matches = self._watchpoint, self.model.outline, self._navigator.matches
+        if watchpoint is None or outline is None:
+            self._runner.reads.cancel("ticks")
+            self._show_ticks(None)
+        else:
+            self.all.setText(f"Watchpoint {watchpoint.id}: all {'nodes' if matches is None else 'matches'}")
+            self._runner.read(
+                "ticks", lambda _: Ticks.count(outline, watchpoint.rules, matches), self._show_ticks
+            )
+
+    def _show_ticks(self, ticks: Ticks | None) -> None:
+        if ticks is None or ticks.outline is self.model.outline:
+            self.model.ticks = ticks
+            self._all_bar.setVisible(ticks is not None)
+            self.all.setCheckState((ticks and ticks.state(ticks.outline.root)) or Qt.CheckState.Unchecked)
+            self.view.viewport().update()
+
+    def _tick_all(self) -> None:
+        if (ticks := self.model.ticks) is not None:
+            self._tick(ticks.outline.root, ticks.state(ticks.outline.root) != Qt.CheckState.Checked)
+
+    def _tick(self, item: Item, include: bool) -> None:
+        watchpoint, session, outline = self._watchpoint, self._runner.session, self.model.outline
+        if watchpoint is not None and session is not None and outline is not None:
+            rules = ticked(watchpoint.rules, outline, item, include, self._navigator.matches)
+            session.watchpoints.update(replace(watchpoint, rules=rules))
+            self._runner.refresh()

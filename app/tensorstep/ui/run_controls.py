@@ -1,0 +1,120 @@
+"""What the Run menu does, and the toolbar's and status bar's fields that go with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QObject, QSignalBlocker
+from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
+
+from tensorstep.session.state import Command, State
+from tensorstep.ui.inputs_dialog import InputsDialog
+from tensorstep.ui.navigator import Navigator
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.widgets import ElidedLabel, ask, label, named, shortened
+from tensorstep.wire.launch import MAX_STEPS
+
+
+class RunControls(QObject):
+    def __init__(self, window: QWidget, runner: Runner, navigator: Navigator) -> None:
+        super().__init__(window)
+        self._window, self._runner, self._navigator = window, runner, navigator
+        self.step_limit: int | None = None
+        """Where Continue stops, from `--steps`."""
+        self._inputs_settled_for = ""
+        self.count = named(QSpinBox(minimum=1, maximum=MAX_STEPS), "Steps to run")
+        self.count.setMaximumWidth(84)
+        self.count.setToolTip("Steps to run")
+        self.graphs = named(QComboBox(), "Graph to show")
+        self.graphs.setToolTip("Graph to show. All follows the run from graph to graph.")
+        self.graphs.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.graphs.activated.connect(lambda: navigator.show_graph(self.graphs.currentData()))
+        self.state, self.device = ElidedLabel(), label(role="muted")
+        runner.status_changed.connect(self._show_status)
+        navigator.outline_changed.connect(self._list_graphs)
+
+    def resume(self) -> None:
+        session, left = self._runner.session, (self.step_limit or 0) - self._runner.status.completed
+        self._run(steps=left if left > 0 else 1 if session and session.info.single_shot else None)
+
+    def step(self) -> None:
+        self.count.interpretText()
+        self._run(steps=self.count.value())
+
+    def next_op(self) -> None:
+        self._run(ops=1)
+
+    def run_to_selected(self) -> None:
+        node, session = self._navigator.node, self._runner.session
+        if node is not None and session is not None:
+            # A branch that is never taken must not keep a model running for ever.
+            self._run(node=node.id, steps=2 if session.info.single_shot else None)
+
+    def go_to_current(self) -> None:
+        if (current := self._runner.status.current) is not None:
+            self._navigator.set_step(self._runner.status.step)
+            self._navigator.select_node(current)
+
+    def pause(self) -> None:
+        if self._runner.session is not None:
+            self._runner.session.pause()
+
+    def terminate(self) -> None:
+        if (session := self._runner.session) is not None:
+            ask(
+                self._window,
+                "Terminate",
+                "End this run? What was recorded stays.",
+                Terminate=session.terminate,
+            )
+
+    def choose_inputs(self, then: Callable[[], object] = lambda: None) -> None:
+        session = self._runner.session
+        if session is not None:
+
+            def settled() -> None:
+                self._inputs_settled_for = session.launch.target
+                then()
+
+            InputsDialog(self._window, self._runner, session, settled).open()
+
+    def _run(self, steps: int | None = None, ops: int = 0, node: int | None = None) -> None:
+        session = self._runner.session
+        if session is None or not session.can(Command.RUN):
+            return
+        launch = session.launch
+        if session.info.takes_inputs and not (
+            launch.inputs or launch.dims or self._inputs_settled_for == launch.target
+        ):
+            self.choose_inputs(partial(self._run, steps, ops, node))
+        else:
+            session.run(steps, ops, node)
+            self._runner.refresh()
+
+    def _show_status(self) -> None:
+        session, status = self._runner.session, self._runner.status
+        parts = (
+            []
+            if session is None
+            else ["Recording" if status.state is State.RECORDED else status.state.value.capitalize()]
+        )
+        if session is not None and status.begun:
+            parts.append(f"{'end of ' * (status.reason == 'step')}step {status.step:,}")
+        elif status.state is State.PAUSED:
+            parts.append("before the first step")
+        if session is not None and status.current is not None:
+            node = session.program.nodes[status.current]
+            parts += [node.phase, node.name]
+        self.state.setText("  ·  ".join(parts))
+        self.device.setText(shortened(session.info.device, 60) if session else "")
+
+    def _list_graphs(self) -> None:
+        outline = self._navigator.outline
+        with QSignalBlocker(self.graphs):
+            self.graphs.clear()
+            self.graphs.addItem("All", None)
+            for graph in outline.program.main_graphs if outline else ():
+                assert outline is not None
+                self.graphs.addItem(shortened(outline.program.graphs[graph].name, 24), graph)
+            self.graphs.setCurrentIndex(max(self.graphs.findData(self._navigator.graph), 0))

@@ -1,0 +1,101 @@
+"""The Watchpoints panel. The selected one's nodes are ticked in the node tree."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
+
+from tensorstep.ui.navigator import Navigator
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.watchpoint_dialog import WatchpointDialog
+from tensorstep.ui.widgets import EmptyState, Role, ask, named, panel_bar, stack, tooltip
+from tensorstep.watch.watchpoint import Watchpoint
+
+
+class WatchpointsPanel(QWidget):
+    def __init__(self, runner: Runner, navigator: Navigator) -> None:
+        super().__init__()
+        self._runner, self._navigator = runner, navigator
+        self.list = named(QListWidget(), "Watchpoints")
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._empty = EmptyState(self.list)
+        self._bar = panel_bar()
+        stack(self, self._bar, self.list)
+        self.list.itemSelectionChanged.connect(self._user_selected)
+        self.list.itemChanged.connect(self._switched)
+        self.list.itemActivated.connect(self.edit)
+        runner.watchpoints_changed.connect(self._show)
+        runner.session_changed.connect(self._show)
+        navigator.watchpoint_selected.connect(self._show)
+        self._show()
+
+    @property
+    def selected(self) -> Watchpoint | None:
+        session = self._runner.session
+        return session.watchpoints.get(self._navigator.watchpoint) if session else None
+
+    def offer(self, actions: list[QAction]) -> None:
+        self._bar.addActions(actions)
+
+    def create_one(self) -> None:
+        self._ask(None)
+
+    def edit(self) -> None:
+        self._ask(self.selected)
+
+    def delete(self) -> None:
+        if self.selected is not None:
+            self._remove(self.selected.id)
+
+    def clear(self) -> None:
+        ids = [each.id for each in self._runner.session.watchpoints] if self._runner.session else []
+        ask(self, "Clear watchpoints", "Delete all watchpoints?", Delete_all=lambda: self._remove(*ids))
+
+    def _ask(self, editing: Watchpoint | None) -> None:
+        dialog = WatchpointDialog(self, editing)
+        dialog.submitted.connect(self._store)
+        dialog.open()
+
+    def _store(self, watchpoint: Watchpoint) -> None:
+        if (session := self._runner.session) is not None:
+            stored = session.watchpoints.update(watchpoint) if watchpoint.id else session.watch(watchpoint)
+            self._navigator.select_watchpoint(stored.id)
+            self._runner.refresh()
+
+    def _remove(self, *ids: int) -> None:
+        if self._runner.session is not None:
+            self._runner.session.watchpoints.remove(*ids)
+            self._navigator.select_watchpoint(None)
+            self._runner.refresh()
+
+    def _show(self) -> None:
+        watchpoints = list(self._runner.session.watchpoints) if self._runner.session else []
+        # Rows are reused, because this also runs inside the signal of a row that was just clicked.
+        with QSignalBlocker(self.list):
+            while self.list.count() > len(watchpoints):
+                self.list.takeItem(self.list.count() - 1)
+            for row, each in enumerate(watchpoints):
+                item = self.list.item(row) or QListWidgetItem(self.list)
+                item.setText(f"{each.id}  {each.summary}")
+                item.setToolTip(tooltip(f"{each.summary}\n{each.condition.detects}"))
+                item.setData(Role.UserRole, each.id)
+                item.setCheckState(Qt.CheckState.Checked if each.enabled else Qt.CheckState.Unchecked)
+                item.setSelected(each.id == self._navigator.watchpoint)
+        self._empty.setText(
+            "" if watchpoints else "NaN and Inf are always traced. Press + to pause on other conditions."
+        )
+
+    def _user_selected(self) -> None:
+        items = self.list.selectedItems()
+        self._navigator.select_watchpoint(items[0].data(Role.UserRole) if items else None)
+
+    def _switched(self, item: QListWidgetItem) -> None:
+        session = self._runner.session
+        if (
+            session is not None
+            and (watchpoint := session.watchpoints.get(item.data(Role.UserRole))) is not None
+        ):
+            self._store(replace(watchpoint, enabled=item.checkState() == Qt.CheckState.Checked))

@@ -1,0 +1,253 @@
+"""The main window: it puts the panels in their places."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import (
+    QDockWidget,
+    QMainWindow,
+    QMenu,
+    QStackedWidget,
+    QTabWidget,
+    QToolBar,
+    QToolButton,
+    QWidget,
+)
+
+from tensorstep.drawing.layout_process import LayoutProcess
+from tensorstep.session.state import State
+from tensorstep.ui.actions import Actions
+from tensorstep.ui.banner import Banner
+from tensorstep.ui.file_commands import FileCommands
+from tensorstep.ui.findings_panel import FindingsPanel
+from tensorstep.ui.graph_panel import GraphPanel
+from tensorstep.ui.history_panel import HistoryPanel
+from tensorstep.ui.hits_panel import HitsPanel
+from tensorstep.ui.marker import Marker
+from tensorstep.ui.navigator import Navigator
+from tensorstep.ui.node_panel import NodePanel
+from tensorstep.ui.node_tree import NodeTree
+from tensorstep.ui.run_controls import RunControls
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.settings import Settings
+from tensorstep.ui.start_page import StartPage
+from tensorstep.ui.theme import theme
+from tensorstep.ui.watchpoints_panel import WatchpointsPanel
+from tensorstep.ui.widgets import ask, label, stack
+from tensorstep.wire.events import Place
+
+if TYPE_CHECKING:
+    from tensorstep.ui.tensor.panel import TensorPanel
+
+Area = Qt.DockWidgetArea
+_MESSAGE_MS = 6000
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, layouts: LayoutProcess | None = None) -> None:
+        super().__init__()
+        self.setAcceptDrops(True)
+        self.settings = Settings()
+        theme.apply(self.settings.get("theme", "system"))
+        self.runner = runner = Runner(self)
+        self.navigator = navigator = Navigator(runner)
+        self.marker = marker = Marker(runner, navigator)
+        self.controls = RunControls(self, runner, navigator)
+        self.start_page = StartPage()
+        self.banner = Banner(runner, navigator, marker)
+        self.graph = GraphPanel(runner, navigator, marker, layouts or LayoutProcess())
+        self.tree = NodeTree(runner, navigator, marker)
+        self.watchpoints = WatchpointsPanel(runner, navigator)
+        self.hits = HitsPanel(runner, navigator)
+        self.findings = FindingsPanel(marker)
+        self.node = NodePanel(navigator)
+        self.history = HistoryPanel(runner, navigator)
+        self.files = FileCommands(self, runner, self.graph, self.settings)
+        self.commands = Actions(self)
+        self.tensor: TensorPanel | None = None
+        self.docks: dict[QWidget, QDockWidget] = {}
+        self._closed = False
+        self._build_pages()
+        self._build_toolbar()
+        self._build_docks()
+        self.statusBar().addWidget(self.controls.state, 1)
+        self.statusBar().addPermanentWidget(self.controls.device)
+        self.statusBar().setContentsMargins(6, 0, 0, 0)
+        self._connect()
+        self.resize(QSize(1440, 900).boundedTo(self.screen().availableSize().expandedTo(QSize(1366, 700))))
+        self._show_page()
+
+    def set_theme(self, mode: str) -> None:
+        self.settings.set("theme", mode)
+        theme.apply(mode)
+
+    def focus_search(self) -> None:
+        self.raise_panel(self.tree)
+        self.tree.search.setFocus()
+        self.tree.search.selectAll()
+
+    def raise_panel(self, panel: QWidget) -> None:
+        self.docks[panel].show()
+        self.docks[panel].raise_()
+
+    def show_tensor(self, place: Place) -> None:
+        self.tabs.setCurrentWidget(self._tensor_host)
+        assert self.tensor is not None
+        self.tensor.show_place(place)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.shutdown()
+
+    def shutdown(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self.settings.save()
+            self.graph.shutdown()
+            self.runner.shutdown()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        for url in [url for url in event.mimeData().urls() if url.isLocalFile()][:1]:
+            self.files.open(url.toLocalFile())
+
+    def _build_pages(self) -> None:
+        self.tabs, self._tensor_host, self._work = QTabWidget(documentMode=True), QWidget(), QWidget()
+        self.tabs.addTab(self.graph, "Graph")
+        self.tabs.addTab(self._tensor_host, "Tensor")
+        self.tabs.currentChanged.connect(self._fill_tab)
+        stack(self._work, self.banner, self.tabs).setStretch(1, 1)
+        self.pages = QStackedWidget()
+        self.pages.addWidget(self.start_page)
+        self.pages.addWidget(self._work)
+        self.setCentralWidget(self.pages)
+
+    def _fill_tab(self) -> None:
+        if self.tabs.currentWidget() is self._tensor_host and self.tensor is None:
+            from tensorstep.ui.tensor.panel import TensorPanel
+
+            self.tensor = TensorPanel(self.runner, self.navigator)
+            stack(self._tensor_host, self.tensor)
+
+    def _build_toolbar(self) -> None:
+        self.toolbar = bar = QToolBar("Run", movable=False, iconSize=QSize(18, 18))
+        bar.setObjectName("Run")
+        bar.toggleViewAction().setVisible(False)
+        commands = self.commands
+        bar.addActions(commands.some("continue", "pause"))
+        bar.addSeparator()
+        bar.addAction(commands["step"])
+        bar.addWidget(self.controls.count)
+        bar.addActions(commands.some("next op", "run to", "go to current"))
+        bar.addSeparator()
+        bar.addActions(commands.some("restart", "terminate"))
+        bar.addSeparator()
+        bar.addWidget(label("Graph ", "muted"))
+        bar.addWidget(self.controls.graphs)
+        bar.addActions(commands.some("previous node", "next node"))
+        for action in commands.some("continue", "pause", "step", "next op"):
+            if isinstance(button := bar.widgetForAction(action), QToolButton):
+                button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.addToolBar(bar)
+        self.watchpoints.offer(
+            commands.some("add watchpoint", "edit watchpoint", "delete watchpoint", "clear watchpoints")
+        )
+
+    def _build_docks(self) -> None:
+        self.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)
+        self.setTabPosition(Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
+        menu = self.commands.menus["&View"].addMenu("P&anels")
+        stacks: list[tuple[Area, dict[str, QWidget]]] = [
+            (Area.LeftDockWidgetArea, {"Nodes": self.tree}),
+            (
+                Area.LeftDockWidgetArea,
+                {"Watchpoints": self.watchpoints, "Hits": self.hits, "Findings": self.findings},
+            ),
+            (Area.RightDockWidgetArea, {"Node": self.node}),
+            (Area.BottomDockWidgetArea, {"Tensor history": self.history}),
+        ]
+        for area, panels in stacks:
+            first = None
+            for title, panel in panels.items():
+                self.docks[panel] = dock = QDockWidget(title, self)
+                dock.setObjectName(title)
+                dock.setWidget(panel)
+                dock.setFeatures(
+                    QDockWidget.DockWidgetFeature.DockWidgetMovable
+                    | QDockWidget.DockWidgetFeature.DockWidgetClosable
+                )
+                menu.addAction(dock.toggleViewAction())
+                self.addDockWidget(area, dock)
+                if len(panels) > 1:
+                    dock.setTitleBarWidget(QWidget())  # its tab already names it
+                if first is not None:
+                    self.tabifyDockWidget(first, dock)
+                first = first or dock
+            assert first is not None
+            first.raise_()
+        docks = self.docks
+        self.resizeDocks([docks[self.tree], docks[self.node]], [290, 280], Qt.Orientation.Horizontal)
+        self.resizeDocks(
+            [docks[self.tree], docks[self.watchpoints], docks[self.history]],
+            [480, 300, 210],
+            Qt.Orientation.Vertical,
+        )
+        self._hidden_docks: list[QDockWidget] = []
+
+    def _connect(self) -> None:
+        runner, navigator = self.runner, self.navigator
+        for signal in (
+            runner.status_changed,
+            runner.watchpoints_changed,
+            navigator.selection_changed,
+            navigator.outline_changed,
+            navigator.step_changed,
+            navigator.watchpoint_selected,
+        ):
+            signal.connect(self.commands.update)
+        runner.session_changed.connect(self._show_page)
+        runner.stopped.connect(self._stopped)
+        runner.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
+        runner.problem.connect(lambda text: ask(self, "Tensorstep", text))
+        navigator.tensor_requested.connect(self.show_tensor)
+        self.start_page.chosen.connect(self.files.open)
+        self.start_page.browse.connect(self.files.browse)
+        self.banner.restart_wanted.connect(self.files.restart)
+        self.graph.menu_wanted.connect(self._fill_context_menu)
+
+    def _fill_context_menu(self, menu: QMenu) -> None:
+        menu.addActions(self.commands.some("run to", "go to current", "fit"))
+
+    def _show_page(self) -> None:
+        session = self.runner.session
+        self.setWindowTitle(
+            f"{os.path.basename(session.launch.target.rstrip('/'))} – Tensorstep" if session else "Tensorstep"
+        )
+        self.pages.setCurrentWidget(self._work if session else self.start_page)
+        self.toolbar.setVisible(session is not None)
+        self.tabs.setCurrentWidget(self.graph)
+        self.start_page.show_problem("")
+        if session is None:
+            self.start_page.show_recent([(path, "") for path in self.settings.recent])
+            self._hidden_docks = self._hidden_docks or [
+                dock for dock in self.docks.values() if not dock.isHidden()
+            ]
+        for dock in self._hidden_docks:
+            dock.setVisible(session is not None)
+            dock.toggleViewAction().setEnabled(session is not None)
+        if session is not None:
+            self._hidden_docks = []
+
+    def _stopped(self) -> None:
+        status = self.runner.status
+        if status.state is State.REFUSED:
+            self.runner.adopt(None)
+            self.start_page.show_problem(status.message)
+        elif status.reason in ("hit", "origin"):
+            self.raise_panel(self.hits if status.reason == "hit" else self.findings)
