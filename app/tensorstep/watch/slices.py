@@ -79,7 +79,7 @@ class Plane(NamedTuple):
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> Plane:
-        """Keeps two of the ranges, the last ones that are longer than 1, and takes the others' first position."""
+        """Keeps the last two ranges, preferring those longer than 1. The others get their first position."""
         ranges = {axis: part for axis, part in enumerate(parts) if isinstance(part, range)}
         by_need = sorted(ranges, key=lambda axis: (not ranges[axis], len(ranges[axis]) > 1, axis))
         fixed = {axis: max(ranges[axis].start, 0) for axis in by_need[:-2]}

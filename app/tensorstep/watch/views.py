@@ -42,6 +42,7 @@ def take(array: Source, index: Index) -> np.ndarray:
 
 def difference(now: np.ndarray, before: np.ndarray, bound: float = 0.0) -> np.ndarray:
     """`now - before` in double precision. For text, 1 where it differs."""
+    change: np.ndarray
     with np.errstate(all="ignore"):
         if not is_numeric(now):
             change = np.asarray(now != before, np.float64)
@@ -80,7 +81,8 @@ def _boxes(source: Source, index: Index = ()) -> Iterator[tuple[list[int], np.nd
     ranges = _ranges(source.shape, index)
     if not all(ranges):
         return
-    sides, room = [], BOX_ELEMENTS
+    sides: list[int] = []
+    room = BOX_ELEMENTS
     for each in reversed(ranges):
         sides.insert(0, side := min(len(each), room))
         room = room // side if side == len(each) else 1
@@ -146,25 +148,32 @@ def _run(array: np.ndarray, start: int, stop: int) -> Answer:
     return {"shape": array.shape}, flat[start:stop]
 
 
-def _find(source: Source, what: str) -> Answer:
-    """The index of the first `nan`, `inf`, `bad` (either), finite `max` or finite `min`, or None."""
-    best, found = None, None
-    for corner, box in _boxes(source):
-        values = _real(box).ravel()
-        if what in ("max", "min"):
-            places = np.flatnonzero(np.isfinite(values))
-        else:
-            tests: dict[str, Any] = {"nan": np.isnan, "inf": np.isinf, "bad": lambda x: ~np.isfinite(x)}
-            places = np.flatnonzero(tests[what](values))
-        if not places.size:
-            continue
-        at = places[getattr(values[places], f"arg{what}")() if what in ("max", "min") else 0]
-        value = values[at].item()
-        if best is None or (value > best if what == "max" else value < best):
-            best, found = value, [a + int(b) for a, b in zip(corner, np.unravel_index(at, box.shape or (1,)))]
-        if what not in ("max", "min"):
-            break
+def _find(source: Source, what: str, index: Index = ()) -> Answer:
+    """The index of the first `nan`, `inf`, finite `max`, finite `min` or `peak`, or None.
+
+    The peak is what a heat map shows: the first NaN, or else the value of largest magnitude.
+    """
+    best, found, ranges = -math.inf, None, _ranges(source.shape, index)
+    for corner, box in _boxes(source, index):
+        spot, score = _best(_real(box).ravel(), what)
+        if spot is not None and not score <= best:
+            offsets = np.unravel_index(spot, box.shape or (1,))
+            best, found = score, [each[at + int(more)] for each, at, more in zip(ranges, corner, offsets)]
+            if math.isnan(score):
+                break
     return {"index": found}, None
+
+
+def _best(values: np.ndarray, what: str) -> tuple[int | None, float]:
+    """A position and its score. A score of NaN cannot be beaten, and integers score without rounding."""
+    if what == "peak":
+        sizes = np.abs(values.astype(np.float64))
+        return int(spot := sizes.argmax()), float(sizes[spot])
+    spots = np.flatnonzero({"nan": np.isnan, "inf": np.isinf}.get(what, np.isfinite)(values))
+    if not spots.size or what in ("nan", "inf"):
+        return int(spots[0]) if spots.size else None, math.nan
+    spot = spots[values[spots].argmax() if what == "max" else values[spots].argmin()]
+    return int(spot), values[spot].item() * (1 if what == "max" else -1)
 
 
 def _heat(source: Source, index: Index, rows: int, columns: int) -> Answer:

@@ -14,6 +14,7 @@ from tensorstep.session.tensor_files import exact_text, field_text
 from tensorstep.ui.tensor.subject import Subject
 from tensorstep.watch.slices import Plane
 from tensorstep.watch.views import difference
+from tensorstep.wire.events import Place
 
 Tile = tuple[np.ndarray, ...]
 """Arrays of the same rows and columns."""
@@ -31,7 +32,9 @@ class Sheet(Protocol):
     """The numbers at the side."""
     columns: int
     lines: int
-    characters: int
+
+    @property
+    def characters(self) -> int: ...
 
     def heading(self, column: int) -> str: ...
 
@@ -61,7 +64,7 @@ def tone_of(value: Any) -> str:
 
 
 class ValueSheet:
-    """A plane of a tensor. In a comparison, a tile holds the previous values, the current and the differences."""
+    """A plane of a tensor. In a comparison, a tile holds previous values, current ones and differences."""
 
     def __init__(self, subject: Subject, plane: Plane, digits: int) -> None:
         self.subject, self.plane, self.digits = subject, plane, digits
@@ -83,10 +86,10 @@ class ValueSheet:
     def fetch(self, session: Session, rows: slice, columns: slice) -> Tile:
         shape = len(self.plane.rows[rows]), len(self.plane.columns[columns])
 
-        def read(place: Any) -> np.ndarray:
-            return np.reshape(
-                session.view(place, view="slice", index=self.plane.index(rows, columns))[1], shape
-            )  # type: ignore[arg-type]
+        def read(place: Place) -> np.ndarray:
+            _, values = session.view(place, view="slice", index=self.plane.index(rows, columns))
+            assert values is not None
+            return values.reshape(shape)
 
         now, comparison = read(self.subject.place), self.subject.comparison
         if comparison is None:

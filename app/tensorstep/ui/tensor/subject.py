@@ -1,4 +1,4 @@
-"""What the viewer shows: a tensor at one time, and what it is compared with. Loading runs off the GUI thread."""
+"""What the viewer shows: a tensor at one time, and what it is compared with."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Cursor(NamedTuple):
 
 
 class Against(NamedTuple):
-    """A comparison that the user asks for. A step of None is the previous one; the tolerance is from 0 to 1."""
+    """A comparison to make. A step of None is the previous one; the tolerance is from 0 to 1."""
 
     step: int | None
     tolerance: float
@@ -76,6 +76,7 @@ def tensor_name(session: Session, port: Port) -> str:
 
 
 def load(session: Session, wanted: Place | Cursor, against: Against | None = None) -> Subject:
+    """This may wait for the target."""
     subject = _first_with_values(
         session, [wanted] if isinstance(wanted, Place) else places_at(session, wanted)
     )

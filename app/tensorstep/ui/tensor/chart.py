@@ -1,0 +1,68 @@
+"""What the heat map and the histogram share: a picture that is asked for when seen, and a cursor on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from tensorstep.session.session import Session
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.theme import theme
+from tensorstep.ui.widgets import EmptyState
+from tensorstep.watch.views import Answer
+
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+CENTRE = Qt.AlignmentFlag.AlignCenter
+
+
+class Chart(QWidget):
+    pointed = Signal(str)
+    """Words for what is under the cursor."""
+
+    def __init__(self, runner: Runner, name: str) -> None:
+        super().__init__()
+        self._runner, self._tag = runner, f"tensor-{name}"
+        self._question: Callable[[Session], Answer] | None = None
+        self.about: dict[str, Any] = {}
+        self.data: np.ndarray | None = None
+        self.notice = EmptyState(self)
+        self.setAccessibleName(name)
+        self.setMouseTracking(True)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        theme.changed.connect(self.update)
+
+    def ask(self, question: Callable[[Session], Answer] | None, notice: str = "Reading the values…") -> None:
+        self._runner.pulls.cancel(self._tag)
+        self._question, self.data = question, None
+        self.notice.setText(notice)
+        self.update()
+        if self.isVisible():
+            self._send()
+
+    def take(self, answer: Answer) -> None:
+        self.about, self.data = answer
+        self.notice.setText("")
+        self.update()
+
+    def draw(self, painter: QPainter, data: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _send(self) -> None:
+        question, self._question = self._question, None
+        if question is not None:
+            self._runner.pull(self._tag, question, self.take, self.notice.setText)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._send()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor(theme.colors.base))
+            if self.data is not None and self.data.size:
+                self.draw(painter, self.data)

@@ -1,0 +1,118 @@
+"""The tensors that this one was made from, and those that are made from it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from PySide6.QtCore import QModelIndex, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QHeaderView, QWidget
+
+from tensorstep.graph.model import Port, shape_text
+from tensorstep.recording.recording import Reading
+from tensorstep.session.session import Session
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.tensor.subject import Cursor, places_at, tensor_name
+from tensorstep.ui.tensor.summary import HEADINGS, stats_cells
+from tensorstep.ui.widgets import Cell, RowsModel, stack, table
+from tensorstep.wire.events import Place
+
+MOST_CONSUMERS = 500
+_ICONS = {"Producer": "up", "This": "grid", "Sibling": "port", "Consumer": "down"}
+
+
+class Neighbour(NamedTuple):
+    relation: str
+    name: str
+    op: str
+    place: Place
+    reading: Reading | None
+    hit: bool
+
+
+def neighbours_of(session: Session, place: Place, step: int) -> list[Neighbour]:
+    """`step` is the one being looked at, in which the consumers of a value that is older have read it."""
+    nodes, recording = session.program.nodes, session.recording
+    node = nodes[place.node]
+
+    def describe(relation: str, port: Port, at: int) -> Neighbour:
+        found = place if port == place.port else places_at(session, Cursor(port, at, place.occurrence))[0]
+        reading = recording.reading(port, found.step, found.occurrence)
+        hit = bool(recording.hits(1, step=found.step, node=port.node, slot=port.slot))
+        reading = reading if reading is not None and reading.place == found else None
+        return Neighbour(relation, tensor_name(session, port), nodes[port.node].op, found, reading, hit)
+
+    # A step ends with its weights, so its ops read those of the step before.
+    made = max(place.step, 0)
+    read = place.step + 1 if node.trainable and place.step < session.status.step else max(step, made)
+    consumers = [each for each in nodes if place.port in each.inputs][:MOST_CONSUMERS]
+    return [
+        *(
+            describe("Producer", port, made - nodes[port.node].trainable)
+            for port in dict.fromkeys(node.inputs)
+            if port is not None
+        ),
+        *(
+            describe("This" if slot == place.slot else "Sibling", Port(node.id, slot), place.step)
+            for slot in range(len(node.outputs))
+        ),
+        *(
+            describe("Consumer", Port(each.id, slot), read if node.kind != "op" else made)
+            for each in consumers
+            for slot in range(len(each.outputs))
+        ),
+    ]
+
+
+def _cells(row: Neighbour) -> list[Cell]:
+    reading, this = row.reading, row.relation == "This"
+    cells = [
+        Cell(row.relation, "accent" if this else "muted", icon=_ICONS[row.relation]),
+        Cell(row.name, "hit", icon="hit", tip=f"{row.name} hit a watchpoint.") if row.hit else Cell(row.name),
+        Cell(row.op, "muted"),
+    ]
+    if reading is None:
+        return [*cells, Cell("no statistics", "muted"), *[Cell()] * len(HEADINGS)]
+    return [*cells, Cell(shape_text(reading.shape), tip=reading.dtype), *stats_cells(reading.stats, 3)]
+
+
+class Neighbours(QWidget):
+    chosen = Signal(object)
+    """A Place."""
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__()
+        self._runner = runner
+        self._wanted: tuple[Place, int] | None = None
+        self.model = RowsModel(("Relation", "Tensor", "Op", "Shape", *HEADINGS), _cells, self)
+        self.table = table(self.model, "Producers and consumers")
+        self.table.setStyleSheet("QTableView::item { padding: 0 4px; }")
+        header = self.table.horizontalHeader()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(1, QHeaderView.ResizeMode.Stretch)
+        self.table.clicked.connect(self._choose)
+        self.table.activated.connect(self._choose)
+        stack(self, self.table)
+
+    def show_place(self, place: Place, step: int) -> None:
+        self._wanted = place, step
+        self.clear()
+        if self.isVisible():
+            self._send()
+
+    def clear(self) -> None:
+        self._runner.reads.cancel("tensor-neighbours")
+        self.model.set_rows([])
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._send()
+
+    def _send(self) -> None:
+        wanted, self._wanted = self._wanted, None
+        if wanted is not None:
+            self._runner.read("tensor-neighbours", lambda s: neighbours_of(s, *wanted), self.model.set_rows)
+
+    def _choose(self, index: QModelIndex) -> None:
+        if index.row() < len(self.model.rows):
+            self.chosen.emit(self.model.rows[index.row()].place)

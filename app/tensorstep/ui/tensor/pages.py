@@ -1,0 +1,245 @@
+"""The viewer's tabs, with the slice bar above them and a line of tools below."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QSpinBox,
+    QStackedWidget,
+    QTabBar,
+    QToolButton,
+    QWidget,
+)
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Port, shape_text
+from tensorstep.session.tensor_files import exact_text
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.tensor.furniture import Rule, row_of
+from tensorstep.ui.tensor.grid import Grid
+from tensorstep.ui.tensor.heat_map import HeatMap
+from tensorstep.ui.tensor.histogram import Histogram
+from tensorstep.ui.tensor.neighbours import Neighbours
+from tensorstep.ui.tensor.sheets import ChannelSheet, ValueSheet
+from tensorstep.ui.tensor.slice_bar import SliceBar
+from tensorstep.ui.tensor.subject import Subject
+from tensorstep.ui.widgets import ElidedLabel, label, named, stack
+from tensorstep.watch.slices import Plane, parse
+
+VALUES, HEAT_MAP, HISTOGRAM, CHANNELS, NEIGHBOURS = range(5)
+_TITLES = ("Values", "Heat map", "Histogram", "Channels", "Neighbours")
+_FINDS = {
+    "nan": ("NaN", "the first NaN"),
+    "inf": ("Inf", "the first Inf"),
+    "max": ("Max", "the largest finite value"),
+    "min": ("Min", "the smallest finite value"),
+}
+
+
+class Pages(QWidget):
+    def __init__(self, runner: Runner) -> None:
+        super().__init__()
+        self._runner = runner
+        self._subject: Subject | None = None
+        self.plane = Plane(())
+        self._slices: dict[Port, tuple[tuple[int, ...], Plane, str]] = {}
+        self._axes: dict[Port, int] = {}
+        self.tabs = named(QTabBar(expanding=False), "Views of the tensor")
+        self.slice_bar = SliceBar()
+        self.grid, self.channels = Grid(runner, "Tensor values"), Grid(runner, "Statistics per channel")
+        self.heat_map, self.histogram, self.neighbours = (
+            HeatMap(runner),
+            Histogram(runner),
+            Neighbours(runner),
+        )
+        self._pages = QStackedWidget()
+        for title, page in zip(
+            _TITLES, (self.grid, self.heat_map, self.histogram, self.channels, self.neighbours)
+        ):
+            self.tabs.addTab(title)
+            self._pages.addWidget(page)
+        layout = stack(self, self.tabs, Rule(), self.slice_bar, self._pages, Rule(), self._make_tools())
+        layout.setStretchFactor(self._pages, 1)
+        self.tabs.currentChanged.connect(self._turn)
+        self.slice_bar.chosen.connect(self._set_plane)
+        self.grid.current_changed.connect(self._describe_cell)
+        self.heat_map.picked.connect(self.reveal)
+        for chart in (self.heat_map, self.histogram):
+            chart.pointed.connect(self.readout.setText)
+        runner.session_changed.connect(self._forget)
+        self._turn()
+
+    def _make_tools(self) -> QWidget:
+        self.readout = named(ElidedLabel(), "Value under the cursor")
+        self.finders: dict[str, QToolButton] = {}
+        for what, (text, meaning) in _FINDS.items():
+            self.finders[what] = named(QToolButton(), f"Go to {meaning}")
+            self.finders[what].setText(text)
+            self.finders[what].setToolTip(f"Go to {meaning}")
+            self.finders[what].setFocusPolicy(Qt.FocusPolicy.TabFocus)
+            self.finders[what].clicked.connect(partial(self._find, what))
+        self.axis = named(QComboBox(), "Dimension of the channels")
+        self.axis.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.axis.currentIndexChanged.connect(self._choose_axis)
+        self.logarithmic = QCheckBox("Logarithmic counts")
+        self.logarithmic.toggled.connect(self.histogram.set_logarithmic)
+        self.digits = named(QSpinBox(minimum=1, maximum=17, value=4), "Significant digits")
+        self.digits.valueChanged.connect(self._set_digits)
+        gap = (10, 0, 0, 0)
+        self._tools = {
+            row_of(label("Go to", "muted"), *self.finders.values()): (VALUES, HEAT_MAP),
+            row_of(label("Along", "muted"), self.axis): (CHANNELS,),
+            row_of(self.logarithmic): (HISTOGRAM,),
+            row_of(label("Digits", "muted"), self.digits, margins=gap): (VALUES, CHANNELS),
+        }
+        tools = row_of(self.readout, *self._tools, margins=(10, 2, 8, 2))
+        tools.setMinimumHeight(self.digits.sizeHint().height() + 8)
+        return tools
+
+    def show_subject(self, subject: Subject | None, step: int = 0) -> None:
+        """`step` is the cursor's."""
+        self._subject = subject
+        self._runner.pulls.cancel("tensor-find")
+        usable = subject is not None and not subject.missing
+        for part in (self.slice_bar, *self._tools):
+            part.setEnabled(usable)
+        if subject is None:
+            self.neighbours.clear()
+        else:
+            self.neighbours.show_place(subject.place, step)
+        if subject is None or subject.missing or subject.shape is None or subject.stats is None:
+            notice = subject.missing if subject else ""
+            for grid in (self.grid, self.channels):
+                grid.set_sheet(None, notice)
+            for chart in (self.heat_map, self.histogram):
+                chart.ask(None, notice)
+            self._turn()
+            return
+        stats = subject.comparison.difference if subject.comparison else subject.stats
+        finite = subject.numeric and stats.size > stats.nan + stats.inf
+        for what, there in (("nan", stats.nan), ("inf", stats.inf), ("max", finite), ("min", finite)):
+            self.finders[what].setEnabled(bool(there))
+        with QSignalBlocker(self.axis):
+            self.axis.clear()
+            self.axis.addItems([f"d{axis} ({size:,})" for axis, size in enumerate(subject.shape)])
+            usual = min(1, len(subject.shape) - 1)
+            self.axis.setCurrentIndex(min(self._axes.get(subject.place.port, usual), len(subject.shape) - 1))
+        self._set_plane(self._recall(subject.place.port, subject.shape))
+        self._show_channels()
+        self.histogram.show_subject(subject)
+        self._turn()
+
+    def reveal(self, position: tuple[int, ...]) -> None:
+        """Show the cell with this index, in another slice if need be."""
+        if self._subject is not None and self._subject.shape is not None:
+            plane, row, column = self.plane.reveal(position, self._subject.shape)
+            if plane != self.plane:
+                self._set_plane(plane)
+            self.tabs.setCurrentIndex(VALUES)
+            self.grid.go_to(row, column, centre=True)
+            self.grid.setFocus()
+
+    def copy(self) -> None:
+        (self.channels if self.tabs.currentIndex() == CHANNELS else self.grid).copy()
+
+    def _forget(self) -> None:
+        self._slices.clear()
+        self._axes.clear()
+
+    def _recall(self, port: Port, shape: tuple[int, ...]) -> Plane:
+        """The slice last chosen for this tensor, read again if the shape has changed, as a batch's may."""
+        before, plane, text = self._slices.get(port, (None, None, ""))
+        if before == shape and plane is not None:
+            return plane
+        try:
+            return Plane.of(parse(text, shape))
+        except TensorstepError:
+            return Plane.of(parse("", shape))
+
+    def _set_plane(self, plane: Plane) -> None:
+        subject = self._subject
+        if subject is not None and subject.shape is not None:
+            self.plane = plane
+            self.slice_bar.show_plane(plane, subject.shape)
+            self._slices[subject.place.port] = subject.shape, plane, self.slice_bar.field.text()
+            self._show_values()
+            self.heat_map.show_plane(subject, plane)
+
+    def _show_values(self) -> None:
+        subject, plane = self._subject, self.plane
+        if subject is None or subject.shape is None:
+            return
+        if 0 in subject.shape:
+            self.grid.set_sheet(None, f"This tensor is empty: its shape is {shape_text(subject.shape)}.")
+        elif not (plane.rows and plane.columns):
+            self.grid.set_sheet(None, "This slice holds no values. Widen it.")
+        else:
+            self.grid.set_sheet(ValueSheet(subject, plane, self.digits.value()))
+
+    def _show_channels(self) -> None:
+        subject = self._subject
+        if subject is None:
+            return
+        if not subject.numeric:
+            self.channels.set_sheet(None, "This tensor holds text, which has no statistics. See Values.")
+        elif not subject.shape or 0 in subject.shape:
+            self.channels.set_sheet(None, "A scalar or an empty tensor has no channels.")
+        else:
+            self.channels.set_sheet(ChannelSheet(subject, self.axis.currentIndex(), self.digits.value()))
+
+    def _choose_axis(self, axis: int) -> None:
+        if self._subject is not None:
+            self._axes[self._subject.place.port] = axis
+            self._show_channels()
+
+    def _set_digits(self, digits: int) -> None:
+        for grid in (self.grid, self.channels):
+            if isinstance(grid.sheet, (ValueSheet, ChannelSheet)):
+                grid.sheet.digits = digits
+                grid.refresh()
+
+    def _turn(self) -> None:
+        page, subject = self.tabs.currentIndex(), self._subject
+        self._pages.setCurrentIndex(page)
+        sliceable = subject is not None and bool(subject.shape) and not subject.missing
+        self.slice_bar.setVisible(page in (VALUES, HEAT_MAP) and sliceable)
+        for tool, pages in self._tools.items():
+            tool.setVisible(page in pages)
+        of = "differences" if subject is not None and subject.comparison else "values"
+        hints = {
+            HEAT_MAP: f"The slice's {of}. Click to go to a cell.",
+            HISTOGRAM: f"The whole tensor's {of}.",
+            CHANNELS: f"The whole tensor's {of}, a row for each channel.",
+            NEIGHBOURS: "Click a tensor to go to it.",
+        }
+        self.readout.setText(
+            hints.get(page, "") if page == NEIGHBOURS or (subject and not subject.missing) else ""
+        )
+        self._describe_cell()
+
+    def _describe_cell(self) -> None:
+        if self.tabs.currentIndex() != VALUES:
+            return
+        values, text = self.grid.values_at(*self.grid.current), ""
+        if values is not None:
+            said = [exact_text(value) for value in values]
+            value = said[0] if len(said) == 1 else "{} → {}, Δ {}".format(*said)
+            text = f"{list(self.plane.position(*self.grid.current))} = {value}"
+        self.readout.setText(text)
+        self.grid.setAccessibleDescription(self.readout.text())
+
+    def _find(self, what: str, _: bool = False) -> None:
+        subject = self._subject
+
+        def arrive(position: list[int] | None) -> None:
+            if position is None:
+                self._runner.message.emit("This tensor has no such value.")
+            else:
+                self.reveal(tuple(position))
+
+        if subject is not None:
+            self._runner.pull("tensor-find", lambda s: subject.ask(s, "find", what=what)[0]["index"], arrive)
