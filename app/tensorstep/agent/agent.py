@@ -134,7 +134,11 @@ class Agent:
             message += f" Its inputs are {shapes}." if specs else ""
             self.inspector.keep_evidence(node, self.step, inputs)
             self._focus = Place(self.step, node.id)
-        self._end("failed", "error", Finding("error", self.step, message, node and node.id, details=details))
+        self._end(
+            "failed",
+            "error",
+            Finding("error", self.step, message, node.id if node else None, details=details),
+        )
 
     def notice(self, text: str) -> None:
         """Tell the user something about how the run is done."""

@@ -103,7 +103,7 @@ class Outline:
 
     def first_expansion(self) -> frozenset[str]:
         """What to open so that the first picture shows something: the first graph, and lone wrappers."""
-        keys, item = set(), self.root
+        keys, item = set[str](), self.root
         while True:
             folders = [child for child in item.children if child.kind != "leaf"]
             ops = sum(self.nodes[child.node].kind == "op" for child in item.children if child.kind == "leaf")

@@ -70,6 +70,7 @@ class Link:
         self._thread.join()
         if self.channel is not None:
             self.channel.close()
+            self.channel = None
 
     def _serve(self) -> None:
         while (chore := self._chores.get()) is not None:

@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QTimer, qInstallMessageHandler
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
@@ -26,6 +26,7 @@ def run_window(
     session: Session | None, layouts: LayoutProcess, screenshot: Path | None = None, steps: int | None = None
 ) -> None:
     """Takes over the session, which was started early so that it opens its target while Qt loads."""
+    qInstallMessageHandler(_log)
     app = QApplication(sys.argv[:1])
     app.setApplicationName("Tensorstep")
     app.setDesktopFileName("tensorstep")
@@ -47,6 +48,12 @@ def run_window(
         window.shutdown()
     if problems:
         raise TensorstepError(problems[0])
+
+
+def _log(kind: object, context: object, message: str) -> None:
+    # The offscreen platform complains that it has no window manager.
+    if not message.startswith("This plugin does not support"):
+        print(message, file=sys.stderr)
 
 
 def _collect_garbage_on_this_thread(window: MainWindow) -> None:

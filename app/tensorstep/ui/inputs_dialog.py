@@ -31,7 +31,8 @@ _INPUTS_LISTED = 8
 
 class InputsDialog(QDialog):
     def __init__(self, parent: QWidget, runner: Runner, session: Session, then: Callable[[], object]) -> None:
-        super().__init__(parent, windowTitle="Model inputs")
+        super().__init__(parent)
+        self.setWindowTitle("Model inputs")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(520)
         self._runner, self._session, self._then = runner, session, then

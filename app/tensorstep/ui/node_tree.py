@@ -148,7 +148,7 @@ class NodeTree(QWidget):
         else:
             self.all.setText(f"Watchpoint {watchpoint.id}: all {'nodes' if matches is None else 'matches'}")
             self._runner.read(
-                "ticks", lambda _: Ticks.count(outline, watchpoint.rules, matches), self._show_ticks
+                "ticks", lambda _: Ticks.of(outline, watchpoint.rules, matches), self._show_ticks
             )
 
     def _show_ticks(self, ticks: Ticks | None) -> None:

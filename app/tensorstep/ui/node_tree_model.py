@@ -24,7 +24,7 @@ class Ticks(NamedTuple):
     watched: list[int]
 
     @classmethod
-    def count(cls, outline: Outline, rules: Sequence[Rule], matches: Collection[int] | None) -> Ticks:
+    def of(cls, outline: Outline, rules: Sequence[Rule], matches: Collection[int] | None) -> Ticks:
         nodes = outline.nodes_under(outline.root)
         watchable = [node.watchable and (matches is None or node.id in matches) for node in nodes]
         watched = (able and covers(rules, node, outline.program) for node, able in zip(nodes, watchable))

@@ -17,7 +17,8 @@ class WatchpointDialog(QDialog):
     submitted = Signal(object)
 
     def __init__(self, parent: QWidget, editing: Watchpoint | None = None) -> None:
-        super().__init__(parent, windowTitle=f"Watchpoint {editing.id}" if editing else "New watchpoint")
+        super().__init__(parent)
+        self.setWindowTitle(f"Watchpoint {editing.id}" if editing else "New watchpoint")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(460)
         self._editing = editing

@@ -236,7 +236,8 @@ class RowsModel(QAbstractTableModel):
 
 
 def table(model: QAbstractTableModel, name: str) -> QTableView:
-    view = named(QTableView(showGrid=False, wordWrap=False, tabKeyNavigation=False), name)
+    view = named(QTableView(showGrid=False, wordWrap=False), name)
+    view.setTabKeyNavigation(False)
     view.setModel(model)
     view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
     view.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)

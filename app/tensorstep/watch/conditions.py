@@ -44,10 +44,10 @@ class Parameter:
     def met(self, actual: Any, threshold: float) -> Any:
         return _COMPARISONS[self.sign](actual, threshold)
 
-    def validate(self, value: object) -> float:
-        if not isinstance(value, bool) and isinstance(value, (int, float)) and abs(value) < 1.7e308:
-            if self.low <= value <= self.high and (self.low_allowed or value > self.low):
-                return float(value)
+    def validate(self, value: Any) -> float:
+        is_number = isinstance(value, (int, float)) and not isinstance(value, bool) and abs(value) < 1.7e308
+        if is_number and self.low <= value <= self.high and (self.low_allowed or value > self.low):
+            return float(value)
         raise TensorstepError(f"{self.name} must be {self.allowed}, not {value!r:.40}.")
 
 

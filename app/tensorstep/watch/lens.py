@@ -61,6 +61,9 @@ class Lens:
     def count_in_range(self, value: Any, start: float, end: float) -> int:
         return stats.count_in_range(self.array(value), start, end)
 
+    def copy(self, value: Any) -> Any:
+        return value.copy()
+
     def snapshot(self, value: Any) -> Any:
         """Something that keeps today's values. Targets that use this lens never write into an array."""
         return value

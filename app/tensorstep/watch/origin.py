@@ -110,6 +110,8 @@ class Tracer:
 
     def follow(self, op: Op) -> bool:
         """Take note of an op. True if it made something non-finite out of finite inputs."""
+        if not op.inputs and op.node.kind != "op" and any(op.faults) and self.strands(op.outputs[0]):
+            return False  # an output or a weight that shows what an op made
         carried = [self.strands(value) for value in op.inputs]
         if not any(op.faults):
             if any(carried):
@@ -178,7 +180,11 @@ class Tracer:
             except ValueError:
                 return []
             for strand in incoming:
-                mask = reached & strand.mask if np.shape(strand.mask) == values.shape != () else reached
+                mask = (
+                    reached & own
+                    if (own := strand.mask) is not None and own.shape == values.shape
+                    else reached
+                )
                 if strand.birth.meant:
                     mask = mask & ~np.isnan(output)
                 if mask.any():
@@ -215,7 +221,8 @@ class Tracer:
             birth.reason = explain(op.node.op, arrays, output, lens.spec(value)[0])
         first = mask if mask is not None else np.isnan(output) if faults & NAN else np.isinf(output)
         birth.index = tuple(map(int, np.unravel_index(int(first.argmax()), first.shape)))
-        birth.output = lens.snapshot(value)
+        # A copy, since the tensor itself would keep its own taint, and so this birth, alive for ever.
+        birth.output = None if birth.meant else lens.copy(value)
         return Strand(birth, op.node, None, 1, faults, mask)
 
     def _vanish(self, op: Op, carried: list[list[Strand]]) -> None:

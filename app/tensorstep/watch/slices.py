@@ -100,7 +100,7 @@ class Plane(NamedTuple):
     def _ranges(self) -> list[range]:
         return [*(part for part in self.parts if isinstance(part, range)), range(1), range(1)]
 
-    def index(self, rows: slice = slice(None), columns: slice = slice(None)) -> list[int | tuple]:
+    def cut(self, rows: slice = slice(None), columns: slice = slice(None)) -> list[int | tuple]:
         """What to ask `watch.views` for, to get these rows and columns."""
         cuts = iter((rows, columns))
         return [part if isinstance(part, int) else bounds(part[next(cuts)]) for part in self.parts]

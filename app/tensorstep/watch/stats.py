@@ -91,18 +91,18 @@ def array_stats(array: np.ndarray) -> Stats:
     for block in blocks(array):
         least, most = float(np.minimum.reduce(block)), float(np.maximum.reduce(block))
         if not (math.isfinite(least) and math.isfinite(most)):
-            nan += np.count_nonzero(block != block)
-            posinf += np.count_nonzero(block == math.inf)
-            neginf += np.count_nonzero(block == -math.inf)
+            nan += int(np.count_nonzero(block != block))
+            posinf += int(np.count_nonzero(block == math.inf))
+            neginf += int(np.count_nonzero(block == -math.inf))
             block = block[np.isfinite(block)]
             if not block.size:
                 continue
             least, most = float(block.min()), float(block.max())
         low, high = min(low, least), max(high, most)
         if least <= 0 <= most:
-            zeros += np.count_nonzero(block == 0)
+            zeros += int(np.count_nonzero(block == 0))
         if least < 0:
-            negatives += np.count_nonzero(block < 0)
+            negatives += int(np.count_nonzero(block < 0))
         # Shares of the mean are added up, not sums, so that huge values do not overflow on the way.
         divisor = size
         if max(most, -least) > (1e33 if block.dtype == np.float32 else 1e303):
@@ -119,9 +119,7 @@ def array_stats(array: np.ndarray) -> Stats:
         )
     else:
         low = high = mean = abs_mean = math.nan
-    return Stats(
-        size, low, high, float(mean), float(abs_mean), *map(int, (zeros, negatives, nan, posinf, neginf))
-    )
+    return Stats(size, low, high, mean, abs_mean, zeros, negatives, nan, posinf, neginf)
 
 
 def count_in_range(array: np.ndarray, start: float, end: float) -> int:

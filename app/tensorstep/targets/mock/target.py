@@ -74,7 +74,7 @@ class MockTarget(Target):
                 value = values[Port(node.id)] = next(columns)
                 agent.tensor(node, value)
             elif node.kind == "output":
-                agent.observe(node, inputs, inputs)
+                agent.tensor(node, inputs[0])
                 agent.reach(node, inputs[0], f"the {node.label}")
                 # A bad loss pauses here, before the backward pass begins.
                 agent.checkpoint()
@@ -85,7 +85,6 @@ class MockTarget(Target):
                 port = Port(node.id)
                 value = self._values[port] = self._values[plan.updates.get(port, port)]
                 self._stored_in[port] = step
-                # Given as its own input, so that a NaN in it keeps its origin and is not born again here.
-                agent.observe(node, (value,), (value,))
+                agent.tensor(node, value)
                 what = "optimizer state" if node.role == "buffer" else "weight"
                 agent.reach(node, value, f"the {what} {node.name}")

@@ -126,8 +126,8 @@ class OnnxTarget(Target):
         for node in outputs:
             value = _tensor(self._alive[node.name])
             if value is not None:
-                agent.observe(node, (value,), (shown := value.view(),))
-                agent.reach(node, shown, f"the model output {node.name}")
+                agent.tensor(node, value)
+                agent.reach(node, value, f"the model output {node.name}")
 
     def _fixed_value(self, name: str) -> np.ndarray:
         if name not in self._fixed:

@@ -1,0 +1,84 @@
+"""What every target must do, through a real process."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+
+import onnx_models
+from support import run
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Port
+from tensorstep.session.session import Session
+from tensorstep.session.state import Command, State
+from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire.events import Place
+from tensorstep.wire.launch import Launch
+
+TARGETS = {"mock": lambda folder: "demo", "onnx": onnx_models.mlp}
+
+
+@pytest.fixture(params=TARGETS)
+def session(request, tmp_path):
+    with Session(Launch(TARGETS[request.param](tmp_path))) as session:
+        assert session.wait().state is State.PAUSED
+        yield session
+
+
+def activation(session):
+    return next(node for node in session.program.nodes if node.role == "activation")
+
+
+def test_stepping_by_step_by_op_and_to_a_node(session):
+    assert (run(session, steps=2).completed, session.status.step) == (2, 1)
+    first, second = run(session, ops=1).current, run(session, ops=1).current
+    assert (first != second, session.status.step, session.status.reason) == (True, 2, "op")
+    assert run(session, steps=1).completed == 3
+    node = activation(session)
+    assert (run(session, node=node.id).current, session.status.step) == (node.id, 3)
+    values, reading = session.value(Place(3, node.id)), session.recording.reading(Port(node.id), 3)
+    assert (reading.shape, reading.stats.max) == (values.shape, values.max())
+    assert reading.stats.mean == pytest.approx(np.mean(values), rel=1e-5)
+    assert session.recording.history(Port(node.id))["step"].tolist() == [0, 1, 2, 3]
+    assert not session.recording.findings("origin", "error")
+
+
+def test_a_hit_pauses_and_its_value_outlives_the_target(session):
+    session.watch(Watchpoint.parse("activation_range:max_min_gt=0"))
+    assert run(session, steps=3).reason == "hit"
+    (hit,) = session.recording.hits()
+    assert (hit.place, session.status.focus) == (Place(0, activation(session).id),) * 2
+    session.terminate()
+    assert hit.actual == pytest.approx(np.ptp(session.value(hit.place)))
+
+
+def test_pause_stops_a_long_run(session):
+    session.run(steps=2**31 - 1)
+    assert not session.can(Command.RUN)
+    session.pause()
+    assert (session.wait().state, session.status.reason) == (State.PAUSED, "pause")
+
+
+def test_a_killed_target_is_reported_and_the_record_stays(session):
+    run(session, steps=2)
+    session.run()
+    os.kill(session.process.pid, signal.SIGKILL)
+    assert session.wait().state is State.DIED
+    assert "SIGKILL" in session.status.message
+    assert len(session.recording.history(Port(activation(session).id))) >= 2
+    with pytest.raises(TensorstepError):
+        session.run()
+
+
+def test_closing_does_not_wait_for_a_stuck_target(session):
+    os.kill(session.process.pid, signal.SIGSTOP)
+    session.run()
+    session.close()
+    assert session.status.state is State.TERMINATED
+
+
+def test_closing_at_once_leaves_nothing_behind():
+    session = Session(Launch("demo"))
+    session.close()
+    assert session.status.state is State.TERMINATED

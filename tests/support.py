@@ -1,0 +1,42 @@
+"""What tests in several folders use."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def case(name):
+    path = ROOT.parent / "shared" / "cases" / name
+    if not path.exists():
+        pytest.skip("the shared cases are not here")
+    return str(path)
+
+
+def tensorstep(*arguments, **options):
+    command = [sys.executable, "-m", "tensorstep", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
+
+
+def report(*arguments, **options):
+    """The exit code and the strict JSON of a command."""
+    done = tensorstep(arguments[0], "--json", *arguments[1:], **options)
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout, parse_constant=pytest.fail)
+
+
+def refusal(*arguments):
+    """The one sentence with which a command turns down bad input."""
+    done = tensorstep(*arguments)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1), done.stderr
+    return done.stderr
+
+
+def run(session, **order):
+    session.wait()
+    session.run(**order)
+    return session.wait()
