@@ -52,6 +52,8 @@ class Grid(QAbstractScrollArea):
         self.current: Spot = (0, 0)
         self._anchor: Spot = (0, 0)
         self._corner = [0, 0]
+        self._cell_size: Spot = (1, 1)
+        self._margins: Spot = (0, 0)
         self._tiles: dict[Spot, Tile] = {}
         self._asked: list[Spot] = []
         self._tag = f"tensor-grid-{id(self)}"
@@ -129,6 +131,7 @@ class Grid(QAbstractScrollArea):
         runner.pull("tensor-copy", write, deliver)
 
     def refresh(self) -> None:
+        self._measure()
         self._placing_bars = True
         for axis, bar in enumerate(self._bars):
             last, unit = self._travel(axis)
@@ -144,19 +147,16 @@ class Grid(QAbstractScrollArea):
     def _counts(self) -> Spot:
         return (0, 0) if self.sheet is None else (len(self.sheet.rows), self.sheet.columns)
 
-    @property
-    def _cell_size(self) -> Spot:
+    def _measure(self) -> None:
         metrics, sheet = self.fontMetrics(), self.sheet
-        if sheet is None or not sheet.columns:
-            return 1, 1
-        characters = max(sheet.characters, len(sheet.heading(0)), len(sheet.heading(sheet.columns - 1)))
-        return metrics.height() * sheet.lines + _PAD, metrics.horizontalAdvance("0" * characters) + 2 * _PAD
-
-    @property
-    def _margins(self) -> Spot:
-        rows, metrics = self.sheet.rows if self.sheet else (), self.fontMetrics()
-        widest = max(rows[0], rows[-1], 100) if rows else 0
-        return metrics.height() + _PAD, metrics.horizontalAdvance(str(widest)) + 2 * _PAD
+        if sheet is not None and all(self._counts):
+            characters = max(sheet.characters, len(sheet.heading(0)), len(sheet.heading(sheet.columns - 1)))
+            cell, side = "0" * characters, str(max(sheet.rows[0], sheet.rows[-1], 100))
+            self._cell_size = (
+                metrics.height() * sheet.lines + _PAD,
+                metrics.horizontalAdvance(cell) + 2 * _PAD,
+            )
+            self._margins = metrics.height() + _PAD, metrics.horizontalAdvance(side) + 2 * _PAD
 
     @property
     def _room(self) -> Spot:

@@ -57,7 +57,7 @@ class HeatMap(Chart):
             self.ask(None, "This slice holds no values.")
         else:
             self.ask(
-                lambda s: subject.ask(s, "heat", index=plane.index(), rows=MOST_ROWS, columns=MOST_COLUMNS)
+                lambda s: subject.ask(s, "heat", index=plane.cut(), rows=MOST_ROWS, columns=MOST_COLUMNS)
             )
 
     def take(self, answer: Answer) -> None:
@@ -166,7 +166,16 @@ class HeatMap(Chart):
         if self.data is None or not (area := self.area).contains(point):
             return None
         (down, across), inside = self.data.shape, point - area.topLeft()
-        return int((inside.y() + 0.5) * down / area.height()), int((inside.x() + 0.5) * across / area.width())
+        cell = np.array([area.height() / down, area.width() / across])
+        middle = np.array([inside.y(), inside.x()]) + 0.5
+        spot = middle // cell
+        if cell.min() < _SMALLEST_MARK and len(bad := np.argwhere(~np.isfinite(self.data))):
+            # A mark is drawn larger than its cell, and all of it takes the click.
+            distances = (np.abs((bad + 0.5) * cell - middle) / np.maximum(cell, _SMALLEST_MARK + 2)).max(
+                axis=1
+            )
+            spot = bad[distances.argmin()] if distances.min() <= 0.5 else spot
+        return int(spot[0]), int(spot[1])
 
     def _pick(self) -> None:
         """Go to the cell that gave the pixel its colour."""
@@ -177,7 +186,7 @@ class HeatMap(Chart):
         cuts = [slice(at, at + side) for at, side in zip(corner, self.about["block"])]
 
         def locate(session: Session) -> tuple[int, ...]:
-            found = subject.ask(session, "find", what="peak", index=plane.index(*cuts))[0]["index"]
+            found = subject.ask(session, "find", what="peak", index=plane.cut(*cuts))[0]["index"]
             return tuple(found) if found is not None else plane.position(*corner)
 
         self._runner.pull("tensor-find", locate, self.picked.emit)

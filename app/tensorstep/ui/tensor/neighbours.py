@@ -12,12 +12,13 @@ from tensorstep.graph.model import Port, shape_text
 from tensorstep.recording.recording import Reading
 from tensorstep.session.session import Session
 from tensorstep.ui.runner import Runner
-from tensorstep.ui.tensor.subject import Cursor, places_at, tensor_name
+from tensorstep.ui.tensor.subject import Cursor, Subject, places_at, tensor_name
 from tensorstep.ui.tensor.summary import HEADINGS, stats_cells
 from tensorstep.ui.widgets import Cell, RowsModel, stack, table
 from tensorstep.wire.events import Place
 
 MOST_CONSUMERS = 500
+_NO_READING = "It has not run in this step, or its statistics were not taken."
 _ICONS = {"Producer": "up", "This": "grid", "Sibling": "port", "Consumer": "down"}
 
 
@@ -30,16 +31,20 @@ class Neighbour(NamedTuple):
     hit: bool
 
 
-def neighbours_of(session: Session, place: Place, step: int) -> list[Neighbour]:
+def neighbours_of(session: Session, subject: Subject, step: int) -> list[Neighbour]:
     """`step` is the one being looked at, in which the consumers of a value that is older have read it."""
     nodes, recording = session.program.nodes, session.recording
-    node = nodes[place.node]
+    place, node = subject.place, nodes[subject.place.node]
 
     def describe(relation: str, port: Port, at: int) -> Neighbour:
         found = place if port == place.port else places_at(session, Cursor(port, at, place.occurrence))[0]
+        if relation == "Consumer" and found.step < at:
+            found = Place(at, *port)  # an older result was not made from this value
         reading = recording.reading(port, found.step, found.occurrence)
         hit = bool(recording.hits(1, step=found.step, node=port.node, slot=port.slot))
         reading = reading if reading is not None and reading.place == found else None
+        if found == place and subject.shape is not None and subject.stats is not None:
+            reading = Reading(place, subject.dtype, subject.shape, subject.stats, 0.0)
         return Neighbour(relation, tensor_name(session, port), nodes[port.node].op, found, reading, hit)
 
     # A step ends with its weights, so its ops read those of the step before.
@@ -72,7 +77,7 @@ def _cells(row: Neighbour) -> list[Cell]:
         Cell(row.op, "muted"),
     ]
     if reading is None:
-        return [*cells, Cell("no statistics", "muted"), *[Cell()] * len(HEADINGS)]
+        return [*cells, Cell("not recorded", "muted", tip=_NO_READING), *[Cell()] * len(HEADINGS)]
     return [*cells, Cell(shape_text(reading.shape), tip=reading.dtype), *stats_cells(reading.stats, 3)]
 
 
@@ -83,7 +88,7 @@ class Neighbours(QWidget):
     def __init__(self, runner: Runner) -> None:
         super().__init__()
         self._runner = runner
-        self._wanted: tuple[Place, int] | None = None
+        self._wanted: tuple[Subject, int] | None = None
         self.model = RowsModel(("Relation", "Tensor", "Op", "Shape", *HEADINGS), _cells, self)
         self.table = table(self.model, "Producers and consumers")
         self.table.setStyleSheet("QTableView::item { padding: 0 4px; }")
@@ -95,8 +100,8 @@ class Neighbours(QWidget):
         self.table.activated.connect(self._choose)
         stack(self, self.table)
 
-    def show_place(self, place: Place, step: int) -> None:
-        self._wanted = place, step
+    def show_subject(self, subject: Subject, step: int) -> None:
+        self._wanted = subject, step
         self.clear()
         if self.isVisible():
             self._send()

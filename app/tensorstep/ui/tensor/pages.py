@@ -6,7 +6,6 @@ from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import (
-    QCheckBox,
     QComboBox,
     QSpinBox,
     QStackedWidget,
@@ -85,7 +84,9 @@ class Pages(QWidget):
         self.axis = named(QComboBox(), "Dimension of the channels")
         self.axis.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.axis.currentIndexChanged.connect(self._choose_axis)
-        self.logarithmic = QCheckBox("Logarithmic counts")
+        self.logarithmic = named(QToolButton(), "Logarithmic counts")
+        self.logarithmic.setText("Log scale")
+        self.logarithmic.setCheckable(True)
         self.logarithmic.toggled.connect(self.histogram.set_logarithmic)
         self.digits = named(QSpinBox(minimum=1, maximum=17, value=4), "Significant digits")
         self.digits.valueChanged.connect(self._set_digits)
@@ -110,7 +111,7 @@ class Pages(QWidget):
         if subject is None:
             self.neighbours.clear()
         else:
-            self.neighbours.show_place(subject.place, step)
+            self.neighbours.show_subject(subject, step)
         if subject is None or subject.missing or subject.shape is None or subject.stats is None:
             notice = subject.missing if subject else ""
             for grid in (self.grid, self.channels):

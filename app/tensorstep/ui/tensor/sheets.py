@@ -87,7 +87,7 @@ class ValueSheet:
         shape = len(self.plane.rows[rows]), len(self.plane.columns[columns])
 
         def read(place: Place) -> np.ndarray:
-            _, values = session.view(place, view="slice", index=self.plane.index(rows, columns))
+            _, values = session.view(place, view="slice", index=self.plane.cut(rows, columns))
             assert values is not None
             return values.reshape(shape)
 

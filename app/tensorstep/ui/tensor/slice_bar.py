@@ -29,7 +29,8 @@ class Stepper(QWidget):
 
     def __init__(self, axis: int, size: int) -> None:
         super().__init__()
-        self.spread = named(QToolButton(checkable=True), f"Show all of dimension {axis}")
+        self.spread = named(QToolButton(), f"Show all of dimension {axis}")
+        self.spread.setCheckable(True)
         self.spread.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.spread.setText(f"d{axis}")
         # QSpinBox stops at 2**31.
