@@ -27,7 +27,10 @@ def assert_agrees_with_numpy(array):
 
 
 @given(
-    arrays.arrays(st.sampled_from(["f2", "f4", "f8", "i1", "i8", "u4", "?"]), arrays.array_shapes(min_dims=0, min_side=0))
+    arrays.arrays(
+        st.sampled_from(["f2", "f4", "f8", "i1", "i8", "u4", "?"]),
+        arrays.array_shapes(min_dims=0, min_side=0),
+    )
 )
 def test_any_small_array(array):
     assert_agrees_with_numpy(array)
