@@ -17,6 +17,18 @@ def case(name):
     return str(path)
 
 
+def real_model(name):
+    import tqdm
+
+    from benchmarks.common import model_path
+
+    tqdm.tqdm.monitor_interval = 0  # its thread would count as a leak
+    try:
+        return model_path(name)
+    except Exception as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
+
+
 def tensorstep(*arguments, **options):
     command = [sys.executable, "-m", "tensorstep", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)

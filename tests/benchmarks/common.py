@@ -1,6 +1,6 @@
 """What the benchmarks share: the real models, and one way to print a ratio."""
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 MODELS = {
     "MiniLM": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
@@ -10,7 +10,7 @@ MODELS = {
 
 
 def model_path(name):
-    return hf_hub_download(*MODELS[name])
+    return try_to_load_from_cache(*MODELS[name]) or hf_hub_download(*MODELS[name])
 
 
 def report(what, measured, baseline, unit, goal):

@@ -11,6 +11,7 @@ import pytest
 
 import onnx_models
 from onnx_models import build, normal, save_inputs
+from support import real_model
 from tensorstep.errors import TensorstepError
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
@@ -59,14 +60,6 @@ def assert_matches_plain(session, path, inputs, step=0):
                 actual = session.value(Place(step, node.id, slot))
                 assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), spec.name
                 np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-5, err_msg=spec.name)
-
-
-def downloaded(repository, file):
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        return hub.try_to_load_from_cache(repository, file) or hub.hf_hub_download(repository, file)
-    except Exception as error:
-        pytest.skip(f"{repository} cannot be downloaded: {error}")
 
 
 @pytest.mark.skipif(not CASES.is_dir(), reason="the shared cases are absent")
@@ -178,7 +171,7 @@ def test_shape_arithmetic_follows_a_change_of_inputs(tmp_path):
 
 
 def test_every_tensor_of_minilm(tmp_path):
-    path = downloaded("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    path = real_model("MiniLM")
     with ran(path, dims={"batch_size": 2}, threads=2) as session:
         inputs = {node.name: session.value(Place(0, node.id)) for node in session.program.nodes[:3]}
         assert_matches_plain(session, path, inputs)
@@ -187,6 +180,6 @@ def test_every_tensor_of_minilm(tmp_path):
 
 
 def test_piper_runs_healthy_on_made_up_inputs():
-    path = downloaded("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    path = real_model("Piper")
     with ran(path, steps=2, **LIGHT) as session:
         assert (session.status.reason, origins(session)) == ("step", [])
