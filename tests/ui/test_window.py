@@ -194,3 +194,32 @@ def test_closing_the_window_mid_run_leaves_nothing(user):
     user.window.close()
     assert session.status.state is State.TERMINATED
     assert not session.recording.path.exists()
+
+
+def test_enter_walks_through_the_matches_of_a_search(user):
+    user.open("demo")
+    search, navigator = user.window.tree.search, user.window.navigator
+    user.type_into(search, "standardise/Sqrt")
+    user.settle()
+    visited = []
+    for _ in range(3):
+        user.qtbot.keyClick(search, "\r")
+        user.settle()
+        visited.append(navigator.node)
+    assert [node.op for node in visited] == ["Sqrt"] * 3
+    assert visited[0] is visited[2] is not visited[1]
+
+
+def test_all_follows_the_run_into_the_evaluation_graph(user):
+    window = user.window
+    user.open("demo")
+    program = user.session.program
+    training, evaluation = program.main_graphs
+    last = [node for node in program.nodes if node.graph == training and node.kind == "op"][-1]
+    window.controls.count.setValue(4)
+    user.press("step")
+    window.navigator.select_node(last.id)
+    user.press("run to")
+    user.press("next op")
+    assert window.navigator.node.graph == evaluation
+    assert window.controls.graphs.currentText() == "All"

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 HEADERS = ("", "Tensor", "Step", "Dtype", "Shape", "Min", "Max", "Mean", "NaN", "Inf", "Value")
 VALUE_COLUMN = HEADERS.index("Value")
+_NO_PLOT = "A tensor's plot over steps appears here."
 _INLINE_UP_TO = 8
 _NAME_WIDTH = 190
 
@@ -43,10 +44,10 @@ class HistoryPanel(QSplitter):
         self._empty = EmptyState(self.table)
         self.plot: HistoryPlot | None = None
         self._plot_host = QWidget(minimumWidth=200)
-        self._no_plot = EmptyState(self._plot_host, "A tensor's plot over steps appears here.")
+        self._no_plot = EmptyState(self._plot_host, _NO_PLOT)
         self.addWidget(self.table)
         self.addWidget(self._plot_host)
-        self.setSizes([700, 320])
+        self.setSizes([760, 290])
         self.table.clicked.connect(
             lambda index: self._open(index) if index.column() == VALUE_COLUMN else None
         )
@@ -156,6 +157,9 @@ class HistoryPanel(QSplitter):
         chosen = [self.model.rows[index.row()] for index in self.table.selectionModel().selectedRows()]
         if self.plot is not None:
             self.plot.show_ports([each.place.port for each in chosen])
+            shown = bool(chosen) or self.plot.pin.isChecked()
+            self.plot.setVisible(shown)
+            self._no_plot.setText("" if shown else _NO_PLOT)
         elif any(each.reading for each in chosen):
             # pyqtgraph takes half a second to import, which neither start-up nor the GUI thread should pay.
             self._runner.chores.submit(
@@ -170,7 +174,6 @@ class HistoryPanel(QSplitter):
 
         if self.plot is None:
             self.plot = HistoryPlot(self._runner, self._navigator)
-            self._no_plot.setText("")
             stack(self._plot_host, self.plot)
             self._plot_selected()
 

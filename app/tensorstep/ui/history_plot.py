@@ -95,6 +95,8 @@ class HistoryPlot(QWidget):
         plot.clear()
         self.canvas.setBackground(colors.base)
         self._legend.setLabelTextColor(colors.muted)
+        # Without a box, the key's symbols pass for data.
+        self._legend.setPen(colors.border)
         for side in ("left", "bottom"):
             plot.getAxis(side).setPen(colors.border)
             plot.getAxis(side).setTextPen(colors.muted)

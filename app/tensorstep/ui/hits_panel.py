@@ -46,7 +46,7 @@ class HitsPanel(QWidget):
             f":{hit.place.slot}" if len(node.outputs) > 1 else ""
         )
         times = f" · {count:,} hits" if count > 1 else ""
-        text = f"{name}\n{hit.watchpoint} {condition.title} · step {step_text(hit.place.step)}{times}\n{hit_result(hit)}"
+        text = f"{name}\n#{hit.watchpoint} {condition.title} · step {step_text(hit.place.step)}{times}\n{hit_result(hit)}"
         return Cell(text, "muted" if hit.error else "hit", icon="hit", tip=f"{text}\n{condition.advice}")
 
     def _choose(self, group: Group) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
 
@@ -16,6 +16,7 @@ from tensorstep.ui.theme import theme
 from tensorstep.ui.widgets import ElidedLabel, EmptyState, Role, named, shortened, stack, tooltip
 
 _MOST_ROWS = 200
+_ROW_PADDING, _SECTION_PADDING = 7, 16
 
 
 class NodePanel(QWidget):
@@ -29,6 +30,7 @@ class NodePanel(QWidget):
         self.rows.setColumnCount(2)
         self.rows.setHeaderHidden(True)
         self.rows.setRootIsDecorated(False)
+        self.rows.setItemsExpandable(False)
         self.rows.setIndentation(6)
         self.rows.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._empty = EmptyState(self.rows)
@@ -90,10 +92,13 @@ class NodePanel(QWidget):
         bold = self.rows.font()
         bold.setBold(True)
         section.setFont(0, bold)
+        line = self.rows.fontMetrics().height()
+        section.setSizeHint(0, QSize(0, line + _SECTION_PADDING))
         for name, value, link in rows[:_MOST_ROWS]:
             row = QTreeWidgetItem(
                 section, [shortened(" ".join(each.splitlines()), 300) for each in (name, value)]
             )
+            row.setSizeHint(1, QSize(0, line + _ROW_PADDING))
             row.setForeground(0, QColor(theme.colors.muted))
             row.setToolTip(0, tooltip(name))
             row.setToolTip(1, tooltip(value))

@@ -45,6 +45,7 @@ class NodeTree(QWidget):
         stack(self, panel_bar(self.search, self.kind), self._all_bar, self.view)
 
         self.search.textChanged.connect(self._search)
+        self.search.returnPressed.connect(self._select_next_match)
         self.kind.currentIndexChanged.connect(self._search)
         self.all.clicked.connect(self._tick_all)
         self.model.ticked.connect(self._tick)
@@ -75,6 +76,12 @@ class NodeTree(QWidget):
 
     def _search(self) -> None:
         self._navigator.set_query(Query(self.search.text(), _KINDS[self.kind.currentText()]))
+
+    def _select_next_match(self) -> None:
+        node, matches = self._navigator.node, self._navigator.matches
+        if matches:
+            later = (each for each in matches if node is not None and each > node.id)
+            self._navigator.select_node(min(later, default=min(matches)))
 
     def _reload(self) -> None:
         outline, matches = self._navigator.outline, self._navigator.matches

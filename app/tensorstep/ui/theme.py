@@ -69,9 +69,14 @@ class Theme(QObject):
         if first or colors is not self.colors:
             self.colors = colors
             app.setPalette(_palette(colors))
-            sheet = Template((RESOURCES / "themes" / "window.qss").read_text(encoding="utf-8"))
-            app.setStyleSheet(sheet.substitute(asdict(colors)))
+            app.setStyleSheet(_style_sheet(colors))
             self.changed.emit()
+
+
+def _style_sheet(colors: Colors) -> str:
+    folder = RESOURCES / "themes"
+    sheet = Template((folder / "window.qss").read_text(encoding="utf-8"))
+    return sheet.substitute(asdict(colors), folder=folder.as_posix(), mode="dark" if colors.dark else "light")
 
 
 def _palette(colors: Colors) -> QPalette:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
@@ -16,6 +16,8 @@ from tensorstep.watch.watchpoint import Watchpoint
 
 
 class WatchpointsPanel(QWidget):
+    created = Signal()
+
     def __init__(self, runner: Runner, navigator: Navigator) -> None:
         super().__init__()
         self._runner, self._navigator = runner, navigator
@@ -64,6 +66,8 @@ class WatchpointsPanel(QWidget):
             stored = session.watchpoints.update(watchpoint) if watchpoint.id else session.watch(watchpoint)
             self._navigator.select_watchpoint(stored.id)
             self._runner.refresh()
+            if not watchpoint.id:
+                self.created.emit()
 
     def _remove(self, *ids: int) -> None:
         if self._runner.session is not None:
@@ -79,7 +83,7 @@ class WatchpointsPanel(QWidget):
                 self.list.takeItem(self.list.count() - 1)
             for row, each in enumerate(watchpoints):
                 item = self.list.item(row) or QListWidgetItem(self.list)
-                item.setText(f"{each.id}  {each.summary}")
+                item.setText(f"#{each.id}  {each.summary}")
                 item.setToolTip(tooltip(f"{each.summary}\n{each.condition.detects}"))
                 item.setData(Role.UserRole, each.id)
                 item.setCheckState(Qt.CheckState.Checked if each.enabled else Qt.CheckState.Unchecked)

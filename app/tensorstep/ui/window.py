@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 
 Area = Qt.DockWidgetArea
 _MESSAGE_MS = 6000
+_FRAME = QSize(8, 40)
+"""Room for the title bar and borders, which would push the status bar off a small screen."""
 
 
 class MainWindow(QMainWindow):
@@ -76,9 +78,10 @@ class MainWindow(QMainWindow):
         self._build_docks()
         self.statusBar().addWidget(self.controls.state, 1)
         self.statusBar().addPermanentWidget(self.controls.device)
-        self.statusBar().setContentsMargins(6, 0, 0, 0)
+        self.statusBar().setContentsMargins(6, 0, 8, 0)
         self._connect()
-        self.resize(QSize(1440, 900).boundedTo(self.screen().availableSize().expandedTo(QSize(1366, 700))))
+        room = self.screen().availableSize() - _FRAME
+        self.resize(QSize(1440, 900).boundedTo(room.expandedTo(QSize(1366, 700))))
         self._show_page()
 
     def set_theme(self, mode: str) -> None:
@@ -216,6 +219,7 @@ class MainWindow(QMainWindow):
         runner.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
         runner.problem.connect(lambda text: ask(self, "Tensorstep", text))
         navigator.tensor_requested.connect(self.show_tensor)
+        self.watchpoints.created.connect(lambda: self.raise_panel(self.watchpoints))
         self.start_page.chosen.connect(self.files.open)
         self.start_page.browse.connect(self.files.browse)
         self.banner.restart_wanted.connect(self.files.restart)
