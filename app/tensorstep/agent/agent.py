@@ -52,6 +52,7 @@ class Agent:
     def begin_step(self, step: int | None = None) -> None:
         self.step = self._completed if step is None else step
         self._begun += 1
+        self.inspector.order = 0
 
     def initial(self, node: Node, value: Any) -> None:
         """A weight's or a constant's value before the first step."""

@@ -33,6 +33,8 @@ class Inspector:
         self._watching: dict[int, list[Watchpoint]] = {}
         self._previous: dict[Port, Any] = {}
         self._listed: set[int] = set()
+        self.order = 0
+        """How many tensors of this step have been reported."""
         self.latest: dict[int, tuple[int, int]] = {}
         """The step and occurrence of each node's last run."""
 
@@ -151,8 +153,9 @@ class Inspector:
 
     def _add_row(self, place: Place, value: Any, stats: Stats, seconds: float) -> None:
         spec = self._outbox.spec_id(self._lens.spec(value))
+        self.order += 1
         self._outbox.rows.append(
-            (place.node, place.slot, place.step, place.occurrence, spec, seconds, *stats)
+            (place.node, place.slot, place.step, place.occurrence, spec, seconds, self.order, *stats)
         )
 
     def _with_change(

@@ -178,7 +178,7 @@ class Recording:
             return self.reading_of((wanted if len(wanted) else rows)[-1])
 
     def reading_of(self, row: np.void) -> Reading:
-        node, slot, step, occurrence, spec, seconds = (values := row.item())[:ROW_HEAD]
+        node, slot, step, occurrence, spec, seconds, _ = (values := row.item())[:ROW_HEAD]
         return Reading(
             Place(step, node, slot, occurrence), *self.spec(spec), Stats(*values[ROW_HEAD:]), seconds
         )

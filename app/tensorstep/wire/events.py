@@ -22,14 +22,18 @@ ROW = np.dtype(
         ("occurrence", "<u4"),
         ("spec", "<u4"),
         ("seconds", "<f4"),
+        ("order", "<u4"),
     ]
     + [
         (name, "<u1" if name in ("previous", "born") else "<f8" if isinstance(default, float) else "<i8")
         for name, default in Stats._field_defaults.items()
     ]
 )
-"""One tensor at one step. `spec` indexes the table of dtypes and shapes. Raw doubles carry NaN and Inf."""
-ROW_HEAD = 6
+"""One tensor at one step. Raw doubles carry NaN and Inf.
+
+`spec` indexes the table of dtypes and shapes. `order` rises as the step's tensors are made.
+"""
+ROW_HEAD = 7
 
 
 class Place(NamedTuple):

@@ -1,0 +1,24 @@
+"""The File menu."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tensorstep.ui.menus.entry import Entry
+
+if TYPE_CHECKING:
+    from tensorstep.ui.window import MainWindow
+
+
+def entries(window: MainWindow) -> list[Entry]:
+    runner, files = window.runner, window.files
+
+    def drawn() -> bool:
+        return window.navigator.outline is not None
+
+    return [
+        Entry("open", "&Open…", files.browse, shortcut="Ctrl+O", icon="open"),
+        Entry("export svg", "&SVG…", files.export_svg, drawn, submenu="&Export"),
+        Entry("close", "&Close", files.close_target, lambda: runner.session, "Ctrl+W", starts_group=True),
+        Entry("quit", "&Quit", window.close, shortcut="Ctrl+Q"),
+    ]  # fmt: skip

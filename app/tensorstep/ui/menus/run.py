@@ -1,0 +1,39 @@
+"""The Run menu."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tensorstep.session.state import Command
+from tensorstep.ui.menus.entry import Entry
+
+if TYPE_CHECKING:
+    from tensorstep.ui.window import MainWindow
+
+
+def entries(window: MainWindow) -> list[Entry]:
+    runner, navigator, run = window.runner, window.navigator, window.controls
+
+    def can_run() -> bool:
+        return runner.can(Command.RUN)
+
+    def can_run_to() -> bool:
+        return can_run() and navigator.node is not None and navigator.node.kind != "constant"
+
+    def takes_inputs() -> bool:
+        return can_run() and runner.session is not None and runner.session.info.takes_inputs
+
+    return [
+        Entry("continue", "&Continue", run.resume, can_run, "F5", "continue", "current"),
+        Entry("pause", "&Pause", run.pause, lambda: runner.can(Command.PAUSE), "F6", "pause", "accent"),
+        Entry("step", "&Step", run.step, can_run, "F10", "step", "accent", starts_group=True),
+        Entry("next op", "&Next op", run.next_op, can_run, "F11", "next-op", "accent"),
+        Entry("run to", "Run to selected n&ode", run.run_to_selected, can_run_to, "Ctrl+F10", "run-to", "accent"),
+        Entry("go to current", "&Go to current node", run.go_to_current,
+              lambda: runner.status.current is not None, "Ctrl+G", "locate"),
+        Entry("inputs", "&Inputs…", run.choose_inputs, takes_inputs, "Ctrl+I", starts_group=True),
+        Entry("restart", "&Restart", window.files.restart, lambda: runner.can(Command.RESTART),
+              "Ctrl+Shift+F5", "restart"),
+        Entry("terminate", "&Terminate", run.terminate, lambda: runner.can(Command.TERMINATE),
+              "Shift+F5", "stop", "origin"),
+    ]  # fmt: skip
