@@ -189,6 +189,8 @@ class Agent:
             self._want_stop("pause")
         elif kind == "watch":
             self.inspector.set_watchpoints([Watchpoint.from_json(each) for each in command["watchpoints"]])
+        elif kind == "budget":
+            self.inspector.set_budget(command["budget"])
         elif kind == "call":
             self._answer(command)
 
@@ -202,6 +204,9 @@ class Agent:
                 reply["result"], array = views.answer(value, arguments["request"], other)
                 if array is not None:
                     reply["array"], payload = arrays.pack(array)
+            elif name == "send_recent":
+                reply["result"] = {}
+                self.inspector.send_recent()
             elif name in self._target.services:
                 reply["result"] = self._target.services[name](**arguments)
             else:

@@ -17,7 +17,7 @@ from tensorstep.watch.stats import Stats
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import INITIAL_STEP, Finding, Hit, Place
 
-HIT_RANK, ORIGIN_RANK = 1, 2
+RECENT_RANK, HIT_RANK, ORIGIN_RANK = 0, 1, 2
 
 
 class Inspector:
@@ -46,6 +46,10 @@ class Inspector:
         self._hit_budget += budget - self._budget
         self._budget = self.recent.budget = budget
         self.recent.trim()
+
+    def send_recent(self) -> None:
+        for place, (value, _) in reversed(self.recent.entries.items()):
+            self._outbox.send_value(place, value, RECENT_RANK)
 
     def watching(self, node: Node) -> Sequence[Watchpoint]:
         if not self._watchpoints:

@@ -57,6 +57,8 @@ class Recording:
         self._specs: dict[int, Spec] = {}
         self._kept_bytes = 0
         self._lock = threading.RLock()
+        self._shadowed: set[str] | None = None
+        """For a file that was only opened: the tables whose changes are kept beside it."""
 
     @classmethod
     def create(cls, path: Path | None = None) -> Recording:
@@ -65,6 +67,7 @@ class Recording:
     @classmethod
     def open(cls, path: Path) -> Recording:
         recording = cls(schema.open_existing(path), path)
+        recording._shadowed = set()
         try:
             with recording._reading() as database:
                 for (text,) in database.execute("SELECT json FROM program ORDER BY id"):
@@ -101,6 +104,7 @@ class Recording:
                 raise TensorstepError(f"{name} is damaged: {schema.cause(error)}.") from None
 
     def set_meta(self, key: str, value: Any) -> None:
+        self._spare_file("meta")
         self._database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
 
     def add_nodes(self, data: dict[str, Any]) -> None:
@@ -124,6 +128,12 @@ class Recording:
                 for place, watchpoint, actual, error in hits
             ),
         )
+
+    def replace_hits(self, hits: Iterable[Hit], watchpoints: dict[int, Watchpoint]) -> None:
+        with self.writing():
+            self._spare_file("hits")
+            self._database.execute("DELETE FROM hits")
+            self.add_hits(hits, watchpoints)
 
     def add_finding(self, finding: Finding) -> None:
         row = (finding.kind, json.dumps(finding.to_json()))
@@ -154,6 +164,20 @@ class Recording:
             )
             self._kept_bytes += len(data)
 
+    def trim_values(self, budget: int, below_rank: int = 0) -> None:
+        """Drop the values below a rank, then the least valuable ones until the rest fit the budget."""
+        query = "SELECT rowid, size, rank FROM kept ORDER BY rank, size DESC"
+        for row, size, rank in self._database.execute(query).fetchall():
+            if rank < below_rank or self._kept_bytes > budget:
+                self._database.execute("DELETE FROM kept WHERE rowid = ?", (row,))
+                self._kept_bytes -= size
+
+    def _spare_file(self, table: str) -> None:
+        if self._shadowed is not None and table not in self._shadowed:
+            schema.shadow(self._database, table)
+            self._database.commit()
+            self._shadowed.add(table)
+
     def meta(self, key: str, default: Any = None) -> Any:
         with self._reading() as database:
             row = database.execute("SELECT json FROM meta WHERE key = ?", (key,)).fetchone()
@@ -167,6 +191,17 @@ class Recording:
     def rows_at(self, step: int) -> np.ndarray:
         with self._reading():
             return self._series.at(step)
+
+    def row_blocks(self) -> Iterator[np.ndarray]:
+        """Every row that is there now, a block at a time. Within a block, go by `step` and `order`."""
+        with self._reading():
+            sealed, tail = self._series.sealed(), self._series.tail()
+        for block in sealed:
+            with self._reading():
+                rows = self._series.block(block)
+            yield rows
+        if len(tail):
+            yield tail
 
     def reading(self, port: Port, step: int, occurrence: int | None = None) -> Reading | None:
         """The tensor as it last was, up to `step`: that occurrence if there is one, else the last."""
@@ -239,6 +274,13 @@ class Recording:
             try:
                 with closing(sqlite3.connect(partial)) as copy, self._lock:
                     self._database.backup(copy)
+                    for table in self._shadowed or ():
+                        copy.execute(f"DELETE FROM {table}")
+                        rows = self._database.execute(f"SELECT * FROM {table}")
+                        copy.executemany(
+                            f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows
+                        )
+                    copy.commit()
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)

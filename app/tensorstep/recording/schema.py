@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 import struct
 from pathlib import Path
@@ -71,8 +72,35 @@ def open_existing(path: Path) -> sqlite3.Connection:
     # Only a writer can roll back the step that a killed process left half written.
     mode = "rw" if _journal(path).exists() else "ro"
     database = sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True, check_same_thread=False)
-    database.execute("PRAGMA trusted_schema = OFF")
+    try:
+        database.execute("PRAGMA trusted_schema = OFF")
+        # A view or a trigger could make a query run for ever.
+        if _definitions(database) != _definitions(expected := create(None)):
+            raise sqlite3.DatabaseError("its tables are not those of a recording")
+    except sqlite3.Error as error:
+        database.close()
+        raise TensorstepError(f"{path.name} is damaged: {cause(error)}.") from None
+    expected.close()
     return database
+
+
+def is_recording(path: Path) -> bool:
+    """Whether it is meant as one, by its name or by its header."""
+    return path.is_file() and (path.suffix.lower() == SUFFIX or _version(path) is not None)
+
+
+def shadow(database: sqlite3.Connection, table: str) -> None:
+    """From now on the table's name means a private copy, so that the file itself is never changed."""
+    for (definition,) in database.execute(
+        "SELECT sql FROM sqlite_master WHERE tbl_name = ?", (table,)
+    ).fetchall():
+        if definition:
+            database.execute(re.sub(r"^CREATE (TABLE|INDEX) ", r"CREATE \1 temp.", definition))
+    database.execute(f"INSERT INTO temp.{table} SELECT * FROM main.{table}")
+
+
+def _definitions(database: sqlite3.Connection) -> set[tuple[str, str]]:
+    return set(database.execute("SELECT type, name FROM sqlite_master WHERE name NOT LIKE 'sqlite_%'"))
 
 
 def refuse_to_replace_foreign(path: Path) -> None:

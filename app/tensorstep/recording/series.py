@@ -65,6 +65,12 @@ class Series:
         tail = np.frombuffer(self._load_tail(), ROW)
         return np.concatenate([*parts, tail[tail["step"] == step]])
 
+    def sealed(self) -> list[int]:
+        return [block for (block,) in self._database.execute("SELECT id FROM blocks ORDER BY id")]
+
+    def tail(self) -> np.ndarray:
+        return np.frombuffer(bytes(self._load_tail()), ROW)
+
     def block(self, block: int) -> np.ndarray:
         return _rows(self._database.execute("SELECT rows FROM series WHERE block = ?", (block,)).fetchall())
 

@@ -37,14 +37,17 @@ class Link:
     def send(self, message: Message) -> None:
         self.later(lambda: self.channel.send(message) if self.channel and not self._ended else None)
 
-    def call(self, name: str, arguments: dict[str, Any]) -> Answer:
+    def call(self, name: str, arguments: dict[str, Any], timeout: float | None = None) -> Answer:
         future: Future[Answer] = Future()
         with self._lock:
             if self._ended:
                 raise TensorstepError(_GONE)
             self._calls[number := next(self._numbers)] = future
         self.send({"type": "call", "id": number, "name": name, "arguments": arguments})
-        return future.result()
+        try:
+            return future.result(timeout)
+        except TimeoutError:
+            raise TensorstepError("The target did not answer in time.") from None
 
     def resolve(self, reply: Message, payload: bytes) -> None:
         array = arrays.unpack(reply["array"], payload) if "array" in reply else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import contextlib
 import math
 import os
 import threading
@@ -17,6 +17,8 @@ from tensorstep import __version__
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
 from tensorstep.recording.recording import Recording
+from tensorstep.recording.schema import is_recording
+from tensorstep.session import intake
 from tensorstep.session.link import Link
 from tensorstep.session.process import TargetProcess
 from tensorstep.session.state import ALLOWED, Command, State, Status
@@ -24,14 +26,15 @@ from tensorstep.session.watchlist import Watchlist
 from tensorstep.watch import views
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.channel import Channel, Disconnected, Message
-from tensorstep.wire.events import Finding, Hit, Place
+from tensorstep.wire.events import Finding, Place
 from tensorstep.wire.launch import Launch, TargetInfo, is_demo
 
 _ELEMENTS_PER_PULL = 1 << 22
+_SECONDS_FOR_RECENT_VALUES = 20
 
 
 class Session:
-    """Starts its target at once. Only `wait`, `call`, `view`, `value` and `close` block.
+    """Starts its target at once. Only `wait`, `call`, `view`, `value`, `save` and `close` block.
 
     `on_change` is told, on any thread, what has changed: status, nodes, rows, hits, findings, watchpoints or output.
     """
@@ -50,6 +53,7 @@ class Session:
         self.watchpoints = Watchlist(self._watchpoints_changed)
         self.watchpoints.restore(watchpoints)
         self.hits_outdated = False
+        self.unsaved_findings = False
         self.process: TargetProcess | None = None
         self._recording: Recording | None = None
         self._last_value: dict[Place, np.ndarray] = {}
@@ -122,6 +126,29 @@ class Session:
     def watch(self, watchpoint: Watchpoint) -> Watchpoint:
         return self.watchpoints.add(watchpoint)
 
+    def set_budget(self, budget: int) -> None:
+        """How many bytes of tensor values to keep."""
+        if self.can(Command.ASK):
+            self.launch = replace(self.launch, budget=budget)
+            self._link.send({"type": "budget", "budget": budget})
+            self._link.later(lambda: self._trim_values(budget))
+
+    def keep_recent_values(self) -> None:
+        """Fill what hits and origins leave of the budget with the target's latest values."""
+        if self.can(Command.ASK):
+            # A target that is stuck or dies must not keep the rest from being saved.
+            with contextlib.suppress(TensorstepError):
+                self._trim_values(self.launch.budget, below_rank=1)
+                self._link.call("send_recent", {}, _SECONDS_FOR_RECENT_VALUES)
+
+    def save(self, path: Path) -> None:
+        self.keep_recent_values()
+        self._note(
+            watchpoints=[each.to_json() for each in self.watchpoints], hits_outdated=self.hits_outdated
+        )
+        self.recording.save_as(path)
+        self.unsaved_findings = False
+
     def call(self, name: str, **arguments: Any) -> dict[str, Any]:
         """Ask the target for one of its services."""
         return self._link.call(name, arguments)[0]
@@ -155,6 +182,10 @@ class Session:
             if start + _ELEMENTS_PER_PULL >= math.prod(about["shape"]):
                 return np.concatenate(pieces).reshape(about["shape"])
 
+    def _trim_values(self, budget: int, below_rank: int = 0) -> None:
+        with self.recording.writing():
+            self.recording.trim_values(budget, below_rank)
+
     def _watchpoints_changed(self) -> None:
         self.hits_outdated = self.status.begun > 0
         self._send_watchpoints()
@@ -185,7 +216,10 @@ class Session:
         try:
             if not is_demo(self.launch.target) and not os.path.exists(self.launch.target):
                 raise TensorstepError(f"{self.launch.target} does not exist.")
-            self._debug(record, output)
+            if is_recording(Path(self.launch.target)):
+                self._reopen()
+            else:
+                self._debug(record, output)
         except TensorstepError as error:
             if self.status.state is State.OPENING:
                 self._set(state=State.REFUSED, reason="refused", message=str(error))
@@ -196,6 +230,30 @@ class Session:
             if self.status.busy or self.can(Command.ASK):
                 self._set(state=State.TERMINATED, reason="end")
 
+    def _reopen(self) -> None:
+        path = Path(self.launch.target)
+        self._recording = recording = Recording.open(path)
+        try:
+            launch = Launch.from_json(recording.meta("launch", {}))
+            self.launch = replace(launch, target=self.launch.target)
+            progress = {key: recording.meta("progress", {})[key] for key in intake.PROGRESS}
+            info = TargetInfo.from_json(recording.meta("info", {}))
+            self.info = replace(info, steps=progress["begun"], takes_inputs=False, cannot_run="")
+            given = list(self.watchpoints)
+            self.watchpoints.remove(*(each.id for each in given))
+            self.watchpoints.restore(map(Watchpoint.from_json, recording.meta("watchpoints", [])))
+            faults = recording.findings("origin", "error")
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise TensorstepError(
+                f"{path.name} holds no run: it is damaged, or its target never opened."
+            ) from None
+        self.hits_outdated = recording.meta("hits_outdated", False)
+        self._set(
+            state=State.RECORDED, reason="opened", focus=faults[0].place if faults else None, **progress
+        )
+        for watchpoint in given:
+            self.watch(watchpoint)
+
     def _debug(self, record: Path | None, output: IO[str] | None) -> None:
         self._recording = Recording.create(record)
         self._note(written_by=__version__, launch=self.launch.to_json())
@@ -204,7 +262,10 @@ class Session:
         if process.pipe is not None:
             helpers.append(
                 threading.Thread(
-                    target=self._relay, args=(process.pipe,), name="tensorstep-output", daemon=True
+                    target=intake.take_output,
+                    args=(self, process.pipe),
+                    name="tensorstep-output",
+                    daemon=True,
                 )
             )
         for thread in helpers:
@@ -227,66 +288,23 @@ class Session:
         said = "".join(text for _, text in self.recording.output()[-20:])
         with self.recording.writing():
             self.recording.add_finding(Finding("error", self.status.step, message, details=said[-4000:]))
+        self.unsaved_findings = self.status.begun > 0
         self.on_change("findings")
         self._set(state=State.DIED, reason="error", message=message)
 
-    def _relay(self, pipe: IO[bytes]) -> None:
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        with pipe:
-            while data := os.read(pipe.fileno(), 1 << 14):
-                try:
-                    with self.recording.writing():
-                        self.recording.add_output(decoder.decode(data))
-                except TensorstepError:
-                    continue  # the target must not block on a full pipe
-                self.on_change("output")
-
     def _converse(self, channel: Channel) -> None:
-        recording = self.recording
         channel.receive()
         channel.send({"type": "open", **self.launch.to_json()})
         while True:
             message, payload = channel.receive()
             kind = message.pop("type")
             if kind == "batch":
-                self._take_batch(message, payload)
+                self._set(**intake.take_batch(self, message, payload))
             elif kind == "nodes":
-                with recording.writing():
-                    recording.add_nodes(message)
-                self.on_change("nodes")
+                intake.take_nodes(self, message)
             elif kind == "value":
-                with recording.writing():
-                    recording.add_value(
-                        Place(*message["place"]), message, payload, message["rank"], self.launch.budget
-                    )
+                intake.take_value(self, message, payload)
             elif kind == "reply":
                 self._link.resolve(message, payload)
             elif kind == "refused":
                 raise TensorstepError(message["message"])
-
-    def _take_batch(self, batch: Message, rows: bytes) -> None:
-        recording = self.recording
-        findings = [Finding.from_json(each) for each in batch["findings"]]
-        progress = {key: batch[key] for key in ("step", "begun", "completed", "current")}
-        with recording.writing():
-            recording.add_rows(rows, batch.get("specs", ()))
-            if batch["hits"]:
-                recording.add_hits(
-                    [Hit(Place(*place), *rest) for place, *rest in batch["hits"]], self.watchpoints.ever
-                )
-            for finding in findings:
-                recording.add_finding(finding)
-            if "info" in batch:
-                recording.set_meta("info", batch["info"])
-                self.info = TargetInfo.from_json(batch["info"])
-            recording.set_meta("progress", progress)
-        for topic, news in (("rows", rows), ("hits", batch["hits"]), ("findings", findings)):
-            if news:
-                self.on_change(topic)
-        if "state" in batch:
-            failures = [each.explanation for each in findings if each.kind in ("error", "refused")]
-            focus = Place(*batch["focus"]) if batch["focus"] else None
-            progress.update(
-                state=State(batch["state"]), reason=batch["reason"], focus=focus, message=" ".join(failures)
-            )
-        self._set(**progress)
