@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from tensorstep.graph.model import Node, Program
+from tensorstep.watch.rules import covers, rules_for_nodes
 from tensorstep.watch.watchpoint import Watchpoint
 
 
@@ -21,11 +23,42 @@ class Watchlist:
     def __len__(self) -> int:
         return len(self._current)
 
+    @property
+    def _next_id(self) -> int:
+        return max(self.ever, default=0) + 1
+
     def get(self, watchpoint: int | None) -> Watchpoint | None:
         return None if watchpoint is None else self._current.get(watchpoint)
 
     def add(self, watchpoint: Watchpoint) -> Watchpoint:
-        return self.update(replace(watchpoint, id=max(self.ever, default=0) + 1))
+        return self.update(replace(watchpoint, id=self._next_id))
+
+    def add_missing(self, watchpoints: Iterable[Watchpoint]) -> list[Watchpoint]:
+        """Add those that are not there yet, as one change."""
+        added: list[Watchpoint] = []
+        for each in watchpoints:
+            if not any(map(each.same_as, self)):
+                added.append(replace(each, id=self._next_id))
+                self.restore(added[-1:])
+        if added:
+            self._on_change()
+        return added
+
+    @property
+    def breakpoints(self) -> list[Watchpoint]:
+        return [each for each in self if each.enabled and each.condition.id == "breakpoint"]
+
+    def toggle_breakpoint(self, node: Node, program: Program) -> None:
+        own = Watchpoint.create("breakpoint", rules=rules_for_nodes(program, [node]))
+        covering = [each for each in self.breakpoints if covers(each.rules, node, program)]
+        for each in covering:
+            if each.same_as(own):
+                self.remove(each.id)
+            else:
+                self.update(replace(each, rules=(*each.rules, *rules_for_nodes(program, [node], False))))
+        if not covering:
+            switched_off = next(filter(own.same_as, self), None)
+            self.update(replace(own, id=switched_off.id if switched_off else self._next_id))
 
     def update(self, watchpoint: Watchpoint) -> Watchpoint:
         self.restore([watchpoint])

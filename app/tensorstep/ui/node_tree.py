@@ -58,6 +58,7 @@ class NodeTree(QWidget):
         navigator.selection_changed.connect(self._show_selection)
         navigator.watchpoint_selected.connect(self._count_ticks)
         runner.watchpoints_changed.connect(self._count_ticks)
+        runner.watchpoints_changed.connect(self._show_marks)
         marker.changed.connect(self._show_marks)
         self._reload()
 
@@ -137,6 +138,8 @@ class NodeTree(QWidget):
             (marks.origin, "origin"),
         ]
         self.model.marked = {node: tone for node, tone in tones if node is not None}
+        session = self._runner.session
+        self.model.breakpoints = [each.rules for each in session.watchpoints.breakpoints] if session else []
         self.view.viewport().update()
 
     def _user_toggled(self, index: QModelIndex, opened: bool) -> None:

@@ -49,6 +49,7 @@ class NodeTreeModel(QAbstractItemModel):
         self.loaded: dict[int, list[Item]] = {}
         self.marked: dict[int, str] = {}
         """The tone of nodes that stand out."""
+        self.breakpoints: list[Sequence[Rule]] = []
         self._rows: dict[int, int] = {}
         self._matched: list[int] | None = None
 
@@ -123,7 +124,10 @@ class NodeTreeModel(QAbstractItemModel):
             )
         node, tone = self.outline.nodes[item.node], self.marked.get(item.node, "")
         picture = {"origin": "warning", "hit": "hit", "current": "continue"}.get(tone, _LEAF_ICONS[node.kind])
-        return cell_data(Cell(text, tone, icon=picture, tip=f"{node.name}\n{node.op}"), role)
+        tip = f"{node.name}\n{node.op}"
+        if tone != "origin" and any(covers(rules, node, self.outline.program) for rules in self.breakpoints):
+            picture, tone, tip = "breakpoint", tone or "origin", f"{tip}\nBreakpoint"
+        return cell_data(Cell(text, tone, icon=picture, tip=tip), role)
 
     def setData(self, index: AnyIndex, value: Any, role: int = Role.EditRole) -> bool:
         if role != Role.CheckStateRole or not self.flags(index) & Qt.ItemFlag.ItemIsUserCheckable:

@@ -8,29 +8,39 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
+from tensorstep.session.state import State
 from tensorstep.ui.navigator import Navigator
+from tensorstep.ui.notice import Notice
 from tensorstep.ui.runner import Runner
+from tensorstep.ui.watch_commands import WatchCommands
 from tensorstep.ui.watchpoint_dialog import WatchpointDialog
-from tensorstep.ui.widgets import EmptyState, Role, ask, named, panel_bar, stack, tooltip
+from tensorstep.ui.widgets import EmptyState, Role, ask, named, panel_bar, shortened, stack, tooltip
 from tensorstep.watch.watchpoint import Watchpoint
+
+_OFFER = "Watch for the usual faults, such as dead layers and vanishing gradients?"
 
 
 class WatchpointsPanel(QWidget):
     created = Signal()
 
-    def __init__(self, runner: Runner, navigator: Navigator) -> None:
+    def __init__(self, runner: Runner, navigator: Navigator, commands: WatchCommands) -> None:
         super().__init__()
         self._runner, self._navigator = runner, navigator
         self.list = named(QListWidget(), "Watchpoints")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._empty = EmptyState(self.list)
         self._bar = panel_bar()
-        stack(self, self._bar, self.list)
+        self.recommendation = Notice("Add recommended")
+        self._answered = False
+        stack(self, self._bar, self.recommendation, self.list).setStretch(2, 1)
+        self.recommendation.button.clicked.connect(commands.add_recommended)
+        self.recommendation.dismissed.connect(lambda: self._answer(True))
+        commands.added.connect(self.created)
         self.list.itemSelectionChanged.connect(self._user_selected)
         self.list.itemChanged.connect(self._switched)
         self.list.itemActivated.connect(self.edit)
         runner.watchpoints_changed.connect(self._show)
-        runner.session_changed.connect(self._show)
+        runner.session_changed.connect(lambda: self._answer(False))
         navigator.watchpoint_selected.connect(self._show)
         self._show()
 
@@ -75,16 +85,26 @@ class WatchpointsPanel(QWidget):
             self._navigator.select_watchpoint(None)
             self._runner.refresh()
 
+    def _answer(self, answered: bool) -> None:
+        self._answered = answered
+        self._show()
+
     def _show(self) -> None:
         watchpoints = list(self._runner.session.watchpoints) if self._runner.session else []
+        self._answered |= bool(watchpoints)
+        opened = self._runner.status.state not in (State.OPENING, State.REFUSED)
+        self.recommendation.tell(_OFFER if opened and not self._answered else "")
         # Rows are reused, because this also runs inside the signal of a row that was just clicked.
         with QSignalBlocker(self.list):
             while self.list.count() > len(watchpoints):
                 self.list.takeItem(self.list.count() - 1)
             for row, each in enumerate(watchpoints):
                 item = self.list.item(row) or QListWidgetItem(self.list)
-                item.setText(f"#{each.id}  {each.summary}")
-                item.setToolTip(tooltip(f"{each.summary}\n{each.condition.detects}"))
+                where = shortened(" ".join(each.where_text.splitlines()), 120)
+                title = " ".join(filter(None, (each.condition.title, where and f"at {where}")))
+                text = ": ".join(filter(None, (title, each.limit_text)))
+                item.setText(f"#{each.id}  {text}")
+                item.setToolTip(tooltip(f"{text}\n{each.condition.detects}"))
                 item.setData(Role.UserRole, each.id)
                 item.setCheckState(Qt.CheckState.Checked if each.enabled else Qt.CheckState.Unchecked)
                 item.setSelected(each.id == self._navigator.watchpoint)

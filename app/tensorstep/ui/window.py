@@ -36,6 +36,7 @@ from tensorstep.ui.runner import Runner
 from tensorstep.ui.settings import Settings
 from tensorstep.ui.start_page import StartPage
 from tensorstep.ui.theme import theme
+from tensorstep.ui.watch_commands import WatchCommands
 from tensorstep.ui.watchpoints_panel import WatchpointsPanel
 from tensorstep.ui.widgets import ask, label, stack
 from tensorstep.wire.events import Place
@@ -63,8 +64,9 @@ class MainWindow(QMainWindow):
         self.banner = Banner(runner, navigator, marker)
         self.graph = GraphPanel(runner, navigator, marker, layouts or LayoutProcess())
         self.tree = NodeTree(runner, navigator, marker)
-        self.watchpoints = WatchpointsPanel(runner, navigator)
-        self.hits = HitsPanel(runner, navigator)
+        self.watch_commands = WatchCommands(self, runner, navigator)
+        self.watchpoints = WatchpointsPanel(runner, navigator, self.watch_commands)
+        self.hits = HitsPanel(runner, navigator, self.watch_commands)
         self.findings = FindingsPanel(marker)
         self.node = NodePanel(navigator)
         self.history = HistoryPanel(runner, navigator)
@@ -160,6 +162,7 @@ class MainWindow(QMainWindow):
         self.addToolBar(bar)
         self.watchpoints.offer(
             commands.some("add watchpoint", "edit watchpoint", "delete watchpoint", "clear watchpoints")
+            + commands.some("recommended watchpoints", "recheck")
         )
 
     def _build_docks(self) -> None:
@@ -212,6 +215,7 @@ class MainWindow(QMainWindow):
             navigator.outline_changed,
             navigator.step_changed,
             navigator.watchpoint_selected,
+            self.watch_commands.recheck_changed,
         ):
             signal.connect(self.commands.update)
         runner.session_changed.connect(self._show_page)
@@ -220,13 +224,14 @@ class MainWindow(QMainWindow):
         runner.problem.connect(lambda text: ask(self, "Tensorstep", text))
         navigator.tensor_requested.connect(self.show_tensor)
         self.watchpoints.created.connect(lambda: self.raise_panel(self.watchpoints))
+        self.watch_commands.recheck_begun.connect(lambda: self.raise_panel(self.hits))
         self.start_page.chosen.connect(self.files.open)
         self.start_page.browse.connect(self.files.browse)
         self.banner.restart_wanted.connect(self.files.restart)
         self.graph.menu_wanted.connect(self._fill_context_menu)
 
     def _fill_context_menu(self, menu: QMenu) -> None:
-        menu.addActions(self.commands.some("run to", "go to current", "fit"))
+        menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit"))
 
     def _show_page(self) -> None:
         session = self.runner.session

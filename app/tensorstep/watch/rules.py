@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from tensorstep.graph.model import Node, Program
 from tensorstep.graph.outline import Item, Outline
+from tensorstep.watch.op_names import plain_name
+
+_WHOLE = ("int", "uint", "bool")
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,28 @@ class Rule:
     glob: str = ""
     role: str = ""
     ops: frozenset[str] = frozenset()
+    """By any framework's name: `Relu` also means `aten.relu_.default`."""
     trainable: bool = False
+    phase: str = ""
+    plumbing: bool = False
+    vectors: bool = False
+    """Has an output of one dimension or none, as a bias or a norm's gain does."""
+    integers: bool = False
+    """Has an output of integers or booleans."""
+
+    @cached_property
+    def _plain_ops(self) -> frozenset[str]:
+        return frozenset(map(plain_name, self.ops))
 
     def matches(self, node: Node, program: Program) -> bool:
         return (
             (not self.role or node.role == self.role)
             and (not self.trainable or node.trainable)
-            and (not self.ops or node.op in self.ops)
+            and (not self.ops or plain_name(node.op) in self._plain_ops)
+            and (not self.phase or node.phase == self.phase)
+            and (not self.plumbing or node.plumbing)
+            and (not self.vectors or any(s.shape is not None and len(s.shape) < 2 for s in node.outputs))
+            and (not self.integers or any((s.dtype or "").startswith(_WHOLE) for s in node.outputs))
             and (not self.graph or program.graphs[program.main_graph_of(node.graph)].name == self.graph)
             and (not self.scope or program.full_path(node).startswith(self.scope + "/"))
             and (not self.nodes or program.full_path(node) in self.nodes)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Program
 from tensorstep.watch import stats as codes
 from tensorstep.watch.conditions import (
     CONDITIONS,
@@ -17,7 +18,7 @@ from tensorstep.watch.conditions import (
     Parameter,
     condition_named,
 )
-from tensorstep.watch.rules import Rule
+from tensorstep.watch.rules import Rule, covers
 from tensorstep.watch.stats import Stats
 
 _REASONS = {
@@ -107,6 +108,25 @@ class Watchpoint:
     @property
     def summary(self) -> str:
         return ": ".join(filter(None, (self.condition.title, self.limit_text)))
+
+    @property
+    def where_text(self) -> str:
+        """The pattern, scope, node or op that it is confined to, where there is only one."""
+        if len(self.rules) != 1 or not (rule := self.rules[0]).include:
+            return ""
+        names = [*filter(None, (rule.glob, rule.scope)), *rule.nodes, *rule.ops]
+        return names[0] if len(names) == 1 else ""
+
+    def same_as(self, other: Watchpoint) -> bool:
+        """Whether both check the same thing on the same nodes."""
+        return (self.condition, self.parameters, self.rules) == (
+            other.condition,
+            other.parameters,
+            other.rules,
+        )
+
+    def covers_any(self, program: Program) -> bool:
+        return any(covers(self.rules, node, program) for node in program.nodes)
 
     def judge(self, stats: Stats, count_in_range: Callable[[float, float], int]) -> Verdict | None:
         condition, parameter = self.condition, self.parameter

@@ -1,0 +1,54 @@
+"""The watchpoints that `--watch`, `--watch-file` and `--recommended` ask for."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Program
+from tensorstep.watch.recommended import recommended
+from tensorstep.watch.watchpoint import Watchpoint
+
+
+class Watching:
+    """Reads its texts and files at once, so that a typo is refused before the target is opened."""
+
+    def __init__(self, texts: Iterable[str] | None, files: Iterable[Path] | None, recommend: bool) -> None:
+        self._typed = {text: Watchpoint.parse(text) for text in texts or ()}
+        self._loaded = {path: _load(path) for path in files or ()}
+        self._recommend = recommend
+
+    def __bool__(self) -> bool:
+        return bool(self._typed or self._loaded or self._recommend)
+
+    def chosen(self, program: Program) -> list[Watchpoint]:
+        """Numbered from 1. Whether they match any node can be told only if the program has its nodes."""
+        if program.nodes:
+            self._check_matches(program)
+        listed = [*self._typed.values(), *(each for loaded in self._loaded.values() for each in loaded)]
+        if self._recommend:
+            listed += [each for each in recommended(program) if not any(map(each.same_as, listed))]
+        return [replace(each, id=number) for number, each in enumerate(listed, 1)]
+
+    def _check_matches(self, program: Program) -> None:
+        for text, watchpoint in self._typed.items():
+            if not watchpoint.covers_any(program):
+                raise TensorstepError(f"The watchpoint '{text}' matches no node of this target.")
+        # One file may serve several models, so a part of it that does not apply is only pointed out.
+        for path, loaded in self._loaded.items():
+            idle = [number for number, each in enumerate(loaded, 1) if not each.covers_any(program)]
+            if len(idle) == len(loaded):
+                raise TensorstepError(f"No watchpoint in {path.name} matches a node of this target.")
+            for number in idle:
+                print(
+                    f"{path.name}, watchpoint {number}: it matches no node of this target.", file=sys.stderr
+                )
+
+
+def _load(path: Path) -> list[Watchpoint]:
+    from tensorstep.session.watch_file import load_watchpoints
+
+    return load_watchpoints(path)
