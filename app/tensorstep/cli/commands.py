@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from tensorstep import __version__
 from tensorstep.cli import options as shared
-from tensorstep.cli.options import Detail, parse_dims
+from tensorstep.cli.options import Detail, budget_bytes, parse_dims
 from tensorstep.cli.output import Exit, TargetFailed, say
 from tensorstep.errors import TensorstepError
 from tensorstep.wire.launch import Launch
@@ -65,11 +65,16 @@ def open_window(
     inputs: shared.Inputs = None,
     dim: shared.Dims = None,
     threads: shared.Threads = None,
+    budget: shared.Budget = None,
 ) -> None:
     """Open the window. This is what `tensorstep [TARGET]` does."""
     from tensorstep.cli.window import show_window
 
-    launch = Launch(target, inputs, parse_dims(dim), threads, stats is not Detail.light) if target else None
+    launch = (
+        Launch(target, inputs, parse_dims(dim), threads, stats is not Detail.light, budget_bytes(budget))
+        if target
+        else None
+    )
     show_window(launch, watch or [], screenshot, steps)
 
 
@@ -85,13 +90,19 @@ def check(
     inputs: shared.Inputs = None,
     dim: shared.Dims = None,
     threads: shared.Threads = None,
+    record: Annotated[Path | None, Option(metavar="OUT.tstep", help="Write a recording of the run.")] = None,
+    budget: shared.Budget = None,
     json: shared.Json = False,
 ) -> int:
     """Run to the end or to the first finding, and report it."""
     from tensorstep.cli.check import run_check
 
-    launch = Launch(target, inputs, parse_dims(dim), threads, stats is Detail.full, keep_recent=False)
-    return run_check(launch, watch or [], steps, keep_going, json)
+    recording = record is not None
+    full = recording if stats is None else stats is Detail.full
+    launch = Launch(
+        target, inputs, parse_dims(dim), threads, full, budget_bytes(budget), keep_recent=recording and full
+    )
+    return run_check(launch, watch or [], steps, keep_going, json, record)
 
 
 @app.command("info")

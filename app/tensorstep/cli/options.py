@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tensorstep.errors import TensorstepError
-from tensorstep.wire.launch import MAX_STEPS
+from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, MAX_STEPS
 
 
 class Detail(str, Enum):
@@ -17,7 +17,7 @@ class Detail(str, Enum):
     full = "full"
 
 
-TARGET_HELP = "demo, demo:SCENARIO or an .onnx file."
+TARGET_HELP = "demo, demo:SCENARIO, an .onnx model or a .tstep recording."
 Target = Annotated[str, Argument(metavar="TARGET", help=TARGET_HELP)]
 Watch = Annotated[
     list[str] | None,
@@ -43,6 +43,16 @@ Dims = Annotated[
 Threads = Annotated[
     int | None, Option("--threads", min=1, max=1024, metavar="N", help="Threads for ONNX Runtime.")
 ]
+Budget = Annotated[
+    int | None,
+    Option(
+        "--budget",
+        min=0,
+        max=MAX_BUDGET >> 20,
+        metavar="MIB",
+        help=f"MiB of tensor values to keep. Default: {DEFAULT_BUDGET >> 20}.",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Output = Annotated[Path, Option("-o", "--output", metavar="OUT", help="The file to write.")]
 
@@ -55,3 +65,7 @@ def parse_dims(given: list[str] | None) -> dict[str, int]:
             raise TensorstepError(f"--dim takes NAME=N with a whole number N, not '{pair}'.")
         dims[name] = int(size)
     return dims
+
+
+def budget_bytes(mebibytes: int | None) -> int:
+    return DEFAULT_BUDGET if mebibytes is None else mebibytes << 20

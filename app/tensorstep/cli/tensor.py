@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from tensorstep.cli.opening import opened, refuse_to_overwrite
-from tensorstep.cli.output import TargetFailed, place_json, say, say_json
+from tensorstep.cli.output import TargetFailed, say, say_json
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import shape_text
 from tensorstep.graph.search import find_tensor
+from tensorstep.session.node_tensors import recorded_place
+from tensorstep.session.report import place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
 from tensorstep.wire.events import INITIAL_STEP, Place
@@ -41,6 +43,8 @@ def _reach(session: Session, name: str, step: int) -> Place:
     """Run until the tensor is at hand."""
     port = find_tensor(session.program, name)
     node = session.program.nodes[port.node]
+    if session.status.state is State.RECORDED:
+        return recorded_place(session.recording, port, step)
     if node.kind == "constant" or (node.kind == "weight" and not node.trainable and session.info.single_shot):
         return Place(INITIAL_STEP, *port)
     if step:

@@ -46,3 +46,12 @@ def _at(recording: Recording, side: str, port: Port, step: int, occurrence: int 
         return NodeTensor(side, Place(INITIAL_STEP if stored else step, *port), None, False)
     hits = recording.hits(1, node=port.node, slot=port.slot, step=reading.place.step)
     return NodeTensor(side, reading.place, reading, bool(hits))
+
+
+def recorded_place(recording: Recording, port: Port, step: int) -> Place:
+    """Where a tensor's value for a step is found, if anywhere: a stored one may date from before."""
+    node, reading = recording.program.nodes[port.node], recording.reading(port, step)
+    stored = node.kind in ("weight", "constant") and not node.trainable
+    if reading is not None and (stored or reading.place.step == step):
+        return reading.place
+    return Place(INITIAL_STEP if stored else step, *port)

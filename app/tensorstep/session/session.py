@@ -25,7 +25,7 @@ from tensorstep.session.state import ALLOWED, Command, State, Status
 from tensorstep.session.watchlist import Watchlist
 from tensorstep.watch import views
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire.channel import Channel, Disconnected, Message
+from tensorstep.wire.channel import Channel, Disconnected
 from tensorstep.wire.events import Finding, Place
 from tensorstep.wire.launch import Launch, TargetInfo, is_demo
 

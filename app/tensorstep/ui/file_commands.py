@@ -1,54 +1,107 @@
-"""What the File menu does: open, close and export."""
+"""What the File menu does: open, save, close and export."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QObject
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QObject, Qt
+from PySide6.QtWidgets import QInputDialog, QWidget
 
+from tensorstep.recording.schema import SUFFIX
 from tensorstep.ui.file_dialogs import choose_destination, choose_file
 from tensorstep.ui.graph_panel import GraphPanel
 from tensorstep.ui.runner import Runner
 from tensorstep.ui.settings import Settings
-from tensorstep.wire.launch import Launch, is_demo
+from tensorstep.ui.widgets import ask
+from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, Launch, is_demo
 
-_FILTERS = ["ONNX models (*.onnx *.ONNX)"]
+_FILTERS = ["Models and recordings (*.onnx *.tstep)"]
 
 
 class FileCommands(QObject):
     def __init__(self, window: QWidget, runner: Runner, graph: GraphPanel, settings: Settings) -> None:
         super().__init__(window)
         self._window, self._runner, self._graph, self._settings = window, runner, graph, settings
-        runner.stopped.connect(self._remember)
+        runner.stopped.connect(self._opened)
 
     @property
     def _stem(self) -> str:
         return Path(self._runner.session.launch.target).stem if self._runner.session else "tensorstep"
 
+    @property
+    def unsaved(self) -> bool:
+        return self._runner.session is not None and self._runner.session.unsaved_findings
+
     def browse(self) -> None:
         choose_file(self._window, "Open", _FILTERS, lambda path: self.open(str(path)))
 
     def open(self, target: str) -> None:
-        self._runner.open(Launch(target))
+        self.after_asking(lambda: self._runner.open(Launch(target)))
 
     def restart(self) -> None:
         self._runner.restart()
 
     def close_target(self) -> None:
-        self._runner.adopt(None)
+        self.after_asking(lambda: self._runner.adopt(None))
+
+    def after_asking(self, leave: Callable[[], object]) -> None:
+        """Leave the run, but first offer to save it if it has findings."""
+        if self.unsaved:
+            question = "This run has findings that are not saved. Save it as a recording?"
+            ask(self._window, "Unsaved run", question, Save=lambda: self.save(leave), Discard=leave)
+        else:
+            leave()
+
+    def save(self, then: Callable[[], object] = lambda: None) -> None:
+        session = self._runner.session
+        if session is None:
+            return
+
+        def write(path: Path) -> None:
+            def written(_: None) -> None:
+                self._runner.message.emit(f"Saved {path.name}.")
+                self._settings.remember(os.path.abspath(path))
+                then()
+
+            self._runner.message.emit(f"Saving {path.name}…")
+            self._runner.chores.submit(f"save {path}", lambda: session.save(path), written)
+
+        choose_destination(
+            self._window, "Save the recording", "Tensorstep recording", self._stem + SUFFIX, write
+        )
+
+    def choose_budget(self) -> None:
+        session, dialog = self._runner.session, QInputDialog(self._window)
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.setWindowTitle("Value budget")
+        dialog.setLabelText(
+            "MiB of tensor values to keep: those of origins and hits first, then the latest.\n"
+            "Statistics are kept for every step, whatever the budget."
+        )
+        dialog.setIntRange(0, MAX_BUDGET >> 20)
+        dialog.setIntValue(
+            (session.launch.budget if session else self._settings.get("budget", DEFAULT_BUDGET)) >> 20
+        )
+        dialog.intValueSelected.connect(self._set_budget)
+        dialog.open()
 
     def export_svg(self) -> None:
         choose_destination(
             self._window, "Export the graph", "SVG picture", f"{self._stem}.svg", self._graph.export
         )
 
-    def _remember(self) -> None:
+    def _set_budget(self, mebibytes: int) -> None:
+        self._settings.set("budget", mebibytes << 20)
+        if self._runner.session is not None:
+            self._runner.session.set_budget(mebibytes << 20)
+
+    def _opened(self) -> None:
         session = self._runner.session
-        if (
-            session is not None
-            and self._runner.status.reason == "opened"
-            and not is_demo(session.launch.target)
-        ):
+        if session is None or self._runner.status.reason != "opened":
+            return
+        if session.launch.budget == DEFAULT_BUDGET:
+            session.set_budget(self._settings.get("budget", DEFAULT_BUDGET))
+        if not is_demo(session.launch.target):
             self._settings.remember(os.path.abspath(session.launch.target))

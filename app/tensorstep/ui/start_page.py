@@ -82,7 +82,7 @@ class StartPage(QScrollArea):
         self.open_button.clicked.connect(self.browse)
         row.addWidget(self.open_button)
         row.addSpacing(6)
-        row.addWidget(label("an ONNX model, or drop it on this window", "muted"), 1)
+        row.addWidget(label("an ONNX model or a recording, or drop it on this window", "muted"), 1)
         return row
 
     def _card(self, target: str, title: str, about: str) -> QPushButton:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize, Qt
@@ -19,6 +20,7 @@ from PySide6.QtWidgets import (
 )
 
 from tensorstep.drawing.layout_process import LayoutProcess
+from tensorstep.session.scratch import interrupted_runs
 from tensorstep.session.state import State
 from tensorstep.ui.actions import Actions
 from tensorstep.ui.banner import Banner
@@ -36,12 +38,14 @@ from tensorstep.ui.runner import Runner
 from tensorstep.ui.settings import Settings
 from tensorstep.ui.start_page import StartPage
 from tensorstep.ui.theme import theme
+from tensorstep.ui.timeline import Timeline
 from tensorstep.ui.watch_commands import WatchCommands
 from tensorstep.ui.watchpoints_panel import WatchpointsPanel
 from tensorstep.ui.widgets import ask, label, stack
 from tensorstep.wire.events import Place
 
 if TYPE_CHECKING:
+    from tensorstep.ui.layers_panel import LayersPanel
     from tensorstep.ui.tensor.panel import TensorPanel
 
 Area = Qt.DockWidgetArea
@@ -72,13 +76,17 @@ class MainWindow(QMainWindow):
         self.history = HistoryPanel(runner, navigator)
         self.files = FileCommands(self, runner, self.graph, self.settings)
         self.commands = Actions(self)
+        moves = self.commands.some("step back", "step forward", "latest step")
+        self.timeline = Timeline(runner, navigator, marker, self.controls.travel, moves)
         self.tensor: TensorPanel | None = None
+        self.layers: LayersPanel | None = None
         self.docks: dict[QWidget, QDockWidget] = {}
         self._closed = False
         self._build_pages()
         self._build_toolbar()
         self._build_docks()
         self.statusBar().addWidget(self.controls.state, 1)
+        self.statusBar().addPermanentWidget(self.controls.past)
         self.statusBar().addPermanentWidget(self.controls.device)
         self.statusBar().setContentsMargins(6, 0, 8, 0)
         self._connect()
@@ -105,7 +113,11 @@ class MainWindow(QMainWindow):
         self.tensor.show_place(place)
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        self.shutdown()
+        if self.files.unsaved:
+            event.ignore()
+            self.files.after_asking(self._quit)
+        else:
+            self.shutdown()
 
     def shutdown(self) -> None:
         if not self._closed:
@@ -122,12 +134,18 @@ class MainWindow(QMainWindow):
         for url in [url for url in event.mimeData().urls() if url.isLocalFile()][:1]:
             self.files.open(url.toLocalFile())
 
+    def _quit(self) -> None:
+        self.shutdown()
+        self.close()
+
     def _build_pages(self) -> None:
         self.tabs, self._tensor_host, self._work = QTabWidget(documentMode=True), QWidget(), QWidget()
         self.tabs.addTab(self.graph, "Graph")
         self.tabs.addTab(self._tensor_host, "Tensor")
+        self._layers_host = QWidget()
+        self.tabs.addTab(self._layers_host, "Layers")
         self.tabs.currentChanged.connect(self._fill_tab)
-        stack(self._work, self.banner, self.tabs).setStretch(1, 1)
+        stack(self._work, self.banner, self.tabs, self.timeline).setStretch(1, 1)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
         self.pages.addWidget(self._work)
@@ -139,6 +157,11 @@ class MainWindow(QMainWindow):
 
             self.tensor = TensorPanel(self.runner, self.navigator)
             stack(self._tensor_host, self.tensor)
+        if self.tabs.currentWidget() is self._layers_host and self.layers is None:
+            from tensorstep.ui.layers_panel import LayersPanel
+
+            self.layers = LayersPanel(self.runner, self.navigator)
+            stack(self._layers_host, self.layers)
 
     def _build_toolbar(self) -> None:
         self.toolbar = bar = QToolBar("Run", movable=False, iconSize=QSize(18, 18))
@@ -150,6 +173,8 @@ class MainWindow(QMainWindow):
         bar.addAction(commands["step"])
         bar.addWidget(self.controls.count)
         bar.addActions(commands.some("next op", "run to", "go to current"))
+        bar.addSeparator()
+        bar.addActions(commands.some("step back", "previous op"))
         bar.addSeparator()
         bar.addActions(commands.some("restart", "terminate"))
         bar.addSeparator()
@@ -213,7 +238,7 @@ class MainWindow(QMainWindow):
             runner.watchpoints_changed,
             navigator.selection_changed,
             navigator.outline_changed,
-            navigator.step_changed,
+            self.controls.travel.moved,
             navigator.watchpoint_selected,
             self.watch_commands.recheck_changed,
         ):
@@ -243,7 +268,8 @@ class MainWindow(QMainWindow):
         self.tabs.setCurrentWidget(self.graph)
         self.start_page.show_problem("")
         if session is None:
-            self.start_page.show_recent([(path, "") for path in self.settings.recent])
+            self._list_recent([])
+            self.runner.chores.submit("interrupted runs", interrupted_runs, self._list_recent)
             self._hidden_docks = self._hidden_docks or [
                 dock for dock in self.docks.values() if not dock.isHidden()
             ]
@@ -252,6 +278,12 @@ class MainWindow(QMainWindow):
             dock.toggleViewAction().setEnabled(session is not None)
         if session is not None:
             self._hidden_docks = []
+
+    def _list_recent(self, interrupted: list[Path]) -> None:
+        files = dict.fromkeys(map(str, interrupted), "Recovered from a window that was killed")
+        self.start_page.show_recent(
+            [(path, files.get(path, "")) for path in dict.fromkeys([*files, *self.settings.recent])]
+        )
 
     def _stopped(self) -> None:
         status = self.runner.status

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypeVar
 
 MAX_STEPS = 2**31 - 1
-DEFAULT_BUDGET = 128 << 20
+DEFAULT_BUDGET, MAX_BUDGET = 128 << 20, 1 << 40
 
 DEMO_SCENARIOS = {
     "healthy": ("Healthy", "A small convolutional net learns to tell shapes apart."),

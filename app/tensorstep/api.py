@@ -1,0 +1,150 @@
+"""The public Python API. All that is not named in `__all__` is private. See docs/python-api.md."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.search import find_tensor
+from tensorstep.session import report
+from tensorstep.session.node_tensors import recorded_place
+from tensorstep.session.recheck import recheck
+from tensorstep.session.session import Session
+from tensorstep.session.state import State
+from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_STEPS, Launch, Record
+
+__all__ = ["Failure", "Hit", "Origin", "Place", "Run", "TensorstepError"]
+
+_STATISTICS = ("size", "min", "max", "mean", "abs_mean", "zeros", "nan", "posinf", "neginf", "update_ratio")
+_Result = TypeVar("_Result", bound="Place")
+
+
+@dataclass(frozen=True)
+class Place(Record):
+    step: int
+    phase: str | None
+    rank: int
+    node: str | None
+    op: str | None
+    slot: int | None
+    file: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Hit(Place):
+    watchpoint: int
+    condition: str
+    actual: float | None
+    threshold: float | None
+    error: str | None
+    """Why the tensor could not be checked."""
+
+
+@dataclass(frozen=True)
+class Origin(Place):
+    explanation: str
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Failure(Place):
+    message: str
+
+
+class Run:
+    """An open target, paused before its first step, or a recording. Close it, or use it in a `with`."""
+
+    def __init__(
+        self,
+        target: str | os.PathLike[str],
+        *,
+        inputs: str | os.PathLike[str] | None = None,
+        dims: Mapping[str, int] | None = None,
+        threads: int | None = None,
+        budget: int = DEFAULT_BUDGET,
+    ) -> None:
+        launch = Launch(
+            os.fspath(target), os.fspath(inputs) if inputs else None, dict(dims or {}), threads, budget=budget
+        )
+        self._session = Session(launch, output=sys.__stdout__)
+        try:
+            if self._session.wait().state is State.DIED:
+                raise TensorstepError(self._session.status.message)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def watch(self, watchpoint: str) -> int:
+        """Add a watchpoint, written as for `--watch`. Returns its number."""
+        return self._session.watch(Watchpoint.parse(watchpoint)).id
+
+    def run(self, steps: int | None = None, *, keep_going: bool = False) -> None:
+        """Run this many more steps, or as many as `check` would. A finding stops it, unless `keep_going`."""
+        if steps is not None and not (isinstance(steps, int) and 1 <= steps <= MAX_STEPS):
+            raise TensorstepError(f"The number of steps must be from 1 to {MAX_STEPS:,}, not {steps!r}.")
+        self._session.run(steps or self._session.info.default_steps, keep_going=keep_going)
+        self._session.wait()
+
+    def recheck(self) -> None:
+        """Replace the hits with those that today's watchpoints have in the recorded history."""
+        recheck(self._session)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._session.save(Path(path))
+
+    @property
+    def steps(self) -> int:
+        """How many were begun."""
+        return self._session.status.begun
+
+    @property
+    def nodes(self) -> list[str]:
+        return [node.name for node in self._session.program.nodes]
+
+    @property
+    def hits(self) -> list[Hit]:
+        return [Hit.from_json(each) for each in report.hits_json(self._session)]
+
+    @property
+    def origin(self) -> Origin | None:
+        return _first(Origin, report.findings_json(self._session, "origin"))
+
+    @property
+    def error(self) -> Failure | None:
+        return _first(Failure, report.errors_json(self._session))
+
+    def history(self, tensor: str) -> dict[str, np.ndarray]:
+        """One column per statistic, and `step`, which is -1 for a weight's value before the run."""
+        rows = self._session.recording.history(find_tensor(self._session.program, tensor))
+        return {name: rows[name].copy() for name in ("step", *_STATISTICS)}
+
+    def value(self, tensor: str, step: int | None = None) -> np.ndarray:
+        """At that step, or at the latest in which it was made."""
+        session = self._session
+        port = find_tensor(session.program, tensor)
+        if step is None:
+            latest = session.recording.reading(port, session.status.step)
+            step = session.status.step if latest is None else latest.place.step
+        return session.value(recorded_place(session.recording, port, step))
+
+
+def _first(kind: type[_Result], found: list[dict[str, Any]]) -> _Result | None:
+    return kind.from_json(found[0]) if found else None

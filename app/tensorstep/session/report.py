@@ -1,0 +1,91 @@
+"""A run's results as plain data: what `--json` prints and the Python API returns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorstep.graph.model import Program
+from tensorstep.recording.recording import StoredHit
+from tensorstep.session.session import Session
+from tensorstep.session.state import State
+from tensorstep.watch.watchpoint import error_text
+from tensorstep.wire.events import Finding
+
+Json = dict[str, Any]
+
+
+def place_json(program: Program, step: int, node: int | None, slot: int | None = 0, rank: int = 0) -> Json:
+    found = None if node is None else program.nodes[node]
+    frame = found.stack[0] if found and found.stack else None
+    return {
+        "step": max(step, 0),
+        "phase": found and found.phase,
+        "rank": rank,
+        "node": found and found.name,
+        "op": found and found.op,
+        "slot": slot if found else None,
+        "file": frame and frame.file,
+        "line": frame and frame.line,
+    }
+
+
+def check_json(session: Session) -> Json:
+    origins, errors = findings_json(session, "origin"), errors_json(session)
+    return {
+        "steps": session.status.begun,
+        "origin": origins[0] if origins else None,
+        "hits": hits_json(session),
+        "error": errors[0] if errors else None,
+        "origins": origins,
+        "absorbed": findings_json(session, "absorbed"),
+        "notes": [each.explanation for each in session.recording.findings("notice")],
+    }
+
+
+def findings_json(session: Session, kind: str) -> list[Json]:
+    return [_finding(session, each) for each in session.recording.findings(kind)]
+
+
+def hits_json(session: Session) -> list[Json]:
+    return [_hit(session, each) for each in session.recording.hits()]
+
+
+def errors(session: Session) -> list[Finding]:
+    found = session.recording.findings("error")
+    if not found and session.status.state is State.DIED:  # a full disk cannot be noted in the recording
+        return [Finding("error", session.status.step, session.status.message)]
+    return found
+
+
+def errors_json(session: Session) -> list[Json]:
+    return [
+        {**_place(session, each.step, each.node, None), "message": each.explanation, "details": each.details}
+        for each in errors(session)
+    ]
+
+
+def _place(session: Session, step: int, node: int | None, slot: int | None) -> Json:
+    return place_json(session.program, step, node, slot)
+
+
+def _finding(session: Session, finding: Finding) -> Json:
+    return {
+        **_place(session, finding.step, finding.node, finding.slot),
+        "pass": finding.occurrence,
+        "explanation": finding.explanation,
+        "outcome": finding.outcome,
+        "index": finding.index,
+        "path": [session.program.nodes[node].name for node in finding.path],
+    }
+
+
+def _hit(session: Session, hit: StoredHit) -> Json:
+    return {
+        **_place(session, hit.place.step, hit.place.node, hit.place.slot),
+        "pass": hit.place.occurrence,
+        "watchpoint": hit.watchpoint,
+        "condition": hit.condition,
+        "actual": hit.actual,
+        "threshold": hit.threshold,
+        "error": error_text(hit.error) if hit.error else None,
+    }
