@@ -12,7 +12,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.session.describe import count_text
 from tensorstep.watch.conditions import RANGE_END, RANGE_START
 from tensorstep.watch.rules import covers
-from tensorstep.watch.stats import HAS_INF, HAS_NAN, Stats, count_in_range
+from tensorstep.watch.stats import HAS_INF, HAS_NAN, PREVIOUS_NOT_FINITE, Stats, count_in_range
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import INITIAL_STEP, ROW, Hit, Place
 
@@ -90,8 +90,8 @@ def _blocks(session: Session) -> Iterator[np.ndarray]:
 def _unwatched_weights(rows: np.ndarray, steps: int) -> Iterator[np.ndarray]:
     """Inference reports a weight only while it is watched. In the other steps it was as at the start."""
     initial = rows[rows["step"] == INITIAL_STEP]
-    for name in ("order", "update_ratio", "rtol_needed", "previous"):
-        initial[name] = 0
+    initial["order"] = initial["update_ratio"] = initial["rtol_needed"] = 0
+    initial["previous"] = PREVIOUS_NOT_FINITE * (initial["nan"] + _columns(initial).inf > 0)
     for step in range(steps):
         missing = initial[~np.isin(initial["node"], rows["node"][rows["step"] == step])]
         missing["step"] = step

@@ -117,6 +117,7 @@ class HitsPanel(QWidget):
     def _read_hit(self, number: int) -> None:
         if self._chosen is not None:
             key = _key(self._chosen)
+            self._show_choice()
             self._runner.read(
                 "hit", lambda session: session.recording.hits(1, number - 1, **key), self._go_to
             )

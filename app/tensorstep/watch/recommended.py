@@ -50,11 +50,7 @@ def recommended(program: Program) -> list[Watchpoint]:
     """Without those that match no node. A program that has no nodes yet gets them all."""
     create = Watchpoint.create
     watchpoints = [
-        create(
-            "weight_initialization",
-            {"zero_percentage_ge": 100},
-            [Rule(role="weight"), _NO_BIASES, _NO_VECTORS, _NO_INTEGERS],
-        ),
+        create("weight_initialization", {"zero_percentage_ge": 100}, [_TRAINED, _NO_BIASES, _NO_VECTORS]),
         create(
             "weight_change_too_large", {"abs_mean_update_ratio_gt": 1}, [_TRAINED, _NO_BIASES, _NO_VECTORS]
         ),

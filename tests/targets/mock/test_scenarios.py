@@ -1,36 +1,19 @@
 """Each scenario in a real process, under the watchpoints that are recommended for training."""
 
-import math
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
-from tensorstep.graph.model import Port
+from tensorstep.graph.model import Port, Program
 from tensorstep.session.session import Session
-from tensorstep.watch.conditions import RANGE_END, RANGE_START
-from tensorstep.watch.rules import Rule
+from tensorstep.watch.recommended import recommended
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import INITIAL_STEP, Place
 from tensorstep.wire.launch import Launch
 
 
-def activation_range(op, parameter, percentage, start, end):
-    parameters = {parameter: percentage, RANGE_START: start, RANGE_END: end}
-    return Watchpoint.create("activation_range", parameters, [Rule(ops=frozenset([op]))])
-
-
-WATCHPOINTS = [
-    Watchpoint.parse("weight_initialization:zero_percentage_ge=100"),
-    Watchpoint.parse("weight_change_too_large:abs_mean_update_ratio_gt=1"),
-    Watchpoint.parse("weight_not_changed"),
-    Watchpoint.parse("gradient_vanishing:abs_mean_lt=1e-9"),
-    Watchpoint.parse("operator_overflow"),
-    Watchpoint.parse("tensor_overflow"),
-    Watchpoint.parse("tensor_all_zero"),
-    activation_range("Tanh", "range_percentage_lt", 0.1, math.tanh(-8.8), math.tanh(8.8)),
-    activation_range("Relu", "range_percentage_gt", 99.9, -1, 0),
-]
+WATCHPOINTS = recommended(Program())
 
 
 @contextmanager
@@ -53,13 +36,13 @@ def history(session, name):
 
 
 def test_healthy_learns_and_sets_off_nothing():
-    with ran("demo", 100, WATCHPOINTS) as session:
-        assert session.status.completed == 100
+    with ran("demo", 200, WATCHPOINTS) as session:
+        assert session.status.completed == 200
         assert session.recording.hits() == []
         assert session.recording.findings("origin", "absorbed") == []
         loss, accuracy = history(session, "loss/loss")["mean"], history(session, "metrics/accuracy")
         assert loss[15:20].mean() < 0.8 * loss[:5].mean()
-        assert list(accuracy["step"]) == list(range(4, 100, 5))
+        assert list(accuracy["step"]) == list(range(4, 200, 5))
         assert accuracy["mean"][-4:].mean() > 0.75
 
 
