@@ -8,10 +8,12 @@ from functools import partial
 from PySide6.QtCore import QObject, QSignalBlocker
 from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
 
+from tensorstep.session.describe import count_text
 from tensorstep.session.state import Command, State
 from tensorstep.ui.inputs_dialog import InputsDialog
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.runner import Runner
+from tensorstep.ui.travel import Travel
 from tensorstep.ui.widgets import ElidedLabel, ask, label, named, shortened
 from tensorstep.wire.launch import MAX_STEPS
 
@@ -20,6 +22,7 @@ class RunControls(QObject):
     def __init__(self, window: QWidget, runner: Runner, navigator: Navigator) -> None:
         super().__init__(window)
         self._window, self._runner, self._navigator = window, runner, navigator
+        self.travel = Travel(runner, navigator)
         self.step_limit: int | None = None
         """Where Continue stops, from `--steps`."""
         self._inputs_settled_for = ""
@@ -31,7 +34,11 @@ class RunControls(QObject):
         self.graphs.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.graphs.activated.connect(lambda: navigator.show_graph(self.graphs.currentData()))
         self.state, self.device = ElidedLabel(), label(role="muted")
+        self.past = label(role="past")
+        self.past.hide()
         runner.status_changed.connect(self._show_status)
+        for signal in (runner.status_changed, self.travel.moved):
+            signal.connect(self._show_past)
         navigator.outline_changed.connect(self._list_graphs)
 
     def resume(self) -> None:
@@ -43,7 +50,10 @@ class RunControls(QObject):
         self._run(steps=self.count.value())
 
     def next_op(self) -> None:
-        self._run(ops=1)
+        if self.travel.in_past or not self._runner.can(Command.RUN):
+            self.travel.by_ops(1)
+        else:
+            self._run(ops=1)
 
     def run_to_selected(self) -> None:
         node, session = self._navigator.node, self._runner.session
@@ -53,7 +63,7 @@ class RunControls(QObject):
 
     def go_to_current(self) -> None:
         if (current := self._runner.status.current) is not None:
-            self._navigator.set_step(self._runner.status.step)
+            self.travel.to_latest()
             self._navigator.select_node(current)
 
     def pause(self) -> None:
@@ -108,6 +118,12 @@ class RunControls(QObject):
             parts += [node.phase, node.name]
         self.state.setText("  ·  ".join(parts))
         self.device.setText(shortened(session.info.device, 60) if session else "")
+
+    def _show_past(self) -> None:
+        behind = self.travel.steps_behind
+        where = f"{count_text(behind, 'step')} back" if behind else "an earlier op"
+        self.past.setText(f"In the past: step {self._navigator.step:,}, {where}")
+        self.past.setVisible(self.travel.in_past)
 
     def _list_graphs(self) -> None:
         outline = self._navigator.outline

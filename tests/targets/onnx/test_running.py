@@ -102,7 +102,7 @@ def test_a_failing_op_stops_the_run_with_its_real_shapes(tmp_path):
         assert session.value(Place(0, node_named(session, "relu").id)).shape == (1, 24)
 
 
-def test_stepping_shows_living_tensors_and_frees_dead_ones(tmp_path):
+def test_stepping_shows_the_tensors_made_so_far(tmp_path):
     with Session(Launch(onnx_models.mlp(tmp_path), **LIGHT)) as session:
         session.wait()
         with pytest.raises(TensorstepError, match="no symbolic dimension"):
@@ -113,8 +113,9 @@ def test_stepping_shows_living_tensors_and_frees_dead_ones(tmp_path):
             session.run(ops=1)
             assert session.program.nodes[session.wait().current].op == op
             assert session.value(Place(0, session.status.current)).shape == (5, 16)
+        assert session.value(first).shape == (5, 16)
         with pytest.raises(TensorstepError, match="not captured"):
-            session.value(first)
+            session.value(Place(0, node_named(session, "/net/head/MatMul").id))
         assert ["x float32 [5×8]" in each.explanation for each in session.recording.findings("notice")] == [
             True
         ]

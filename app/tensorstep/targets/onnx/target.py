@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from time import perf_counter
@@ -18,6 +19,7 @@ from tensorstep.targets.onnx.feed import Feed
 from tensorstep.targets.onnx.plan import plan_graph
 from tensorstep.targets.onnx.protos import ModelProto, OperatorSetIdProto
 from tensorstep.targets.onnx.reader import read_model
+from tensorstep.targets.onnx.replay import Replay
 from tensorstep.targets.onnx.shortcuts import Kernel, remembering
 from tensorstep.targets.onnx.stored import Storage
 from tensorstep.wire.events import Place
@@ -48,6 +50,12 @@ class OnnxTarget(Target):
         self._alive: dict[str, Any] = {}
         self._step: int | None = None
         self._kernels: dict[int, Kernel] = {}
+        self._replay = Replay(self._plan.instructions, self._kernels, self._header.functions)
+        self._feeds: list[tuple[int, Feed]] = []
+        """Each feed, with the first step that used it."""
+        self._last_run = -1
+        """The node that ran last in this step. Ids rise in running order."""
+        self._kept: Callable[[Place], Any] = lambda place: None
         self.services["set_inputs"] = self._set_inputs
         self.info = TargetInfo(
             format="onnx",
@@ -67,14 +75,16 @@ class OnnxTarget(Target):
             agent.initial(node, self._fixed_value(node.outputs[0].name))
         agent.checkpoint()
         weights = [node for node in self._plan.sources if node.kind == "weight"]
-        announced = None
+        self._kept = agent.inspector.recent.get
         for step in itertools.count():
             agent.begin_step()
-            self._step, self._alive = step, {"": None, **self._fixed}
+            self._alive = {"": None, **self._fixed}
             self._alive.update(self._feed.arrays(step))
-            if announced is not self._feed and self._feed.notice:
-                announced = self._feed
-                agent.notice(announced.notice)
+            self._step, self._last_run = step, -1
+            if not self._feeds or self._feeds[-1][1] is not self._feed:
+                self._feeds.append((step, self._feed))
+                if self._feed.notice:
+                    agent.notice(self._feed.notice)
             for node in (*self._plan.inputs, *filter(agent.watches, weights)):
                 agent.tensor(node, self._alive[node.outputs[0].name])
             self._deliver(agent, self._plan.given_outputs)
@@ -90,7 +100,27 @@ class OnnxTarget(Target):
         name = node.outputs[place.slot].name
         if node.kind in ("weight", "constant"):
             return self._fixed_value(name)
-        return _tensor(self._alive.get(name)) if (place.step, place.occurrence) == (self._step, 0) else None
+        if not name or place.occurrence or self._step is None or not 0 <= place.step <= self._step:
+            return None
+        maker = self._replay.makers.get(name)
+        if maker is not None and place.step == self._step and maker.node.id > self._last_run:
+            return None
+        return _tensor(self._replay.value(name, self._left_of(place.step)))
+
+    def _left_of(self, step: int) -> Callable[[str], Any]:
+        """Looks up, by name, what can be had of a step without running an op."""
+        alive = self._alive if step == self._step else self._fixed
+        feed = next(feed for first, feed in reversed(self._feeds) if first <= step)
+        inputs = cache(lambda: feed.arrays(step))
+
+        def find(name: str) -> Any:
+            if name in alive:
+                return alive[name]
+            if (maker := self._replay.makers.get(name)) is None:
+                return self._fixed[name] if name in self._fixed else inputs()[name]
+            return self._kept(Place(step, maker.node.id, maker.entry.writes.index(name)))
+
+        return find
 
     def _run_ops(self, agent: Agent, runtime: Runtime) -> None:
         alive, kernels, tainted = self._alive, self._kernels, agent.inspector.tracer.tainted
@@ -108,6 +138,7 @@ class OnnxTarget(Target):
                 seconds = perf_counter() - start
             except Exception as error:  # the runtime's errors share no narrower base
                 agent.fail(node, runtime.plain_message(error), [*map(_tensor, inputs)])
+            self._last_run = node.id
             for name, value in zip(entry.writes, outputs):
                 alive[name] = value
                 if type(value) is not np.ndarray and value is not None:

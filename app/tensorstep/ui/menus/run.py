@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 def entries(window: MainWindow) -> list[Entry]:
     runner, navigator, run = window.runner, window.navigator, window.controls
+    travel = run.travel
 
     def can_run() -> bool:
         return runner.can(Command.RUN)
@@ -27,10 +28,17 @@ def entries(window: MainWindow) -> list[Entry]:
         Entry("continue", "&Continue", run.resume, can_run, "F5", "continue", "current"),
         Entry("pause", "&Pause", run.pause, lambda: runner.can(Command.PAUSE), "F6", "pause", "accent"),
         Entry("step", "&Step", run.step, can_run, "F10", "step", "accent", starts_group=True),
-        Entry("next op", "&Next op", run.next_op, can_run, "F11", "next-op", "accent"),
+        Entry("next op", "&Next op", run.next_op, lambda: can_run() or travel.can_walk, "F11", "next-op", "accent"),
         Entry("run to", "Run to selected n&ode", run.run_to_selected, can_run_to, "Ctrl+F10", "run-to", "accent"),
         Entry("go to current", "&Go to current node", run.go_to_current,
               lambda: runner.status.current is not None, "Ctrl+G", "locate"),
+        Entry("step back", "Step &back", lambda: travel.by_steps(-1), lambda: navigator.step > 0,
+              "Shift+F10", "step-back", "accent", starts_group=True),
+        Entry("step forward", "Step &forward", lambda: travel.by_steps(1), lambda: travel.steps_behind,
+              "Ctrl+Shift+F10", "right"),
+        Entry("previous op", "Pre&vious op", lambda: travel.by_ops(-1), lambda: travel.can_walk,
+              "Shift+F11", "previous-op", "accent"),
+        Entry("latest step", "Go to &latest step", travel.to_latest, lambda: travel.in_past, "Ctrl+L", "latest"),
         Entry("inputs", "&Inputs…", run.choose_inputs, takes_inputs, "Ctrl+I", starts_group=True),
         Entry("restart", "&Restart", window.files.restart, lambda: runner.can(Command.RESTART),
               "Ctrl+Shift+F5", "restart"),
