@@ -53,8 +53,8 @@ def test_a_light_run_keeps_its_hits_and_says_what_it_lacks():
         before = session.recording.hits()
         assert recheck(session) == (len(before), 0, 0)
         assert session.recording.hits() == before
-        session.watch(Watchpoint.parse("tensor_all_zero@loss/loss"))
-        assert "nothing of 1 watched node" in recheck(session).text
+        session.watch(Watchpoint.parse("tensor_all_zero@network/conv1/Relu"))  # in both graphs
+        assert "nothing of 2 watched nodes" in recheck(session).text
 
 
 def test_a_saved_run_without_values_counts_what_it_cannot_check(tmp_path):

@@ -50,6 +50,7 @@ def test_what_is_saved_loads_as_it_was(tmp_path):
         (OVERFLOW + 'enabled = "no"', "true or false"),
         (OVERFLOW + "rules = [{role = 'weights'}]", "one of weight"),
         (OVERFLOW + "rules = [{ops = [1]}]", "list of names"),
+        (OVERFLOW + "glob = ''", "a name or a pattern"),
         (OVERFLOW + "glob = 'a'\nrules = []", "not both"),
         ('[[watchpoint]]\ncondition = "tensor_too_large"\nmax_gt = nan', "finite"),
         ('[[watchpoint]]\ncondition = "tensor_too_large"\nmax_gt = 0,5', "line 3"),

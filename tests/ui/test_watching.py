@@ -25,7 +25,8 @@ def test_the_recommended_set_is_offered_once_and_finds_the_fault(user):
     user.press("clear watchpoints", settle=False)
     user.answer("Delete all")
     assert offer.isHidden()
-    user.open("demo")
+    window.runner.restart()
+    user.settle()
     assert not offer.isHidden()
 
 
@@ -69,7 +70,7 @@ def test_an_edit_outdates_the_hits_and_recheck_covers_every_step(user):
     user.press("edit watchpoint", settle=False)
     user.type_into(user.dialog().fields[0], "1e-9")
     user.answer("OK")
-    assert "Outdated" in hits.notice.text.text()
+    assert "outdated" in hits.notice.text.text()
     user.press("recheck")
     assert hits.notice.text.text() == "Rechecked: 4 hits."
     user.click_row(hits.cards.view, 0)
@@ -79,7 +80,11 @@ def test_an_edit_outdates_the_hits_and_recheck_covers_every_step(user):
     hits.later.trigger()
     user.settle()
     assert (window.navigator.step, hits.position.text()) == (1, "2 of 4")
-    assert "update ratio < 1e-09, actual 0\nstep 1" in hits.cards.model.index(0, 0).data()
+    assert hits.cards.model.index(0, 0).data().splitlines() == [
+        "conv2.weight · 4 hits",
+        "step 1 · #1 Weight change too small",
+        "actual 0 (update ratio < 1e-09)",
+    ]
 
     window.watchpoints.list.item(0).setCheckState(Qt.CheckState.Unchecked)
     user.click(hits.notice.button)

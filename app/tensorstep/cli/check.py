@@ -7,15 +7,13 @@ from pathlib import Path
 
 from tensorstep.cli.opening import opened, refuse_to_overwrite
 from tensorstep.cli.output import Exit, TargetFailed, say, say_json
-from tensorstep.errors import TensorstepError
+from tensorstep.cli.watching import Watching
 from tensorstep.graph.model import Program
 from tensorstep.session.describe import count_text, finding_details, hit_sentence
 from tensorstep.session.report import check_json, errors, place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.watch.conditions import CONDITIONS
-from tensorstep.watch.rules import covers
-from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.launch import Launch
 
 _LINES_PER_KIND = 25
@@ -23,7 +21,7 @@ _LINES_PER_KIND = 25
 
 def run_check(
     launch: Launch,
-    watches: list[str],
+    watching: Watching,
     steps: int | None,
     keep_going: bool,
     as_json: bool,
@@ -31,13 +29,9 @@ def run_check(
 ) -> int:
     if record is not None:
         refuse_to_overwrite(record, launch.target, launch.inputs)
-    watchpoints = {text: Watchpoint.parse(text) for text in watches}
     try:
         with opened(launch, record, None if as_json else sys.__stdout__) as session:
-            for text, watchpoint in watchpoints.items():
-                if not any(covers(watchpoint.rules, node, session.program) for node in session.program.nodes):
-                    raise TensorstepError(f"The watchpoint '{text}' matches no node of this target.")
-                session.watch(watchpoint)
+            watching.apply(session)
             if session.status.state is not State.RECORDED:
                 session.run(steps or session.info.default_steps, keep_going=keep_going)
                 session.wait()

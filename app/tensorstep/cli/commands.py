@@ -60,6 +60,8 @@ def open_window(
         Path | None, Option(metavar="OUT.png", help="Save the window once it is drawn, and exit.")
     ] = None,
     watch: shared.Watch = None,
+    watch_file: shared.WatchFiles = None,
+    recommended: shared.Recommended = False,
     steps: shared.Steps = None,
     stats: shared.Stats = None,
     inputs: shared.Inputs = None,
@@ -68,6 +70,7 @@ def open_window(
     budget: shared.Budget = None,
 ) -> None:
     """Open the window. This is what `tensorstep [TARGET]` does."""
+    from tensorstep.cli.watching import Watching
     from tensorstep.cli.window import show_window
 
     launch = (
@@ -75,13 +78,15 @@ def open_window(
         if target
         else None
     )
-    show_window(launch, watch or [], screenshot, steps)
+    show_window(launch, Watching(watch, watch_file, recommended), screenshot, steps)
 
 
 @app.command("check")
 def check(
     target: shared.Target,
     watch: shared.Watch = None,
+    watch_file: shared.WatchFiles = None,
+    recommended: shared.Recommended = False,
     steps: shared.Steps = None,
     keep_going: Annotated[
         bool, Option("--keep-going", help="Run on after a finding, and report all.")
@@ -96,13 +101,14 @@ def check(
 ) -> int:
     """Run to the end or to the first finding, and report it."""
     from tensorstep.cli.check import run_check
+    from tensorstep.cli.watching import Watching
 
     recording = record is not None
     full = recording if stats is None else stats is Detail.full
     launch = Launch(
         target, inputs, parse_dims(dim), threads, full, budget_bytes(budget), keep_recent=recording and full
     )
-    return run_check(launch, watch or [], steps, keep_going, json, record)
+    return run_check(launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record)
 
 
 @app.command("info")

@@ -23,6 +23,10 @@ Watch = Annotated[
     list[str] | None,
     Option("--watch", metavar="CONDITION[:PARAM=VALUE,...][@GLOB]", help="A watchpoint. Repeatable."),
 ]
+WatchFiles = Annotated[
+    list[Path] | None, Option("--watch-file", metavar="FILE", help="A TOML file of watchpoints. Repeatable.")
+]
+Recommended = Annotated[bool, Option("--recommended", help="Add the recommended watchpoints.")]
 Steps = Annotated[
     int | None, Option("--steps", min=1, max=MAX_STEPS, metavar="N", help="Stop after N steps.")
 ]

@@ -7,8 +7,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from tensorstep.cli.output import say
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
+from tensorstep.session.recheck import recheck
+from tensorstep.session.session import Session
+from tensorstep.session.state import State
 from tensorstep.watch.recommended import recommended
 from tensorstep.watch.watchpoint import Watchpoint
 
@@ -21,8 +25,11 @@ class Watching:
         self._loaded = {path: _load(path) for path in files or ()}
         self._recommend = recommend
 
-    def __bool__(self) -> bool:
-        return bool(self._typed or self._loaded or self._recommend)
+    def apply(self, session: Session) -> None:
+        """A recording cannot run, so it is rechecked under what is new."""
+        added = session.watchpoints.add_missing(self.chosen(session.program))
+        if added and session.status.state is State.RECORDED:
+            say(recheck(session).text, sys.stderr)
 
     def chosen(self, program: Program) -> list[Watchpoint]:
         """Numbered from 1. Whether they match any node can be told only if the program has its nodes."""
@@ -43,9 +50,7 @@ class Watching:
             if len(idle) == len(loaded):
                 raise TensorstepError(f"No watchpoint in {path.name} matches a node of this target.")
             for number in idle:
-                print(
-                    f"{path.name}, watchpoint {number}: it matches no node of this target.", file=sys.stderr
-                )
+                say(f"{path.name}, watchpoint {number}: it matches no node of this target.", sys.stderr)
 
 
 def _load(path: Path) -> list[Watchpoint]:

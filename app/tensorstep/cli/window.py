@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 
+from tensorstep.cli.watching import Watching
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Program
 from tensorstep.qt_libraries import missing_packages
 from tensorstep.session.scratch import ScratchSession
-from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.launch import Launch
 
 
 def show_window(
-    launch: Launch | None, watches: list[str], screenshot: Path | None, steps: int | None
+    launch: Launch | None, watching: Watching, screenshot: Path | None, steps: int | None
 ) -> None:
-    watchpoints = [replace(Watchpoint.parse(text), id=number) for number, text in enumerate(watches, 1)]
+    watchpoints = watching.chosen(Program())
     with ExitStack() as cleanup:
         # Both processes start before Qt is imported, and do their work meanwhile.
         session = cleanup.enter_context(ScratchSession(launch, watchpoints)) if launch else None

@@ -23,7 +23,7 @@ MAX_BYTES = 2 << 20
 MAX_WATCHPOINTS = 1000
 _KEYS = ("condition", "glob", "rules", "enabled")
 _RULE_DEFAULTS = {each.name: each.default for each in fields(Rule)}
-_CHOICES = {"role": get_args(Role), "phase": ("", *get_args(Phase))}
+_CHOICES = {"role": [*filter(None, get_args(Role))], "phase": [*get_args(Phase)]}
 
 
 def load_watchpoints(path: Path) -> list[Watchpoint]:
@@ -121,7 +121,7 @@ def _watchpoint(table: dict[str, Any]) -> Watchpoint:
     if "rules" in table:
         rules = tuple(map(_rule, _list_of_tables(table["rules"], "watchpoint.rules")))
     else:
-        rules = default_rules(condition, _checked("glob", table.get("glob", ""), ""))
+        rules = default_rules(condition, _checked("glob", table["glob"], "") if "glob" in table else "")
     given = {key: value for key, value in table.items() if key not in _KEYS}
     enabled = _checked("enabled", table.get("enabled", True), True)
     return replace(Watchpoint.create(condition.id, given, rules), enabled=enabled)
@@ -140,7 +140,9 @@ def _checked(key: str, value: Any, default: Any) -> Any:
             return frozenset(names)
         wanted = "a list of names in quotes"
     elif key in _CHOICES and value not in _CHOICES[key]:
-        wanted = f"one of {', '.join(filter(None, _CHOICES[key]))}"
+        wanted = f"one of {', '.join(_CHOICES[key])}"
+    elif value == default == "":
+        wanted = "a name or a pattern"
     elif type(value) is type(default):
         return value
     else:

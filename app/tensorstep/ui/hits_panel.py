@@ -6,7 +6,7 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QSlider, QWidget
 
 from tensorstep.recording.recording import StoredHit
-from tensorstep.session.describe import hit_result, step_text
+from tensorstep.session.describe import hit_result, number_text, step_text
 from tensorstep.ui.card_list import CardList
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.notice import Notice
@@ -29,8 +29,8 @@ class HitsPanel(QWidget):
         self._runner, self._navigator, self._commands = runner, navigator, commands
         self._chosen: StoredHit | None = None
         """The hit that the chosen card shows."""
-        self.notice = Notice("Recheck")
-        self.cards = CardList("Hits", 4, self._card)
+        self.notice = Notice("Recheck", beside=True)
+        self.cards = CardList("Hits", 3, self._card)
         self.slider = named(QSlider(Qt.Orientation.Horizontal, minimum=1), "Hit of this tensor")
         self.position = label(role="muted")
         self.earlier = action(self, "Earlier hit", "left", lambda: self._move(-1))
@@ -58,7 +58,7 @@ class HitsPanel(QWidget):
         if commands.rechecking:
             self.notice.tell("Rechecking the recorded steps…", button=False, dismissable=False)
         elif session is not None and session.hits_outdated:
-            self.notice.tell("Outdated: the watchpoints have changed.", "hit", dismissable=False)
+            self.notice.tell("These hits are outdated.", "hit", dismissable=False)
         else:
             self.notice.tell(commands.rechecked.text if commands.rechecked else "", button=False)
 
@@ -96,8 +96,12 @@ class HitsPanel(QWidget):
         name += f":{hit.place.slot}" if len(node.outputs) > 1 else ""
         when = f"step {step_text(hit.place.step)}"
         when += f", pass {hit.place.occurrence + 1}" if hit.place.occurrence else ""
-        when += f" · {count:,} hits" if count > 1 else ""
-        text = f"{name}\n#{hit.watchpoint} {condition.title}\n{hit_result(hit)}\n{when}"
+        name += f" · {count:,} hits" if count > 1 else ""
+        # The actual value comes first, as a narrow panel cuts the line short.
+        result = (
+            hit_result(hit) if hit.actual is None else f"actual {number_text(hit.actual)} ({hit.limit_text})"
+        )
+        text = f"{name}\n{when} · #{hit.watchpoint} {condition.title}\n{result}"
         return Cell(text, "muted" if hit.error else "hit", icon="hit", tip=f"{text}\n{condition.advice}")
 
     def _choose(self, group: Group) -> None:

@@ -12,17 +12,18 @@ from tensorstep.ui.widgets import label, named, restyle
 class Notice(QFrame):
     dismissed = Signal()
 
-    def __init__(self, button: str) -> None:
+    def __init__(self, button: str, beside: bool = False) -> None:
+        """The button goes under the text, or `beside` it where height is scarce."""
         super().__init__()
         self.text, self.button = label(wrap=True), QPushButton(button)
         self.dismiss = named(QToolButton(), "Dismiss")
         self.dismiss.setIcon(icon("close", "muted"))
         self.dismiss.clicked.connect(self.dismissed)
         grid = QGridLayout(self)
-        grid.setContentsMargins(10, 8, 4, 8)
+        grid.setContentsMargins(10, 6, 4, 6)
         grid.addWidget(self.text, 0, 0)
-        grid.addWidget(self.dismiss, 0, 1, Qt.AlignmentFlag.AlignTop)
-        grid.addWidget(self.button, 1, 0, Qt.AlignmentFlag.AlignLeft)
+        grid.addWidget(self.dismiss, 0, 2, Qt.AlignmentFlag.AlignTop)
+        grid.addWidget(self.button, *((0, 1) if beside else (1, 0)), Qt.AlignmentFlag.AlignLeft)
         grid.setColumnStretch(0, 1)
         self.hide()
 

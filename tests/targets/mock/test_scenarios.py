@@ -12,7 +12,6 @@ from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import INITIAL_STEP, Place
 from tensorstep.wire.launch import Launch
 
-
 WATCHPOINTS = recommended(Program())
 
 
