@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QSlider, QWidget
 
 from tensorstep.recording.recording import StoredHit
@@ -31,7 +31,8 @@ class HitsPanel(QWidget):
         """The hit that the chosen card shows."""
         self.notice = Notice("Recheck", beside=True)
         self.cards = CardList("Hits", 3, self._card)
-        self.slider = named(QSlider(Qt.Orientation.Horizontal, minimum=1), "Hit of this tensor")
+        self.slider = named(QSlider(Qt.Orientation.Horizontal), "Hit of this tensor")
+        self.slider.setMinimum(1)
         self.position = label(role="muted")
         self.earlier = action(self, "Earlier hit", "left", lambda: self._move(-1))
         self.later = action(self, "Later hit", "right", lambda: self._move(1))
@@ -114,6 +115,8 @@ class HitsPanel(QWidget):
                 self.slider.setMaximum(count)
                 self.slider.setValue(count)
         self._go_to([hit])
+        # The slider and the advice take their room from the list, once the layout has run.
+        QTimer.singleShot(0, self, lambda: self.cards.view.scrollTo(self.cards.view.currentIndex()))
 
     def _move(self, by: int) -> None:
         self.slider.setValue(self.slider.value() + by)
