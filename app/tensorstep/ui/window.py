@@ -226,7 +226,7 @@ class MainWindow(QMainWindow):
         self.resizeDocks([docks[self.tree], docks[self.node]], [290, 280], Qt.Orientation.Horizontal)
         self.resizeDocks(
             [docks[self.tree], docks[self.watchpoints], docks[self.history]],
-            [480, 300, 210],
+            [420, 360, 210],
             Qt.Orientation.Vertical,
         )
         self._hidden_docks: list[QDockWidget] = []
