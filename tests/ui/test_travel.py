@@ -21,6 +21,7 @@ def test_the_map_finds_the_layer_and_a_reopened_run_slides_back(user, tmp_path):
     assert user.session.status.state is State.RECORDED
     window.tabs.setCurrentIndex(2)
     window.layers.measure.setCurrentText("Update ratio")
+    user.until(lambda: window.layers.chart.shading)
     user.settle()
     chart, navigator = window.layers.chart, window.navigator
     assert chart.shading.labels == ["conv1", "conv2", "fc1", "fc2", "fc3"]

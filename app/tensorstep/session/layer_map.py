@@ -142,7 +142,9 @@ class LayerMap:
 
     def _take(self, rows: np.ndarray) -> None:
         known = rows["node"] < len(self._row_of)
-        rows = rows[known & (self._row_of.take(rows["node"], mode="clip") >= 0) & (rows["step"] >= 0)]
+        rows = rows.compress(
+            known & (self._row_of.take(rows["node"], mode="clip") >= 0) & (rows["step"] >= 0)
+        )
         steps, nodes = rows["step"].astype(np.int64), rows["node"].astype(np.int64)
         self._last_step = int(steps.max(initial=self._last_step))
         columns = self._scores.shape[2]

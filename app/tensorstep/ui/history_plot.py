@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from tensorstep.graph.model import Port
@@ -19,6 +20,7 @@ from tensorstep.ui.theme import SERIES, theme
 from tensorstep.ui.widgets import action, named, panel_bar, shortened, stack
 
 _DOTS_UP_TO = 60
+_REFRESH_MS = 300
 
 
 class StepAxis(pg.AxisItem):
@@ -57,11 +59,29 @@ class HistoryPlot(QWidget):
         stack(self, panel_bar(self.statistic, None, self.log, self.pin), self.canvas)
         theme.changed.connect(self._draw)
         runner.session_changed.connect(self._reset)
+        self._timer = QTimer(self, singleShot=True, interval=_REFRESH_MS)
+        self._timer.timeout.connect(self._read)
+        runner.rows_changed.connect(self._catch_up)
+        runner.stopped.connect(self._catch_up)
+        navigator.step_changed.connect(lambda: self._cursor.setValue(navigator.step))
         self._draw()
 
     def show_ports(self, ports: list[Port]) -> None:
-        self._ports = ports
+        if ports != self._ports:
+            self._ports = ports
+            self._read()
+
+    def showEvent(self, event: QShowEvent) -> None:
         self._read()
+
+    def _catch_up(self) -> None:
+        if not self.isVisible():
+            return
+        if not self._runner.status.busy:
+            self._timer.stop()
+            self._read()
+        elif not self._timer.isActive():
+            self._timer.start()
 
     def _reset(self) -> None:
         self.pin.setChecked(False)
@@ -137,6 +157,7 @@ class HistoryPlot(QWidget):
                     symbolPen=None,
                     symbolBrush=color,
                 )
+        self._legend.setVisible(bool(self._legend.items))
         self._cursor.setPen(pg.mkPen(colors.muted, style=Qt.PenStyle.DotLine))
         self._cursor.setValue(self._navigator.step)
         plot.addItem(self._cursor, ignoreBounds=True)

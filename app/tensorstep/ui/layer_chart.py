@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import os
+from itertools import takewhile
 
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
@@ -17,7 +17,7 @@ from tensorstep.ui.theme import theme
 from tensorstep.ui.widgets import tooltip
 
 # Lightness rises all the way, so the order holds without hue. Faults are told apart by a pattern too.
-_RAMP = ("#1d1147", "#3b4a9c", "#2a8ab0", "#63c5b0", "#e9f6c9")
+_RAMP = ("#33206e", "#3b54a5", "#2a8ab0", "#63c5b0", "#e9f6c9")
 _FAULTS = (
     ("NaN", "#f0481a", Qt.BrushStyle.DiagCrossPattern, np.isnan),
     ("Inf", "#f5b800", Qt.BrushStyle.BDiagPattern, np.isinf),
@@ -67,7 +67,8 @@ class Shading:
             self.faults.append([(row, start, end) for (row, start), (_, end) in zip(edges[::2], edges[1::2])])
         pixels[~filled] = 0
         self.image = _image(pixels)
-        shared = len(os.path.commonprefix([name.split("/")[:-1] for name in picture.names]))
+        scopes = zip(*(name.split("/")[:-1] for name in picture.names))
+        shared = len([*takewhile(lambda names: len(set(names)) == 1, scopes)])
         self.labels = [name.split("/", shared)[-1] for name in picture.names[:: picture.layers_per_row]]
 
 
