@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from tensorstep.errors import TensorstepError
 from tensorstep.session.session import Session
+from tensorstep.session.whole_file import replacing
 from tensorstep.wire.events import Place
 
 PIECE_ELEMENTS = 1 << 18
@@ -39,7 +37,7 @@ def field_text(value: Any) -> str:
 def save_npy(session: Session, place: Place, path: Path) -> None:
     about, _ = session.view(place, view="about")
     header = {"descr": about["dtype"], "fortran_order": False, "shape": tuple(about["shape"])}
-    with _replacing(path) as file:
+    with replacing(path) as file:
         np.lib.format.write_array_header_1_0(file, header)
         for piece in _pieces(session, place, about["shape"]):
             file.write(piece.astype(about["dtype"], copy=False).tobytes())
@@ -49,7 +47,7 @@ def save_csv(session: Session, place: Place, path: Path) -> None:
     """The last dimension runs across, and all the others down. A vector is one column."""
     shape = session.view(place, view="about")[0]["shape"]
     width, written = shape[-1] if len(shape) > 1 else 1, 0
-    with _replacing(path) as file:
+    with replacing(path) as file:
         for piece in _pieces(session, place, shape):
             fields = (
                 field_text(value) + ("," if count % width else "\r\n")
@@ -64,17 +62,3 @@ def _pieces(session: Session, place: Place, shape: list[int]) -> Iterator[np.nda
         _, piece = session.view(place, view="run", start=start, stop=start + PIECE_ELEMENTS)
         assert piece is not None
         yield piece
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_name(f".{path.name[:100]}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    except OSError as error:
-        raise TensorstepError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()

@@ -14,6 +14,7 @@ import tomllib
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Phase, Role
 from tensorstep.recording.schema import cause
+from tensorstep.session.whole_file import replacing
 from tensorstep.watch.conditions import condition_named
 from tensorstep.watch.rules import Rule
 from tensorstep.watch.watchpoint import Watchpoint, default_rules
@@ -50,15 +51,8 @@ def save_watchpoints(watchpoints: Iterable[Watchpoint], path: Path) -> None:
             f"A watchpoint file holds at most {MAX_WATCHPOINTS:,} watchpoints and {MAX_BYTES >> 20} MiB: "
             "tick scopes rather than single nodes."
         )
-    partial = path.with_name(f".{path.name[:100]}.partial")
-    try:
-        try:
-            partial.write_bytes(data)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise TensorstepError(f"Cannot write {path}: {cause(error)}.") from None
+    with replacing(path) as file:
+        file.write(data)
 
 
 def _table_text(watchpoint: Watchpoint) -> str:

@@ -1,0 +1,26 @@
+"""Write a file so that it appears whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from tensorstep.errors import TensorstepError
+from tensorstep.recording.schema import cause
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    partial = path.with_name(f".{path.name[:100]}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    except OSError as error:
+        raise TensorstepError(f"Cannot write {path}: {cause(error)}.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
