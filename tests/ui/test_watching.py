@@ -83,7 +83,8 @@ def test_an_edit_outdates_the_hits_and_recheck_covers_every_step(user):
     assert hits.cards.model.index(0, 0).data().splitlines() == [
         "conv2.weight · 4 hits",
         "step 1 · #1 Weight change too small",
-        "actual 0 (update ratio < 1e-09)",
+        "update ratio < 1e-09",
+        "actual 0",
     ]
 
     window.watchpoints.list.item(0).setCheckState(Qt.CheckState.Unchecked)
@@ -106,7 +107,7 @@ def test_a_hit_in_another_graph_switches_graph_even_among_100_000(user):
     window.navigator.show_graph(loss.graph)
     window.raise_panel(hits)
     user.settle()
-    assert "could not be checked: it holds NaN" in hits.cards.model.index(1, 0).data()
+    assert "could not be checked:\nit holds NaN" in hits.cards.model.index(1, 0).data()
     user.click_row(hits.cards.view, 1)
     assert hits.position.text() == "100,000 of 100,000"
     user.click_row(hits.cards.view, 0)
@@ -124,3 +125,15 @@ def test_a_saved_set_loads_into_another_run(user, tmp_path):
     user.press("load watchpoints", settle=False)
     user.pick_file(tmp_path / "set.toml")
     assert list(user.session.watchpoints) == saved
+
+
+def test_a_reopened_recording_shows_its_hits(user, tmp_path):
+    window = user.window
+    user.open("demo")
+    user.session.watch(Watchpoint.parse("tensor_too_large:max_gt=0@network/fc1/*"))
+    run_steps(user, 1)
+    user.session.save(tmp_path / "run.tstep")
+    window.raise_panel(window.watchpoints)
+    user.until(lambda: window.hits.visibleRegion().isEmpty())
+    user.open(str(tmp_path / "run.tstep"))
+    user.until(lambda: not window.hits.visibleRegion().isEmpty())

@@ -83,6 +83,20 @@ class LayerMap:
         self._row_of = np.zeros(0, np.int64)
         self._lay_out(Program())
 
+    def _lay_out(self, program: Program) -> None:
+        nodes = program.nodes[:]
+        layers = [layer for layer in layers_of(program, nodes) if self.measure.pick(layer)]
+        self._names = [layer.name for layer in layers]
+        self._row_of = np.full(len(nodes), -1, np.int64)
+        for row, layer in enumerate(layers):
+            self._row_of[[node.id for node in self.measure.pick(layer)]] = row
+        columns = 2 * max(min(_MOST_COLUMNS, _MOST_CELLS // max(len(layers), 1)) // 2, 1)
+        self._scores = np.full((3, len(layers), columns), -np.inf)
+        self._places = np.full(self._scores.shape, _NOWHERE)
+        self._stretch, self._last_step = 1, 0
+        self._read_up_to = self._block_count = 0
+        self._blocks: Iterator[np.ndarray] | None = None
+
     def catch_up(self, recording: Recording, last_step: int) -> bool:
         """Take in new rows, up to the run's last step, for a moment. True if that was all of them."""
         if len(recording.program.nodes) != len(self._row_of):
@@ -125,20 +139,6 @@ class LayerMap:
                 self._block_count += 1
                 yield rows
         self._read_up_to = last_step
-
-    def _lay_out(self, program: Program) -> None:
-        nodes = program.nodes[:]
-        layers = [layer for layer in layers_of(program, nodes) if self.measure.pick(layer)]
-        self._names = [layer.name for layer in layers]
-        self._row_of = np.full(len(nodes), -1, np.int64)
-        for row, layer in enumerate(layers):
-            self._row_of[[node.id for node in self.measure.pick(layer)]] = row
-        columns = 2 * max(min(_MOST_COLUMNS, _MOST_CELLS // max(len(layers), 1)) // 2, 1)
-        self._scores = np.full((3, len(layers), columns), -np.inf)
-        self._places = np.full(self._scores.shape, _NOWHERE)
-        self._stretch, self._last_step = 1, 0
-        self._read_up_to = self._block_count = 0
-        self._blocks: Iterator[np.ndarray] | None = None
 
     def _take(self, rows: np.ndarray) -> None:
         known = rows["node"] < len(self._row_of)

@@ -28,7 +28,8 @@ HEADERS = ("", "Tensor", "Step", "Dtype", "Shape", "Min", "Max", "Mean", "NaN", 
 VALUE_COLUMN = HEADERS.index("Value")
 _NO_PLOT = "A tensor's plot over steps appears here."
 _INLINE_UP_TO = 8
-_NAME_WIDTH = 190
+_NAME_COLUMN = HEADERS.index("Tensor")
+_NAME_WIDTH, _LEAST_NAME_WIDTH = 190, 110
 
 
 class HistoryPanel(QSplitter):
@@ -101,6 +102,13 @@ class HistoryPanel(QSplitter):
                 max(self.table.sizeHintForColumn(column), header.sectionSizeHint(column)) + 4, _NAME_WIDTH
             )
             header.resizeSection(column, max(width, header.sectionSize(column)) if grow_only else width)
+        # Names give way, so that Open… is in sight and a click on it does not scroll the table.
+        header.resizeSection(VALUE_COLUMN, header.sectionSizeHint(VALUE_COLUMN))
+        value_width = self.fontMetrics().horizontalAdvance("Open…") + 16
+        excess = header.sectionPosition(VALUE_COLUMN) + value_width - self.table.viewport().width()
+        name_width = header.sectionSize(_NAME_COLUMN)
+        if excess > 0 and name_width > _LEAST_NAME_WIDTH:
+            header.resizeSection(_NAME_COLUMN, max(name_width - excess, _LEAST_NAME_WIDTH))
 
     def _take_inline(self, texts: dict[Place, str | None]) -> None:
         self._inline = texts

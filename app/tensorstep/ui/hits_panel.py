@@ -30,7 +30,7 @@ class HitsPanel(QWidget):
         self._chosen: StoredHit | None = None
         """The hit that the chosen card shows."""
         self.notice = Notice("Recheck", beside=True)
-        self.cards = CardList("Hits", 3, self._card)
+        self.cards = CardList("Hits", 4, self._card)
         self.slider = named(QSlider(Qt.Orientation.Horizontal), "Hit of this tensor")
         self.slider.setMinimum(1)
         self.position = label(role="muted")
@@ -98,9 +98,11 @@ class HitsPanel(QWidget):
         when = f"step {step_text(hit.place.step)}"
         when += f", pass {hit.place.occurrence + 1}" if hit.place.occurrence else ""
         name += f" · {count:,} hits" if count > 1 else ""
-        # The actual value comes first, as a narrow panel cuts the line short.
+        # A line each, or a narrow panel would cut off the threshold or the reason.
         result = (
-            hit_result(hit) if hit.actual is None else f"actual {number_text(hit.actual)} ({hit.limit_text})"
+            hit_result(hit).replace(": ", ":\n", 1)
+            if hit.actual is None
+            else f"{hit.limit_text}\nactual {number_text(hit.actual)}"
         )
         text = f"{name}\n{when} · #{hit.watchpoint} {condition.title}\n{result}"
         return Cell(text, "muted" if hit.error else "hit", icon="hit", tip=f"{text}\n{condition.advice}")

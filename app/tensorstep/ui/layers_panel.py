@@ -71,8 +71,12 @@ class LayersPanel(QWidget):
             picture = layer_map.picture(*room)
             return Shading(picture) if picture.filled.any() else None, whole
 
+        def show(answer: tuple[Shading | None, bool]) -> None:
+            if layer_map is self._map:
+                self._show(*answer)
+
         if self.isVisible():
-            self._runner.read("layers", read, lambda answer: layer_map is self._map and self._show(*answer))
+            self._runner.read("layers", read, show)
 
     def _show(self, shading: Shading | None, whole: bool) -> None:
         self.chart.show_shading(shading)

@@ -77,7 +77,9 @@ class Timeline(QFrame):
         self._runner, self._navigator, self._marker, self._travel = runner, navigator, marker, travel
         self._hit_steps = HitSteps()
         self.slider = named(StepSlider(), "Step shown")
-        self.number = named(QSpinBox(keyboardTracking=False, minimumWidth=64), "Number of the step shown")
+        self.number = named(QSpinBox(), "Number of the step shown")
+        self.number.setKeyboardTracking(False)
+        self.number.setMinimumWidth(64)
         self._last = label(role="muted")
         back, forward, latest = buttons = [named(QToolButton(), each.iconText()) for each in actions]
         for button, action in zip(buttons, actions):

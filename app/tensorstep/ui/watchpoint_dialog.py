@@ -20,7 +20,6 @@ class WatchpointDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle(f"Watchpoint {editing.id}" if editing else "New watchpoint")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setMinimumWidth(460)
         self._editing = editing
         self.collection = named(QComboBox(), "Collection")
         self.condition = named(QComboBox(), "Condition")
@@ -34,10 +33,13 @@ class WatchpointDialog(QDialog):
             QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
         )
         self._form = form = QFormLayout(self)
+        # The dialog shrinks again when a condition has fewer fields.
+        form.setSizeConstraint(QFormLayout.SizeConstraint.SetFixedSize)
+        self.condition.setMinimumWidth(380)
         form.addRow("&Watch", self.collection)
         form.addRow("&Condition", self.condition)
         form.addRow("", self.detects)
-        form.addRow("Hit &when", self.parameter)
+        form.addRow("&Hit when", self.parameter)
         for field in self.fields:
             form.addRow(field.accessibleName(), field)
             field.textChanged.connect(self._validate)

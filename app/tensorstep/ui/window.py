@@ -45,6 +45,7 @@ from tensorstep.ui.widgets import ask, label, stack
 from tensorstep.wire.events import Place
 
 if TYPE_CHECKING:
+    from tensorstep.recording.recording import StoredHit
     from tensorstep.ui.layers_panel import LayersPanel
     from tensorstep.ui.tensor.panel import TensorPanel
 
@@ -245,6 +246,7 @@ class MainWindow(QMainWindow):
             signal.connect(self.commands.update)
         runner.session_changed.connect(self._show_page)
         runner.stopped.connect(self._stopped)
+        runner.status_changed.connect(self._uncover_state)
         runner.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
         runner.problem.connect(lambda text: ask(self, "Tensorstep", text))
         navigator.tensor_requested.connect(self.show_tensor)
@@ -285,6 +287,11 @@ class MainWindow(QMainWindow):
             [(path, files.get(path, "")) for path in dict.fromkeys([*files, *self.settings.recent])]
         )
 
+    def _uncover_state(self) -> None:
+        """A message lies over the run's state, which matters more once the run moves."""
+        if self.runner.status.state is State.RUNNING:
+            self.statusBar().clearMessage()
+
     def _stopped(self) -> None:
         status = self.runner.status
         if status.state is State.REFUSED:
@@ -292,3 +299,9 @@ class MainWindow(QMainWindow):
             self.start_page.show_problem(status.message)
         elif status.reason in ("hit", "origin"):
             self.raise_panel(self.hits if status.reason == "hit" else self.findings)
+        elif status.reason == "opened" and status.begun:
+            self.runner.read("any hit", lambda session: session.recording.hits(1), self._show_recorded_hits)
+
+    def _show_recorded_hits(self, hits: list[StoredHit]) -> None:
+        if hits:
+            self.raise_panel(self.hits)
