@@ -33,7 +33,7 @@ class Agent:
         self.defers_harm = False
         """Set while the step may yet be thrown away, as by a loss scaler: harm then waits for its end."""
         self._begun = self._completed = 0
-        self._current: Node | None = None
+        self.current: Node | None = None
         self._at_hand: tuple[Sequence[Any], Sequence[Any]] = ((), ())
         self._last_pulled: dict[Place, Any] = {}
         self._order: Message = {}
@@ -53,6 +53,14 @@ class Agent:
         self.step = self._completed if step is None else step
         self._begun += 1
         self.inspector.order = 0
+
+    def retract_step(self) -> None:
+        """What ran since `begin_step` was only the end of the script."""
+        self._begun -= 1
+
+    def changed(self, node: Node) -> None:
+        """A node that was reported before now has other inputs or attributes."""
+        self._outbox.changed.add(node.id)
 
     def initial(self, node: Node, value: Any) -> None:
         """A weight's or a constant's value before the first step."""
@@ -75,8 +83,10 @@ class Agent:
         outputs: Sequence[Any],
         seconds: float = 0.0,
         known: Any = None,
+        view: bool = False,
     ) -> None:
-        if self.inspector.look(node, self.step, inputs, outputs, seconds, known):
+        """`known` may hold each output's Stats or faults. A `view` only shows its input's memory in another way."""
+        if self.inspector.look(node, self.step, inputs, outputs, seconds, known, view):
             self._want_stop("hit", node)
         if node.id == self._order.get("node"):
             self._want_stop("node", node)
@@ -99,7 +109,7 @@ class Agent:
     ) -> None:
         """Pause here if anything asks for it. `node` is the op that has just run."""
         if node is not None:
-            self._current = node
+            self.current = node
             if self._order.get("ops") and self._order.get("graph") in (None, node.graph):
                 self._want_stop("op", node)
         if self.inspector.tracer.harms and not self.defers_harm:
@@ -115,6 +125,7 @@ class Agent:
 
     def end_step(self, excuse: str = "") -> None:
         """`excuse` says why this step's NaN and Inf did no harm after all."""
+        self.inspector.tracer.convict()
         self._settle(excuse)
         self._completed += 1
         if self._order.get("until", self._completed + 1) <= self._completed:
@@ -126,7 +137,7 @@ class Agent:
         """The run cannot go on. This never returns."""
         lens = self._target.lens
         if node is not None:
-            self._current, self._at_hand = node, (inputs, ())
+            self.current, self._at_hand = node, (inputs, ())
             specs = [
                 lens.spec(each) for each in inputs if each is not None and not isinstance(each, (int, float))
             ]
@@ -161,12 +172,13 @@ class Agent:
             self._focus = origin.place if self._stop == "origin" else self._focus
 
     def _flush(self, **status: Any) -> None:
-        current = None if self._current is None else self._current.id
+        current = None if self.current is None else self.current.id
         self._outbox.flush(
             step=self.step, begun=self._begun, completed=self._completed, current=current, **status
         )
 
     def _end(self, state: str, reason: str, failure: Finding | None = None) -> None:
+        self.inspector.tracer.convict()
         self._settle()
         self._outbox.findings += [failure] if failure else []
         while True:
@@ -228,7 +240,7 @@ class Agent:
         return self._last_pulled[place]
 
     def _find(self, place: Place) -> Any:
-        value, node = self.inspector.recent.get(place), self._current
+        value, node = self.inspector.recent.get(place), self.current
         if value is None and node is not None:
             inputs, outputs = self._at_hand
             at_hand = dict(self.inspector.input_places(node, self.step, inputs))

@@ -32,7 +32,6 @@ class Inspector:
         self._watchpoints: list[Watchpoint] = []
         self._watching: dict[int, list[Watchpoint]] = {}
         self._previous: dict[Port, Any] = {}
-        self._listed: set[int] = set()
         self.order = 0
         """How many tensors of this step have been reported."""
         self.latest: dict[int, tuple[int, int]] = {}
@@ -68,6 +67,7 @@ class Inspector:
         outputs: Sequence[Any],
         seconds: float,
         known: Any = None,
+        view: bool = False,
     ) -> bool:
         """True if a watchpoint was hit. `known` may hold each output's Stats or faults."""
         last = self.latest.get(node.id)
@@ -75,6 +75,8 @@ class Inspector:
         self.latest[node.id] = (step, occurrence)
         watching, lens = self.watching(node) if self._watchpoints else (), self._lens
         detailed = self.full or watching
+        if view and not detailed:
+            known = (0,) * len(outputs)
         if not (detailed or self._keeps_recent or self.tracer.tainted):
             # Nearly every op of a light run ends here, as the rest would cost more than a small op.
             if known is None:
@@ -91,7 +93,7 @@ class Inspector:
         faults = [each if type(each) is int else faults_of(each) for each in known]
         faulty = any(faults)
         born = False
-        if faulty or self.tracer.tainted:
+        if (faulty or self.tracer.tainted) and not view:
             born = self.tracer.follow(Op(node, step, occurrence, inputs, outputs, faults))
         if not detailed and not self._keeps_recent:
             return False
@@ -118,7 +120,7 @@ class Inspector:
         for fate in tracer.harms:
             birth = fate.strand.birth
             if excuse:
-                tracer.absorbed.append(fate._replace(text=excuse))
+                tracer.absorb(fate._replace(text=excuse))
             elif not birth.reported:
                 birth.reported = True
                 self._outbox.findings.append(finding := _finding("origin", fate))
@@ -127,12 +129,16 @@ class Inspector:
                 if birth.output is not None:
                     self._keep(Place(birth.step, birth.node.id, birth.slot, birth.occurrence), birth.output)
                 birth.inputs, birth.output = [], None
-        for fate in tracer.absorbed:
-            if fate.strand.birth.node.id not in self._listed:
-                self._listed.add(fate.strand.birth.node.id)
-                self._outbox.findings.append(_finding("absorbed", fate))
+        self._outbox.findings += [
+            _finding("absorbed", fate) for fate in tracer.absorbed if not fate.strand.birth.reported
+        ]
+        if excuse:
+            tracer.forget(tracer.harms)
         tracer.harms, tracer.absorbed = [], []
         return first
+
+    def needs_stats(self, node: Node) -> bool:
+        return self.full or bool(self.watching(node))
 
     def keep_evidence(self, node: Node, step: int, inputs: Sequence[Any]) -> None:
         for place, value in self.input_places(node, step, inputs):

@@ -27,6 +27,8 @@ class Outbox:
         self.rows: list[tuple[Any, ...]] = []
         self.hits: list[Hit] = []
         self.findings: list[Finding] = []
+        self.changed: set[int] = set()
+        """Nodes whose inputs are no longer those that were sent."""
         self.due = 0.0
 
     def spec_id(self, spec: Spec) -> int:
@@ -46,6 +48,12 @@ class Outbox:
                 {"type": "nodes", **program.to_json(self._sent_graphs, self._sent_nodes, last)}
             )
             self._sent_graphs, self._sent_nodes = len(program.graphs), last
+        if (
+            self.changed and "state" in status
+        ):  # at a pause only, as control flow may change them in each step
+            changed = [program.nodes[node].to_json() for node in self.changed]
+            self._channel.send({"type": "nodes", "graphs": [], "nodes": [], "changed": changed})
+            self.changed.clear()
         message: Message = {"type": "batch", "hits": self.hits, **status}
         message["findings"] = [finding.to_json() for finding in self.findings]
         if self._sent_info is not self._target.info:

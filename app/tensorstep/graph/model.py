@@ -58,6 +58,8 @@ class Node:
     trainable: bool = False
     plumbing: bool = False
     """Moves or packs values, or does arithmetic on shapes: the model view hides it."""
+    collective: bool = False
+    """Its results come from other ranks."""
     control: tuple[int, ...] = ()
     """Nodes that must run first, though no value flows from them."""
     calls: tuple[int, ...] = ()
@@ -108,7 +110,7 @@ class Graph(NamedTuple):
 
 
 class Program:
-    """All graphs of one target. It only ever grows, so other threads may read what is already there."""
+    """All graphs of one target. Nodes are added or replaced but never removed, so other threads may read it."""
 
     def __init__(self) -> None:
         self.graphs: list[Graph] = []
@@ -163,6 +165,8 @@ class Program:
             Graph(name, kind, parent, tuple(scope)) for name, kind, parent, scope in data["graphs"]
         ]
         self.nodes += [Node.from_json(node) for node in data["nodes"]]
+        for node in map(Node.from_json, data.get("changed", ())):
+            self.nodes[node.id] = node
 
     @property
     def main_graphs(self) -> list[int]:

@@ -257,7 +257,7 @@ class Session:
     def _debug(self, record: Path | None, output: IO[str] | None) -> None:
         self._recording = Recording.create(record)
         self._note(written_by=__version__, launch=self.launch.to_json())
-        self.process = process = TargetProcess(None, output)
+        self.process = process = TargetProcess(self.launch.python, output)
         helpers = [threading.Thread(target=process.reap, name="tensorstep-reaper", daemon=True)]
         if process.pipe is not None:
             helpers.append(

@@ -10,7 +10,10 @@ from tensorstep.errors import TensorstepError
 from tensorstep.wire.launch import Launch, is_demo
 
 _DEMO = "tensorstep.targets.mock.target:MockTarget"
-_BY_SUFFIX = {".onnx": "tensorstep.targets.onnx.target:OnnxTarget"}
+_BY_SUFFIX = {
+    ".onnx": "tensorstep.targets.onnx.target:OnnxTarget",
+    ".py": "tensorstep.targets.pytorch.target:PyTorchTarget",
+}
 
 
 def open_target(launch: Launch) -> Target:
@@ -24,4 +27,6 @@ def _target_class(target: str) -> str:
     path = Path(target)
     if path.suffix.lower() in _BY_SUFFIX and not path.is_dir():
         return _BY_SUFFIX[path.suffix.lower()]
-    raise TensorstepError(f"{path.name} is not something that Tensorstep opens: it takes .onnx models.")
+    raise TensorstepError(
+        f"{path.name} is not something that Tensorstep opens: it takes .onnx models, .py scripts and .tstep recordings."
+    )

@@ -71,3 +71,11 @@ class Lens:
     def owner(self, value: Any) -> Any:
         """The object that stands for this tensor's memory, which must take weak references."""
         return value
+
+    def layout(self, value: Any) -> object:
+        """Equal for two tensors of one owner only if each position means the same place in memory."""
+        return None
+
+    def is_whole(self, value: Any) -> bool:
+        """Whether it covers all of its owner's memory."""
+        return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 
-def _names(text: str) -> frozenset[str]:
+def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
@@ -16,7 +16,7 @@ _SYNONYMS = {
     "power": "pow", "reluv2": "relu",
 }  # fmt: skip
 
-ELEMENTWISE = _names(
+ELEMENTWISE = names(
     """add sub rsub mul div neg abs sqrt rsqrt log log2 log10 log1p exp exp2 expm1 pow square reciprocal
     cast clone identity detach alias relu leakyrelu gelu silu sigmoid tanh erf softplus sin cos tan sinh
     cosh acos asin atanh acosh clamp clampmin clampmax maximum minimum where maskedfill nantonum addcdiv
@@ -26,17 +26,17 @@ ELEMENTWISE = _names(
 DIVISOR_PORT = {"div": 1, "addcdiv": 2, "reciprocal": 0, "rsqrt": 0, "pow": 0}
 """Ops that turn an Inf at this input into a zero."""
 
-SWALLOWS_NAN = _names(
+SWALLOWS_NAN = names(
     """relu relu6 clamp max min maximum minimum reducemax reducemin maxpool globalmaxpool argmax argmin
     cast quantizelinear dynamicquantizelinear hardmax topk hardsigmoid thresholdedrelu sign sigmoid tanh
     softmax"""
 )
 """Ops whose finite result is garbage if a NaN went in, unlike `where` and the like, which drop it on purpose."""
 
-MIXES_VALUES = _names("""matmul gemm mm addmm bmm conv conv2d convolution convtranspose linear einsum""")
+MIXES_VALUES = names("""matmul gemm mm addmm bmm conv conv2d convolution convtranspose linear einsum""")
 """No mask is meant to go through these."""
 
-ACTIVATIONS = _names(
+ACTIVATIONS = names(
     """elu celu selu fastgelu gelu hsigmoid hswish hardsigmoid hardswish hardtanh leakyrelu logsigmoid
     logsigmoidforward logsoftmax prelu prelukernel relu relu6 sigmoid silu swish mish softmax softplus
     softsign tanh"""

@@ -7,9 +7,8 @@ knows which positions are its own, so a value that `where` drops later takes no 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -17,72 +16,7 @@ from tensorstep.graph.model import Node
 from tensorstep.watch import op_names
 from tensorstep.watch.explain import describe_source, explain
 from tensorstep.watch.lens import NAN, NEGINF, POSINF, Lens
-
-_MAX_STRANDS = 4
-_MAX_PATH = 2000
-
-
-@dataclass(eq=False)
-class Birth:
-    node: Node
-    slot: int
-    step: int
-    occurrence: int
-    serial: int
-    faults: int
-    meant: bool = False
-    """An Inf that someone wrote down, such as a mask. The op that turns it into NaN takes the blame."""
-    reason: str = ""
-    index: tuple[int, ...] = ()
-    inputs: list[Any] = field(default_factory=list)
-    output: Any = None
-    reported: bool = False
-
-    @property
-    def explanation(self) -> str:
-        kind = "NaN" if self.faults & NAN else "−Inf" if self.faults == NEGINF else "Inf"
-        when = f"step {max(self.step, 0)}" + (f", pass {self.occurrence + 1}" if self.occurrence else "")
-        return f"{kind} born in {self.node.name} ({self.node.op}), {when}: {self.reason}"
-
-
-class Strand(NamedTuple):
-    birth: Birth
-    node: Node
-    parent: Strand | None
-    length: int
-    faults: int
-    mask: np.ndarray | None = None
-    """The positions that descend from this birth; None for all that are not finite."""
-
-    def through(self, node: Node, faults: int, mask: np.ndarray | None = None) -> Strand:
-        if self.birth.reported or self.length >= _MAX_PATH:
-            return self._replace(faults=faults, mask=mask)
-        return Strand(self.birth, node, self, self.length + 1, faults, mask)
-
-    def nodes(self) -> list[Node]:
-        strand, path = self, [self.node]
-        while strand.parent is not None:
-            strand = strand.parent
-            path.append(strand.node)
-        return path[::-1]
-
-
-class Fate(NamedTuple):
-    """Where a strand ended, and what it did there."""
-
-    strand: Strand
-    node: Node
-    text: str
-
-
-class Op(NamedTuple):
-    node: Node
-    step: int
-    occurrence: int
-    inputs: Sequence[Any]
-    """Tensors, Python numbers, or None."""
-    outputs: Sequence[Any]
-    faults: Sequence[int]
+from tensorstep.watch.strands import Birth, Fate, Op, Strand, distinct, most_guilty
 
 
 class Tracer:
@@ -90,21 +24,32 @@ class Tracer:
         self._lens = lens
         self._source_of = source_of
         self._serial = 0
-        self.tainted: dict[int, tuple[weakref.ref[Any], list[Strand]]] = {}
+        self.tainted: dict[int, tuple[weakref.ref[Any], list[Strand], object]] = {}
         self.harms: list[Fate] = []
         self.absorbed: list[Fate] = []
+        self._listed: set[int] = set()
+        self._suspects: dict[int, Fate] = {}
 
     def strands(self, value: Any) -> list[Strand]:
         if value is None or isinstance(value, (int, float)):
             return []
         entry = self.tainted.get(id(self._lens.owner(value)))
-        return entry[1] if entry else []
+        if entry is None:
+            return []
+        _, strands, layout = entry
+        return strands if layout == self._lens.layout(value) else _unplaced(strands)
 
     def taint(self, value: Any, strands: list[Strand]) -> None:
         owner, tainted = self._lens.owner(value), self.tainted
         key = id(owner)
+        if key in tainted and not self._lens.is_whole(value):
+            strands = distinct(_unplaced([*strands, *tainted[key][1]]))
         if strands:
-            tainted[key] = (weakref.ref(owner, lambda _: tainted.pop(key, None)), strands)
+            tainted[key] = (
+                weakref.ref(owner, lambda _: tainted.pop(key, None)),
+                strands,
+                self._lens.layout(value),
+            )
         else:
             tainted.pop(key, None)
 
@@ -116,6 +61,9 @@ class Tracer:
         if not any(op.faults):
             if any(carried):
                 self._vanish(op, carried)
+            for value in op.outputs:
+                if self.strands(value):
+                    self.taint(value, [])  # overwritten in place
             return False
         self._adopt_strays(op, carried)
         traced = [(slot, self._trace(op, slot, carried)) for slot, faults in enumerate(op.faults) if faults]
@@ -127,7 +75,48 @@ class Tracer:
         """A value arrives where NaN and Inf do harm: at an output, the loss or a parameter."""
         strands = [each for each in self.strands(value) if not (spare_meant and each.birth.meant)]
         if strands and self._lens.faults(value):
-            self.harms.append(Fate(_most_guilty(strands), node, text))
+            self.harms.append(Fate(most_guilty(strands), node, text))
+
+    def suspect(self, value: Any, node: Node, text: str) -> None:
+        """A value leaves a model, but the code around the model may yet drop its NaN and Inf."""
+        strands = [each for each in self.strands(value) if not each.birth.meant]
+        if strands and self._lens.faults(value):
+            strand = most_guilty(strands)
+            earlier = self._suspects.get(strand.birth.node.id)
+            if earlier is None or earlier.strand.birth.dropped:
+                strand.birth.dropped = False
+                self._suspects[strand.birth.node.id] = Fate(strand, node, text)
+
+    def convict(self) -> None:
+        """The suspects that nothing has dropped by now did harm."""
+        self.harms += [fate for fate in self._suspects.values() if not fate.strand.birth.dropped]
+        self._suspects.clear()
+
+    def blame_latest(self, node: Node, step: int, text: str) -> None:
+        """Charge a failure to this step's NaN or Inf that is still in memory, as a script's own check raises."""
+        alive = [
+            strand
+            for _, strands, _ in list(self.tainted.values())
+            for strand in strands
+            if strand.birth.step == step
+            and not (strand.birth.meant or strand.birth.dropped)
+            and strand.birth.node.phase != "data"
+        ]
+        if alive:
+            self.harms.append(Fate(most_guilty(alive), node, text))
+
+    def absorb(self, fate: Fate) -> None:
+        """List it, once per node, so that a mask in every pass costs no memory."""
+        if fate.strand.birth.node.id not in self._listed:
+            self._listed.add(fate.strand.birth.node.id)
+            self.absorbed.append(fate)
+
+    def forget(self, fates: list[Fate]) -> None:
+        """These births were thrown away with their step, so reused buffers must not carry them on."""
+        births = {fate.strand.birth for fate in fates}
+        for key, (_, strands, _) in list(self.tainted.items()):
+            if all(strand.birth in births for strand in strands):
+                self.tainted.pop(key, None)
 
     def _adopt_strays(self, op: Op, carried: list[list[Strand]]) -> None:
         """Settle what the inputs carry: memory may have been cleaned, or filled where no op was seen."""
@@ -163,7 +152,7 @@ class Tracer:
             return [self._bear(op, slot)]
         if not unmeant and faults & NAN:
             incoming[0].birth.meant = False
-        return _distinct([strand.through(op.node, strand.faults) for strand in unmeant or incoming])
+        return distinct([strand.through(op.node, strand.faults) for strand in unmeant or incoming])
 
     def _trace_positions(self, op: Op, slot: int, carried: list[list[Strand]]) -> list[Strand]:
         output = self._lens.array(op.outputs[slot])
@@ -193,7 +182,7 @@ class Tracer:
                     unexplained = unexplained & ~mask
         if unexplained.any():
             strands.append(self._bear(op, slot, unexplained))
-        return _distinct(strands)
+        return distinct(strands)
 
     def _bear(self, op: Op, slot: int, mask: np.ndarray | None = None) -> Strand:
         lens, value, faults = self._lens, op.outputs[slot], op.faults[slot]
@@ -203,7 +192,11 @@ class Tracer:
             birth.meant, birth.reason = True, "it was given as a constant"
             return Strand(birth, op.node, None, 1, faults, mask)
         output = lens.array(value)
-        if all(each is None for each in op.inputs):
+        if op.node.collective:
+            birth.reason = "it came from another rank"
+        elif any(isinstance(each, float) and each != each for each in op.inputs):
+            birth.reason = "it was given as a constant"
+        elif all(each is None for each in op.inputs):
             birth.meant = _looks_like_a_mask(output, faults, op.node)
             birth.reason = describe_source(output)
         else:
@@ -232,10 +225,12 @@ class Tracer:
             if not strands or all(strand.birth.reported for strand in strands):
                 continue
             overwritten = any(value is each for each in op.outputs)
+            if not overwritten and not self._lens.faults(value):
+                continue  # a sound part of tainted memory
             suspects = [strand for strand in strands if not strand.birth.meant]
             text = ""
-            if suspects and (overwritten or self._lens.faults(value)):
-                strand = _most_guilty(suspects)
+            if suspects:
+                strand = most_guilty(suspects)
                 if strand.faults & NAN and name in op_names.SWALLOWS_NAN and self._is_garbage(op, name):
                     text = f"{op.node.name} ({op.node.op}) silently turned it into an ordinary number"
                 elif (
@@ -246,10 +241,14 @@ class Tracer:
                     text = f"{op.node.name} ({op.node.op}) divided by it, which silently zeroed the result"
             if text:
                 self.harms.append(Fate(strand, op.node, text))
-            else:
-                self.absorbed += [
-                    Fate(each, op.node, f"{op.node.name} ({op.node.op}) absorbed it") for each in strands
-                ]
+            elif not self._is_test(op):
+                for each in strands:
+                    each.birth.dropped = True
+                    self.absorb(Fate(each, op.node, f"{op.node.name} ({op.node.op}) absorbed it"))
+
+    def _is_test(self, op: Op) -> bool:
+        """Such as `isnan`, which looks at a value and leaves it where it is."""
+        return all(each is None or self._lens.spec(each)[0] == "bool" for each in op.outputs)
 
     def _is_garbage(self, op: Op, name: str) -> bool:
         return name != "cast" or self._lens.spec(op.outputs[0])[0] != "bool"
@@ -258,22 +257,8 @@ class Tracer:
         return op_names.plain_name(op.node.op) != "pow" or self._lens.stats(op.outputs[0]).zeros > 0
 
 
-def _distinct(strands: list[Strand]) -> list[Strand]:
-    by_birth: dict[Birth, Strand] = {}
-    for strand in sorted(strands, key=_guilt):
-        seen = by_birth.setdefault(strand.birth, strand)
-        if seen is not strand and seen.mask is not None and strand.mask is not None:
-            by_birth[strand.birth] = seen._replace(mask=seen.mask | strand.mask)
-    return list(by_birth.values())[:_MAX_STRANDS]
-
-
-def _guilt(strand: Strand) -> tuple[bool, bool, int]:
-    # Of two births that both arrive, one that carries NaN is worse than one that is still Inf.
-    return strand.birth.meant, not strand.faults & NAN, strand.birth.serial
-
-
-def _most_guilty(strands: list[Strand]) -> Strand:
-    return min(strands, key=_guilt)
+def _unplaced(strands: list[Strand]) -> list[Strand]:
+    return [strand._replace(mask=None) for strand in strands]
 
 
 def _is_logistic(strand: Strand) -> bool:

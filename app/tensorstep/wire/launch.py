@@ -42,6 +42,10 @@ class Launch(Record):
     """Bytes of tensor values to keep."""
     keep_recent: bool = True
     """Whether to keep the latest values, besides those of hits and origins."""
+    python: str | None = None
+    """The interpreter for a script."""
+    arguments: list[str] = field(default_factory=list)
+    """The script's own."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class TargetInfo(Record):
     single_shot: bool = False
     """Each step is the whole job, such as one inference, so Continue ends with the step."""
     takes_inputs: bool = False
+    grows: bool = False
+    """The graph is learnt as it runs, so it has no nodes before the first step."""
     symbols: dict[str, int] = field(default_factory=dict)
     """Symbolic dimensions of the inputs, with the size that each gets unless the user sets it."""
     cannot_run: str = ""
@@ -67,3 +73,7 @@ class TargetInfo(Record):
 
 def is_demo(target: str) -> bool:
     return target == "demo" or target.startswith("demo:")
+
+
+def is_script(target: str) -> bool:
+    return target.lower().endswith(".py")

@@ -1,0 +1,61 @@
+"""Tell the user's own frames from those of libraries."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from functools import cache
+from types import FrameType
+
+from tensorstep.graph.model import Frame
+
+_OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_MOST_FRAMES = 24
+_LONGEST_LINE = 300
+
+Position = tuple[str, int, str]
+"""A file, a line and a function."""
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_OURS)
+
+
+@cache
+def is_users(file: str) -> bool:
+    if file == getattr(sys.modules["__main__"], "__file__", None):
+        return True
+    # PyTorch built from source lies outside site-packages.
+    libraries = (sysconfig.get_path("stdlib"), *getattr(sys.modules.get("torch"), "__path__", ()))
+    return not (
+        file.startswith(("<", _OURS, *(folder + os.sep for folder in libraries)))
+        or {"site-packages", "dist-packages"}.intersection(file.split(os.sep))
+    )
+
+
+def walk(frame: FrameType | None, stop: FrameType | None = None) -> Iterator[FrameType]:
+    while frame is not None and frame is not stop:
+        yield frame
+        frame = frame.f_back
+
+
+def positions(frame: FrameType | None, stop: FrameType | None) -> tuple[Position, ...]:
+    """Innermost first. This runs for every op, and what it gives is the op's identity."""
+    found = []
+    while frame is not None and frame is not stop:
+        code = frame.f_code
+        found.append((code.co_filename, frame.f_lineno, code.co_name))
+        frame = frame.f_back
+    return tuple(found)
+
+
+def user_stack(inner: Iterable[Position], outer: tuple[Frame, ...] = ()) -> tuple[Frame, ...]:
+    own = [
+        Frame(os.path.abspath(file), line, function, linecache.getline(file, line).strip()[:_LONGEST_LINE])
+        for file, line, function in inner
+        if line and is_users(file)
+    ]
+    return (*own, *outer)[:_MOST_FRAMES]

@@ -1,0 +1,123 @@
+"""Hand ops to the agent: at once on the CPU, and in batches where reading a result would stall a device."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from tensorstep.agent.agent import Agent
+from tensorstep.agent.target import Target
+from tensorstep.graph.model import Node
+from tensorstep.targets.pytorch.lens import can_be_faulty, dtype_name, stored, total
+from tensorstep.watch.stats import Stats
+
+BATCH_ON_CPU = "TENSORSTEP_BATCH_ON_CPU"
+"""Set, this treats the CPU as a device, so that batching can be tested anywhere."""
+_OPS_PER_BATCH = 512
+
+
+class _Waiting(NamedTuple):
+    node: Node
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
+    seconds: float
+    view: bool
+    summaries: list[Any]
+
+
+class Reporter:
+    def __init__(self, agent: Agent, target: Target) -> None:
+        self._agent, self._launch, self._lens = agent, target.launch, target.lens
+        self._batch_cpu = bool(os.environ.get(BATCH_ON_CPU))
+        self._waiting: list[_Waiting] = []
+        self._bytes = 0
+        self._values_wanted = False
+
+    def op(
+        self,
+        node: Node,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        seconds: float = 0.0,
+        view: bool = False,
+    ) -> None:
+        agent, first = self._agent, outputs[0]
+        on_device = self._batch_cpu or not (first is None or first.is_cpu or first.is_meta)
+        if (on_device or self._waiting) and not agent.stepping:
+            self._queue(node, inputs, outputs, seconds, view)
+        else:
+            self.flush()
+            agent.observe(node, inputs, outputs, seconds, None, view)
+            agent.checkpoint(node, inputs, outputs)
+
+    def before_write(self) -> None:
+        """An op is about to overwrite a tensor. Flags outlive that, but values that are to be shown do not."""
+        if self._values_wanted:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        waiting, self._waiting, self._bytes, self._values_wanted = self._waiting, [], 0, False
+        numbers = _read_back([each for op in waiting for each in op.summaries if each is not None])
+        for op in waiting:
+            known = [
+                0 if summary is None else self._known(value, numbers[id(summary)])
+                for value, summary in zip(op.outputs, op.summaries)
+            ]
+            self._agent.observe(op.node, op.inputs, op.outputs, op.seconds, tuple(known), op.view)
+            self._agent.checkpoint(op.node, op.inputs, op.outputs)
+
+    def _queue(
+        self, node: Node, inputs: Sequence[Any], outputs: Sequence[Any], seconds: float, view: bool
+    ) -> None:
+        inspector, summaries = self._agent.inspector, []
+        detailed = inspector.needs_stats(node)
+        for value in outputs:
+            tensor = None if value is None else stored(value)
+            if tensor is None or not tensor.numel():
+                summaries.append(None)
+                continue
+            if detailed and tensor is value and not tensor.is_complex():
+                summaries.append(_statistics(tensor))
+            else:
+                summaries.append(total(tensor) if can_be_faulty(tensor) and not view else None)
+            self._bytes += 0 if view else tensor.numel() * tensor.element_size()
+        self._waiting.append(_Waiting(node, inputs, outputs, seconds, view, summaries))
+        self._values_wanted |= self._launch.keep_recent or self._agent.watches(node)
+        # What waits here stays in the device's memory.
+        if len(self._waiting) >= _OPS_PER_BATCH or self._bytes > inspector.recent.budget:
+            self.flush()
+
+    def _known(self, value: Any, numbers: Any) -> Stats | int:
+        lens = self._lens
+        if isinstance(numbers, float):
+            return 0 if math.isfinite(numbers) else lens.faults(value)
+        low, high, mean, abs_mean, zeros, negatives = numbers
+        if not all(map(math.isfinite, numbers)):
+            return lens.stats(value)
+        return Stats(value.numel(), low, high, mean, abs_mean, int(zeros), int(negatives))
+
+
+def _statistics(tensor: Any) -> Any:
+    wide = torch.float32 if tensor.is_mps else torch.float64
+    if dtype_name(tensor.dtype) not in ("float32", "float64"):
+        tensor = tensor.to(torch.float32 if tensor.is_floating_point() else wide)
+    parts = (*tensor.aminmax(), tensor.mean(), tensor.abs().mean(), (tensor == 0).sum(), (tensor < 0).sum())
+    return torch.stack([part.to(wide) for part in parts])
+
+
+def _read_back(summaries: list[Any]) -> dict[int, Any]:
+    """With one transfer per device and kind."""
+    alike: dict[Any, list[Any]] = {}
+    for summary in summaries:
+        alike.setdefault((summary.device, summary.dtype, summary.dim()), []).append(summary)
+    return {
+        id(each): numbers
+        for group in alike.values()
+        for each, numbers in zip(group, torch.stack(group).tolist())
+    }

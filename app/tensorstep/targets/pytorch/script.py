@@ -1,0 +1,87 @@
+"""Run a file as `python FILE` would."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import contextlib
+import gc
+import importlib.machinery
+import importlib.util
+import io
+import os
+import sys
+import threading
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tensorstep.errors import TensorstepError
+
+
+class Script:
+    def __init__(self, path: str, arguments: Sequence[str]) -> None:
+        self.path = os.path.abspath(path)
+        self.folder = os.path.dirname(os.path.realpath(path))
+        self._argv = [path, *arguments]
+        self._main = types.ModuleType("__main__")
+        self._own_main = sys.modules["__main__"]
+        name = os.path.basename(path)
+        try:
+            with open(path, "rb") as file:
+                self._code = compile(file.read(), self.path, "exec", dont_inherit=True)
+        except OSError as error:
+            raise TensorstepError(f"Cannot read {name}: {error.strerror}.") from None
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise TensorstepError(
+                f"{name} is not valid Python: {str(error) or 'it is nested too deeply'}."
+            ) from None
+
+    def run(self) -> None:
+        loader = importlib.machinery.SourceFileLoader("__main__", self.path)
+        vars(self._main).update(__file__=self.path, __cached__=None, __loader__=loader, __builtins__=builtins)
+        sys.modules["__main__"], sys.argv = self._main, self._argv
+        if not getattr(sys.flags, "safe_path", False):
+            sys.path.insert(0, self.folder)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True)  # what it prints shows before the next pause
+        exec(self._code, vars(self._main))
+
+    def finish(self) -> None:
+        """What Python does at exit, so that the script's files are whole. The process stays, to be asked."""
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+        vars(self._main).clear()
+        gc.collect()
+        for each in gc.get_objects():
+            if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+                with contextlib.suppress(OSError, ValueError):
+                    each.flush()
+
+
+def after_import(name: str, then: Callable[[], None]) -> None:
+    """Call `then` once the script has imported the module, since what it sets up before that must count."""
+
+    class Finder:
+        def find_spec(self, wanted: str, *_: Any) -> importlib.machinery.ModuleSpec | None:
+            if wanted != name or self not in sys.meta_path:
+                return None
+            # Scripts also ask for the spec only to learn whether the module is there.
+            sys.meta_path.remove(self)
+            spec: Any = importlib.util.find_spec(name)
+            sys.meta_path.insert(0, self)
+            load = spec.loader.exec_module
+
+            def load_then_call(module: types.ModuleType) -> None:
+                del spec.loader.exec_module
+                load(module)
+                sys.meta_path.remove(self)
+                then()
+
+            spec.loader.exec_module = load_then_call
+            return spec
+
+    if name in sys.modules:
+        then()
+    else:
+        sys.meta_path.insert(0, Finder())

@@ -1,0 +1,217 @@
+"""Find the script's models, and give their modules, parameters and buffers the names they have there."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import torch
+
+from tensorstep.agent.agent import Agent
+from tensorstep.graph.model import Node, Port, Program, TensorSpec
+from tensorstep.targets.pytorch.frames import is_users, walk
+from tensorstep.targets.pytorch.lens import dtype_name, shape_of
+from tensorstep.targets.pytorch.producers import Producers
+from tensorstep.wire.events import INITIAL_STEP, Place
+
+Scope = tuple[str, ...]
+GRADIENTS = "Gradients"
+
+
+@dataclass(eq=False)
+class Weight:
+    node: Node
+    tensor: Any
+    """A weak reference, so that a model which the script drops is freed."""
+    gradient: Node | None = None
+    reported: tuple[int, int] = (INITIAL_STEP, 0)
+    """The step of the last report, and the tensor's version then."""
+
+
+class Weights:
+    def __init__(self, program: Program, producers: Producers, agent: Agent) -> None:
+        self._program, self._producers, self._agent = program, producers, agent
+        self._by_tensor: dict[int, Weight] = {}
+        self._by_name: dict[str, Weight] = {}
+        self._scopes: weakref.WeakKeyDictionary[Any, Scope] = weakref.WeakKeyDictionary()
+        self._roots: weakref.WeakKeyDictionary[Any, Scope] = weakref.WeakKeyDictionary()
+        self._pinned: list[Any] = []
+        self.owner: dict[int, Node] = {}
+        """The parameter that a node is about: itself, its gradient, and the ops that update it."""
+
+    def __iter__(self) -> Iterator[tuple[Weight, Any]]:
+        for weight in list(self._by_tensor.values()):
+            if (tensor := weight.tensor()) is not None:
+                yield weight, tensor
+
+    def node_of(self, tensor: Any) -> Node | None:
+        weight = self._by_tensor.get(id(tensor))
+        return weight and weight.node
+
+    def scope_of(self, module: Any, frame: FrameType | None) -> Scope | None:
+        """None for a module that belongs to no model and holds nothing, such as a loss."""
+        if module not in self._scopes and (
+            has_parameters(module) or next(module.children(), None) is not None
+        ):
+            self.discover(frame, module)
+        return self._scopes.get(module)
+
+    def discover(self, frame: FrameType | None, called: Any = None) -> None:
+        """Name the models that the user's variables hold. With several, each name starts with its variable's."""
+        for root, scope in list(self._roots.items()):
+            self._enter(root, scope)
+        found = {
+            id(value): (name, value)
+            for name, value in reversed(list(_variables(frame)))
+            if issubclass(type(value), torch.nn.Module)
+            and value not in self._scopes
+            and has_parameters(value)
+        }
+        if called is not None and called not in self._scopes:
+            found.setdefault(id(called), (type(_unwrapped(called)).__name__, called))
+        inner = {id(each) for _, module in found.values() for each in module.modules() if each is not module}
+        roots = [root for key, root in reversed(found.items()) if key not in inner]
+        for name, root in roots:
+            if _unwrapped(root) in self._scopes:
+                scope = self._scopes[_unwrapped(root)]
+            else:
+                alone = has_parameters(root) and len(roots) == 1 and not any(map(has_parameters, self._roots))
+                scope = () if alone else self._free(name)
+            self._roots[root] = scope
+            self._enter(root, scope)
+
+    def adopt(self, tensor: Any, frame: FrameType | None) -> Node:
+        """A parameter that is in use, though no module has brought it."""
+        self.discover(frame)
+        if id(tensor) not in self._by_tensor:
+            name = next((name for name, value in _variables(frame) if value is tensor), "parameter")
+            self._add(tensor, self._free(name), "weight")
+        return self._by_tensor[id(tensor)].node
+
+    def gradient_node(self, weight: Weight, gradient: Any) -> Node:
+        if weight.gradient is None:
+            node = weight.node
+            spec = TensorSpec(f"{node.name}.grad", dtype_name(gradient.dtype), shape_of(gradient))
+            weight.gradient = self._program.add(
+                Node(spec.name, "Gradient", "output", 0, (GRADIENTS, *node.scope), f"{node.label}.grad", (None,), (spec,),
+                     role="gradient", phase="backward", forward=node.id, stack=node.stack)
+            )  # fmt: skip
+            self.owner[weight.gradient.id] = node
+        return weight.gradient
+
+    def report(self) -> None:
+        """The step has ended."""
+        agent = self._agent
+        for weight, tensor in self:
+            node = weight.node
+            if node.role == "weight" and node.trainable != tensor.requires_grad:
+                node.trainable, node.attributes = tensor.requires_grad, _attributes(tensor, node.role)
+                agent.changed(node)
+            self._producers.made(tensor, Port(node.id))
+            weight.reported = (agent.step, _version(tensor))
+            # The op that wrote a parameter was checked, but batch norm writes its buffers unseen.
+            if (
+                node.role == "buffer"
+                or agent.inspector.needs_stats(node)
+                or agent.inspector.tracer.tainted
+                or agent.watches(node)
+            ):
+                agent.tensor(node, tensor)
+            else:
+                agent.observe(node, (), (tensor,), known=(0,))
+            agent.reach(node, tensor, f"the {node.role} {node.name}", spare_meant=not tensor.requires_grad)
+
+    def value(self, place: Place) -> Any:
+        for weight, tensor in self:
+            if weight.node.id == place.node and weight.reported == (place.step, _version(tensor)):
+                return tensor.detach()
+        return None
+
+    def pin(self) -> None:
+        """Keep them for inspection once the script has ended."""
+        self._pinned = [tensor for _, tensor in self]
+
+    def _free(self, name: str) -> Scope:
+        taken = {*self._roots.values(), *((each.node.name,) for each, _ in self)}
+        return next(
+            (each,)
+            for each in (name, *(f"{name}#{n}" for n in range(2, len(taken) + 3)))
+            if (each,) not in taken
+        )
+
+    def _enter(self, module: Any, scope: Scope) -> None:
+        pending, seen = [(module, scope)], set()
+        while pending:
+            module, scope = pending.pop()
+            if id(module) in seen:
+                continue
+            seen.add(id(module))
+            scope = self._scopes.setdefault(module, scope)
+            for role, held in (("weight", module._parameters), ("buffer", module._buffers)):
+                for name, tensor in held.items():
+                    if (
+                        tensor is not None
+                        and id(tensor) not in self._by_tensor
+                        and not torch.nn.parameter.is_lazy(tensor)
+                    ):
+                        self._add(tensor, (*scope, name), role)
+            wraps = _unwrapped(module) is not module
+            children = [
+                (child, scope if wraps else (*scope, name)) for name, child in module.named_children()
+            ]
+            pending += reversed(children)
+
+    def _add(self, tensor: Any, path: Scope, role: Any) -> None:
+        name, key = ".".join(path), id(tensor)
+        reference = weakref.ref(tensor, lambda _: self._by_tensor.pop(key, None))
+        weight, spec = self._by_name.get(name), TensorSpec(name, dtype_name(tensor.dtype), shape_of(tensor))
+        # A tensor that takes the place of one that is gone, as in the next fold of a cross-validation, keeps its node.
+        if weight is None or weight.tensor() is not None or weight.node.outputs != (spec,):
+            made = self._producers.of(tensor)
+            node = Node(
+                name, "Parameter" if role == "weight" else "Buffer", "weight", 0, path[:-1], path[-1], (), (spec,),
+                _attributes(tensor, role), role, trainable=role == "weight" and tensor.requires_grad,
+                stack=self._program.nodes[made.node].stack if made else (),
+            )  # fmt: skip
+            weight = self._by_name[name] = Weight(
+                self._program.add(node), reference, reported=(INITIAL_STEP, _version(tensor))
+            )
+            self.owner[node.id] = node
+            self._agent.initial(node, tensor)
+        weight.tensor, self._by_tensor[key] = reference, weight
+        self._producers.made(tensor, Port(weight.node.id))
+
+
+def has_parameters(module: Any) -> bool:
+    return next(module.parameters(), None) is not None
+
+
+def _attributes(tensor: Any, role: str) -> dict[str, str]:
+    frozen = {"frozen": str(not tensor.requires_grad)} if role == "weight" else {}
+    return {"device": str(tensor.device), **frozen}
+
+
+def _version(tensor: Any) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def _unwrapped(module: Any) -> Any:
+    """Wrappers add a level to every name that the user did not write."""
+    while type(module).__name__ in ("DistributedDataParallel", "DataParallel", "OptimizedModule"):
+        module = next(module.children())
+    return module
+
+
+def _variables(frame: FrameType | None) -> Iterator[tuple[str, Any]]:
+    for each in walk(frame):
+        if is_users(each.f_code.co_filename):
+            for name, value in (*each.f_locals.items(), *each.f_globals.items()):
+                if name != "self":
+                    yield name, value
+                elif issubclass(type(value), torch.nn.Module):
+                    yield type(value).__name__, value
+                else:
+                    yield from getattr(value, "__dict__", {}).items()  # a trainer that holds its models
