@@ -14,6 +14,11 @@ class HitSteps:
     def __init__(self) -> None:
         self._forget()
 
+    def _forget(self) -> None:
+        self._count = 0
+        self._last: list[StoredHit] = []
+        self._steps: list[int] = []
+
     def read(self, recording: Recording) -> tuple[list[int], bool]:
         """The first such step of each stretch, and whether more hits wait to be read."""
         if self._count and recording.hits(1, self._count - 1) != self._last:
@@ -25,8 +30,3 @@ class HitSteps:
             stretch = 2 * self._steps[-1] // _MOST_STEPS + 1
             self._steps = sorted({step // stretch: step for step in reversed(self._steps)}.values())
         return self._steps, len(hits) == _HITS_PER_READ
-
-    def _forget(self) -> None:
-        self._count = 0
-        self._last: list[StoredHit] = []
-        self._steps: list[int] = []

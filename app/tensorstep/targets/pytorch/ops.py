@@ -240,7 +240,7 @@ class Ops:
             phase=phase,
             plumbing=operator.view,
             collective=operator.collective,
-            forward=context.forward and context.forward.id,
+            forward=context.forward.id if context.forward else None,
             stack=user_stack(path, context.stack),
         )
         self._program.add(node)

@@ -75,7 +75,8 @@ class Reporter:
     def _queue(
         self, node: Node, inputs: Sequence[Any], outputs: Sequence[Any], seconds: float, view: bool
     ) -> None:
-        inspector, summaries = self._agent.inspector, []
+        inspector = self._agent.inspector
+        summaries: list[Any] = []
         detailed = inspector.needs_stats(node)
         for value in outputs:
             tensor = None if value is None else stored(value)

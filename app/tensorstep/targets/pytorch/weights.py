@@ -49,7 +49,7 @@ class Weights:
 
     def node_of(self, tensor: Any) -> Node | None:
         weight = self._by_tensor.get(id(tensor))
-        return weight and weight.node
+        return weight.node if weight else None
 
     def scope_of(self, module: Any, frame: FrameType | None) -> Scope | None:
         """None for a module that belongs to no model and holds nothing, such as a loss."""

@@ -1,0 +1,62 @@
+"""Each faulty script marks its guilty line with the step, phase and op that must be named."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, case, report, tensorstep
+
+SCRIPTS = Path(__file__).with_name("scripts")
+FAULTY = sorted(path for path in SCRIPTS.glob("*.py") if "# origin:" in path.read_text())
+BATCHED = {**os.environ, "TENSORSTEP_BATCH_ON_CPU": "1"}
+
+
+def place(origin):
+    return origin and [origin[key] for key in ("step", "phase", "op", "line")]
+
+
+def marked(script):
+    ((line, text),) = [
+        each for each in enumerate(script.read_text().splitlines(), 1) if "# origin:" in each[1]
+    ]
+    step, phase, op = text.partition("# origin:")[2].split()
+    return [int(step), phase, op, line]
+
+
+@pytest.mark.parametrize("script", FAULTY, ids=lambda path: path.stem)
+def test_the_guilty_line_is_named(script):
+    code, found = report("check", script)
+    assert (code, place(found["origin"]), found["notes"]) == (1, marked(script), [])
+    assert found["origin"]["file"] == str(script)
+
+
+@pytest.mark.parametrize(("name", "stats"), [("log_in_place", "light"), ("foreach_adam_half", "full")])
+def test_reading_flags_in_batches_names_the_same_line(name, stats):
+    script = SCRIPTS / f"{name}.py"
+    assert place(report("check", script, "--stats", stats, env=BATCHED)[1]["origin"]) == marked(script)
+
+
+@pytest.mark.parametrize(
+    "name", sorted(path.name for path in (ROOT.parent / "shared/cases/pytorch").glob("*.py"))
+)
+def test_shared_case(name):
+    expected = json.loads(Path(case("pytorch/expected.json")).read_text())[name]
+    code, found = report("check", case(f"pytorch/{name}"))
+    assert (code, place(found["origin"])) == ((0, None) if expected["healthy"] else (1, place(expected)))
+    assert found["origin"] or found["absorbed"]
+
+
+@pytest.mark.parametrize(("name", "stats"), [("healthy_features", "full"), ("healthy_transformers", "light")])
+def test_a_healthy_script_raises_no_alarm_and_gives_the_same_bits(name, stats):
+    script = SCRIPTS / f"{name}.py"
+    plain = subprocess.run(
+        [sys.executable, "-W", "ignore", script], capture_output=True, text=True, check=True
+    )
+    debugged = tensorstep("check", script, "--stats", stats)
+    *printed, verdict = debugged.stdout.splitlines()
+    assert (printed, debugged.returncode) == (plain.stdout.splitlines(), 0), debugged.stderr
+    assert verdict.startswith("Nothing found")
