@@ -4,7 +4,11 @@ import importlib.util
 import os
 import sys
 
-HELPERS = {"layout": "tensorstep.drawing.layout_worker", "target": "tensorstep.targets.host"}
+HELPERS = {
+    "layout": "tensorstep.drawing.layout_worker",
+    "target": "tensorstep.targets.host",
+    "attached": "tensorstep.targets.attached",
+}
 
 
 def run_helper(helper: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,10 @@ from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import arrays
 from tensorstep.wire.channel import Channel, Message
 from tensorstep.wire.events import INITIAL_STEP, Finding, Place
+
+
+class _Over(BaseException):
+    """The run has ended, and no window is left to ask about it."""
 
 
 class Agent:
@@ -39,15 +44,17 @@ class Agent:
         self._order: Message = {}
         self._stop = ""
         self._focus: Place | None = None
+        self.detached = False
 
     def serve(self) -> None:
         """Wait for the first command, run the target, then keep answering questions about its values."""
         self._pause("paused", "opened")
-        try:
-            self._target.run(self)
-        except TensorstepError as error:
-            self._end("failed", "refused", Finding("refused", self.step, str(error)))
-        self._end("finished", "end")
+        with contextlib.suppress(_Over):
+            try:
+                self._target.run(self)
+            except TensorstepError as error:
+                self._end("failed", "refused", Finding("refused", self.step, str(error)))
+            self._end("finished", "end")
 
     def begin_step(self, step: int | None = None) -> None:
         self.step = self._completed if step is None else step
@@ -181,13 +188,14 @@ class Agent:
         self.inspector.tracer.convict()
         self._settle()
         self._outbox.findings += [failure] if failure else []
-        while True:
+        while not self.detached:
             self._pause(state, self._stop or reason if state == "finished" else reason)
+        raise _Over
 
     def _pause(self, state: str, reason: str) -> None:
         self._flush(state=state, reason=reason, focus=self._focus)
         self._stop, self._focus, self._order = "", None, {}
-        while not self._order:
+        while not (self._order or self.detached):
             self._obey(self._commands.get())
         self._last_pulled.clear()
 
@@ -203,6 +211,10 @@ class Agent:
             self.inspector.set_watchpoints([Watchpoint.from_json(each) for each in command["watchpoints"]])
         elif kind == "budget":
             self.inspector.set_budget(command["budget"])
+        elif kind == "detach":
+            self.detached = True
+            self.inspector.set_budget(0)
+            self._target.release()
         elif kind == "call":
             self._answer(command)
 

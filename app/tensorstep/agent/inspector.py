@@ -26,6 +26,9 @@ class Inspector:
         launch = target.launch
         self.full = launch.full_stats
         self._keeps_recent = launch.keep_recent
+        self._compared = ("weight", "gradient") if launch.ranks > 1 else ()
+        """The roles whose statistics tell whether replicas agree."""
+        self._senders: set[int] = set()
         self._budget = self._hit_budget = launch.budget
         self.recent = RecentValues(target.lens, launch.budget)
         self.tracer = Tracer(target.lens, self._source_of)
@@ -74,7 +77,7 @@ class Inspector:
         occurrence = last[1] + 1 if last is not None and last[0] == step else 0
         self.latest[node.id] = (step, occurrence)
         watching, lens = self.watching(node) if self._watchpoints else (), self._lens
-        detailed = self.full or watching
+        detailed = self.full or watching or node.role in self._compared
         if view and not detailed:
             known = (0,) * len(outputs)
         if not (detailed or self._keeps_recent or self.tracer.tainted):
@@ -132,13 +135,21 @@ class Inspector:
         self._outbox.findings += [
             _finding("absorbed", fate) for fate in tracer.absorbed if not fate.strand.birth.reported
         ]
+        for fate in () if excuse else tracer.sent.values():
+            birth = fate.strand.birth
+            if not birth.reported:
+                self._outbox.findings.append(_finding("sent", fate))
+                if birth.node.id not in self._senders:
+                    self._senders.add(birth.node.id)
+                    self.keep_evidence(birth.node, birth.step, birth.inputs)
+        tracer.sent.clear()
         if excuse:
             tracer.forget(tracer.harms)
         tracer.harms, tracer.absorbed = [], []
         return first
 
     def needs_stats(self, node: Node) -> bool:
-        return self.full or bool(self.watching(node))
+        return self.full or node.role in self._compared or bool(self.watching(node))
 
     def keep_evidence(self, node: Node, step: int, inputs: Sequence[Any]) -> None:
         for place, value in self.input_places(node, step, inputs):

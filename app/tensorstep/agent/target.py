@@ -21,6 +21,8 @@ class Target:
     """
 
     info: TargetInfo
+    exit_code: int | str | None = 0
+    """What its process would exit with, were it not debugged."""
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
@@ -32,6 +34,10 @@ class Target:
     def run(self, agent: Agent) -> None:
         """Run to the end, telling the agent of each op and each step. The agent blocks while paused."""
         raise NotImplementedError
+
+    def release(self) -> None:
+        """The window of an attached job has gone. A target with a life of its own runs on unobserved."""
+        raise SystemExit
 
     def value(self, place: Place) -> Any:
         """A tensor that the agent did not keep, if the target still has it or can make it again."""

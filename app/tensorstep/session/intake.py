@@ -34,7 +34,7 @@ def take_value(session: Session, message: Message, data: bytes) -> None:
 def take_batch(session: Session, batch: Message, rows: bytes) -> dict[str, Any]:
     """Returns what has changed about the run's status."""
     recording = session.recording
-    findings = [Finding.from_json(each) for each in batch["findings"]]
+    findings = [session.sift(Finding.from_json(each)) for each in batch["findings"]]
     progress = {key: batch[key] for key in PROGRESS}
     with recording.writing():
         recording.add_rows(rows, batch.get("specs", ()))

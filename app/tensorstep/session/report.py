@@ -38,12 +38,14 @@ def check_json(session: Session) -> Json:
         "error": errors[0] if errors else None,
         "origins": origins,
         "absorbed": findings_json(session, "absorbed"),
+        "ranks": [session.rank],
+        "divergence": None,
         "notes": [each.explanation for each in session.recording.findings("notice")],
     }
 
 
 def findings_json(session: Session, kind: str) -> list[Json]:
-    return [_finding(session, each) for each in session.recording.findings(kind)]
+    return [finding_json(session, each) for each in session.recording.findings(kind)]
 
 
 def hits_json(session: Session) -> list[Json]:
@@ -58,17 +60,19 @@ def errors(session: Session) -> list[Finding]:
 
 
 def errors_json(session: Session) -> list[Json]:
-    return [
-        {**_place(session, each.step, each.node, None), "message": each.explanation, "details": each.details}
-        for each in errors(session)
-    ]
+    return [error_json(session, each) for each in errors(session)]
+
+
+def error_json(session: Session, error: Finding) -> Json:
+    place = _place(session, error.step, error.node, None)
+    return {**place, "message": error.explanation, "details": error.details}
 
 
 def _place(session: Session, step: int, node: int | None, slot: int | None) -> Json:
-    return place_json(session.program, step, node, slot)
+    return place_json(session.program, step, node, slot, session.rank)
 
 
-def _finding(session: Session, finding: Finding) -> Json:
+def finding_json(session: Session, finding: Finding) -> Json:
     return {
         **_place(session, finding.step, finding.node, finding.slot),
         "pass": finding.occurrence,

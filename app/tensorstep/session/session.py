@@ -6,10 +6,11 @@ import contextlib
 import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from tensorstep.recording.schema import is_recording
 from tensorstep.session import intake
 from tensorstep.session.link import Link
 from tensorstep.session.process import TargetProcess
+from tensorstep.session.ranks import choose_rank, rank_targets
 from tensorstep.session.state import ALLOWED, Command, State, Status
 from tensorstep.session.watchlist import Watchlist
 from tensorstep.watch import views
@@ -28,6 +30,9 @@ from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.channel import Channel, Disconnected
 from tensorstep.wire.events import Finding, Place
 from tensorstep.wire.launch import Launch, TargetInfo, is_demo
+
+if TYPE_CHECKING:
+    from tensorstep.session.group import Group
 
 _ELEMENTS_PER_PULL = 1 << 22
 _SECONDS_FOR_RECENT_VALUES = 20
@@ -39,6 +44,9 @@ class Session:
     `on_change` is told, on any thread, what has changed: status, nodes, rows, hits, findings, watchpoints or output.
     """
 
+    attached = False
+    """The user started the job, so it outlives this session."""
+
     def __init__(
         self,
         launch: Launch,
@@ -47,6 +55,10 @@ class Session:
         watchpoints: Iterable[Watchpoint] = (),
     ) -> None:
         self.launch = launch
+        self.ranks: list[int] = []
+        """Of a target that has several. This session is about one of them."""
+        self.group: Group | None = None
+        self.sift: Callable[[Finding], Finding] = lambda finding: finding
         self.info = TargetInfo()
         self.status = Status()
         self.on_change: Callable[[str], None] = lambda topic: None
@@ -76,6 +88,10 @@ class Session:
         if self._recording is None:
             raise TensorstepError(self.status.message or "The target is not open yet.")
         return self._recording
+
+    @property
+    def rank(self) -> int:
+        return self.launch.rank or 0
 
     @property
     def program(self) -> Program:
@@ -214,12 +230,7 @@ class Session:
 
     def _work(self, record: Path | None, output: IO[str] | None) -> None:
         try:
-            if not is_demo(self.launch.target) and not os.path.exists(self.launch.target):
-                raise TensorstepError(f"{self.launch.target} does not exist.")
-            if is_recording(Path(self.launch.target)):
-                self._reopen()
-            else:
-                self._debug(record, output)
+            self._open(record, output)
         except TensorstepError as error:
             if self.status.state is State.OPENING:
                 self._set(state=State.REFUSED, reason="refused", message=str(error))
@@ -230,11 +241,23 @@ class Session:
             if self.status.busy or self.can(Command.ASK):
                 self._set(state=State.TERMINATED, reason="end")
 
-    def _reopen(self) -> None:
-        path = Path(self.launch.target)
+    def _open(self, record: Path | None, output: IO[str] | None) -> None:
+        target = self.launch.target
+        if not is_demo(target) and not os.path.exists(target):
+            raise TensorstepError(f"{target} does not exist.")
+        if targets := rank_targets(target):
+            self.launch = replace(self.launch, rank=choose_rank(self.launch, targets))
+            self.ranks, target = list(targets), targets[self.rank]
+        if is_recording(Path(target)):
+            self._reopen(Path(target))
+        else:
+            self._debug(record, output)
+
+    def _reopen(self, path: Path) -> None:
         self._recording = recording = Recording.open(path)
         try:
             launch = Launch.from_json(recording.meta("launch", {}))
+            choose_rank(self.launch, {launch.rank or 0: str(path)})
             self.launch = replace(launch, target=self.launch.target)
             progress = {key: recording.meta("progress", {})[key] for key in intake.PROGRESS}
             info = TargetInfo.from_json(recording.meta("info", {}))
@@ -254,9 +277,14 @@ class Session:
         for watchpoint in given:
             self.watch(watchpoint)
 
-    def _debug(self, record: Path | None, output: IO[str] | None) -> None:
+    def _begin_recording(self, record: Path | None) -> None:
         self._recording = Recording.create(record)
-        self._note(written_by=__version__, launch=self.launch.to_json())
+        self._note(written_by=__version__, launch=self.launch.to_json(), started=time.time())
+
+    def _debug(self, record: Path | None, output: IO[str] | None) -> None:
+        if self.launch.rank and not self.launch.job:
+            raise TensorstepError(f"{self.launch.target} has no ranks, so it has no rank {self.rank}.")
+        self._begin_recording(record)
         self.process = process = TargetProcess(self.launch.python, output)
         helpers = [threading.Thread(target=process.reap, name="tensorstep-reaper", daemon=True)]
         if process.pipe is not None:
@@ -274,6 +302,7 @@ class Session:
         try:
             if not self._ending:
                 self._link.channel = process.accept()
+                self._link.channel.receive()
                 self._converse(self._link.channel)
         except Disconnected:
             ending = "" if self._ending else process.ending()
@@ -293,7 +322,6 @@ class Session:
         self._set(state=State.DIED, reason="error", message=message)
 
     def _converse(self, channel: Channel) -> None:
-        channel.receive()
         channel.send({"type": "open", **self.launch.to_json()})
         while True:
             message, payload = channel.receive()

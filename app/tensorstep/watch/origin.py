@@ -27,6 +27,8 @@ class Tracer:
         self.tainted: dict[int, tuple[weakref.ref[Any], list[Strand], object]] = {}
         self.harms: list[Fate] = []
         self.absorbed: list[Fate] = []
+        self.sent: dict[Birth, Fate] = {}
+        """What went to other ranks, where it may do the harm that it does not do here."""
         self._listed: set[int] = set()
         self._suspects: dict[int, Fate] = {}
 
@@ -86,6 +88,22 @@ class Tracer:
             if earlier is None or earlier.strand.birth.dropped:
                 strand.birth.dropped = False
                 self._suspects[strand.birth.node.id] = Fate(strand, node, text)
+
+    def send(self, value: Any, node: Node) -> None:
+        strands = [each for each in self.strands(value) if not each.birth.meant]
+        if strands and self._lens.faults(value):
+            strand = most_guilty(strands)
+            self.sent.setdefault(strand.birth, Fate(strand, node, f"{node.name} sent it to other ranks"))
+
+    def receive(self, value: Any, node: Node, slot: int, step: int) -> None:
+        """A collective has filled this. What this rank did not put in itself is born there."""
+        faults, own = self._lens.faults(value), self.strands(value)
+        if faults and not any(
+            not (each.birth.meant or each.birth.dropped) or each.faults == faults for each in own
+        ):
+            self.taint(
+                value, [self._bear(Op(node, step, 0, (), [value] * (slot + 1), [faults] * (slot + 1)), slot)]
+            )
 
     def convict(self) -> None:
         """The suspects that nothing has dropped by now did harm."""
@@ -193,6 +211,7 @@ class Tracer:
             return Strand(birth, op.node, None, 1, faults, mask)
         output = lens.array(value)
         if op.node.collective:
+            birth.meant = faults == NEGINF and _looks_like_a_mask(output, faults, op.node)
             birth.reason = "it came from another rank"
         elif any(isinstance(each, float) and each != each for each in op.inputs):
             birth.reason = "it was given as a constant"

@@ -8,6 +8,7 @@ import math
 import socket
 import struct
 import threading
+from collections.abc import Iterator
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
 from typing import Any
@@ -18,6 +19,7 @@ PROTOCOL = 1
 MAX_FRAME = 512 << 20
 PORT_VARIABLE, SECRET_VARIABLE = "TENSORSTEP_PORT", "TENSORSTEP_SECRET"
 LOOPBACK = "127.0.0.1"
+SECONDS_TO_GREET = 20
 
 Message = dict[str, Any]
 _LENGTH = struct.Struct("<I")
@@ -71,7 +73,8 @@ class Channel:
             channel = cls(socket.create_connection((LOOPBACK, port)))
         except OSError:
             raise Disconnected(f"No Tensorstep window is listening on port {port}.") from None
-        channel.authenticate(secret, listening=False)
+        with channel.deadline(SECONDS_TO_GREET):
+            channel.authenticate(secret, listening=False)
         return channel
 
     def authenticate(self, secret: str, listening: bool) -> None:
@@ -79,9 +82,28 @@ class Channel:
         try:
             for step in steps if listening else reversed(steps):
                 step(self._connection, secret.encode())
-        except (AuthenticationError, AssertionError, EOFError, OSError):
+        except (AuthenticationError, AssertionError, EOFError, OSError, ValueError) as error:
             self.close()
-            raise Disconnected("The connection was refused, because the secret is wrong.") from None
+            if isinstance(error, AuthenticationError):
+                raise Disconnected("The connection was refused, because the secret is wrong.") from None
+            other = "The caller is not a Tensorstep job" if listening else "No Tensorstep window answered"
+            raise Disconnected(f"{other}, so the connection was dropped.") from None
+
+    @contextlib.contextmanager
+    def deadline(self, seconds: float) -> Iterator[None]:
+        """The connection is cut if what is inside takes longer."""
+        timer = threading.Timer(seconds, self.shut_down)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+
+    def has_news(self, seconds: float | None) -> bool:
+        """Whether a message, or the connection's end, comes in that time."""
+        return seconds is None or self._connection.poll(seconds)
 
     def send(self, message: Message, payload: bytes = b"") -> None:
         frame = encode(message, payload)

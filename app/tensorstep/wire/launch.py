@@ -46,6 +46,11 @@ class Launch(Record):
     """The interpreter for a script."""
     arguments: list[str] = field(default_factory=list)
     """The script's own."""
+    rank: int | None = None
+    """Which rank of a job this is, or which to open of a target that has several."""
+    ranks: int = 1
+    job: str = ""
+    """The same for all ranks of one job."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -52,8 +52,18 @@ class Ops:
         """Autograd has a thread per device."""
         self.devices: set[Any] = set()
         self._makers = Recent(_AUTOGRAD_NODES_KEPT)
+        self.exchanged = False
+        """A collective has run since the gradients were last reported."""
         self._claimed = -1
         self._outside: dict[tuple[int, int], Node] = {}
+
+    def take_delivery(self, tensors: Iterable[Any]) -> None:
+        """Look at what collectives have filled. Only when the script first reads it is it sure to be there."""
+        for tensor in tensors if self.producers.awaited else ():
+            for port, filled in self.producers.delivered(tensor):
+                self.reporter.flush()
+                node = self._program.nodes[port.node]
+                self._agent.inspector.tracer.receive(filled, node, port.slot, self._agent.step)
 
     def old_selves(self, calls: list[Call]) -> None:
         """Put copies in the place of inputs that are about to be overwritten."""
@@ -76,11 +86,21 @@ class Ops:
             if not outputs or (operator.view and len(outputs) > _MOST_OUTPUTS):
                 continue
             node = self.node(invocation, path, call, outputs)
+            if not operator.view:
+                self.take_delivery(() if operator.collective else call.inputs)
+            if operator.collective:
+                self.exchanged = True
+                self.reporter.flush()
+                for tensor in call.tensors:
+                    self._agent.inspector.tracer.send(tensor, node)
             for slot, tensor in enumerate(outputs):
                 note = self.producers.received if operator.collective else self.producers.made
                 note(tensor, Port(node.id, slot))
-            shown = [None] * len(outputs) if operator.blank else outputs
-            self.reporter.op(node, () if operator.blank else call.inputs, shown, seconds, operator.view)
+            if operator.blank:
+                self.reporter.blank(node, outputs)
+            else:
+                safe = operator.is_safe(call) and not self.producers.receiving
+                self.reporter.op(node, call.inputs, outputs, seconds, operator.view, safe)
 
     def node(
         self, invocation: Invocation, path: tuple[Position, ...], call: Call, outputs: Sequence[Any]
@@ -126,6 +146,7 @@ class Ops:
 
     def show(self, node: Node, tensor: Any, source: Port | None) -> None:
         """Report a node that only names a tensor."""
+        self.take_delivery((tensor,))
         if source is not None and source.node != node.id and node.inputs != (source,):
             node.inputs = (source,)
             self._agent.changed(node)

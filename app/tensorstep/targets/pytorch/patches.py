@@ -19,10 +19,14 @@ _EAGER = "torch.compile is switched off while debugging, so the model runs eager
 
 
 def install(training: Training) -> None:
+    mode = _mode(training)
+
     def around(original: Any, handler: Callable[..., Any]) -> Any:
         @functools.wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
             if not training.listening:
+                if not (training.active or training.workers.inside):
+                    _step_aside(mode)
                 return original(*args, **kwargs)
             return handler(partial(original, *args, **kwargs), *args, *kwargs.values())
 
@@ -48,7 +52,14 @@ def install(training: Training) -> None:
     patch(torch, "compile", partial(_compile, training))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=training.workers.before_fork, after_in_child=partial(_forked, training))
-    _mode(training).__enter__()
+    mode.__enter__()
+
+
+def _step_aside(mode: Any) -> None:
+    """Even a mode that passes every op on slows the script down."""
+    alone = torch._C._len_torch_dispatch_stack() == 1 and torch._C._get_dispatch_stack_at(0) is mode
+    if alone and torch._C._current_graph_task_id() == -1:
+        mode.__exit__(None, None, None)
 
 
 def _mode(training: Training) -> Any:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from tensorstep.graph.model import Port
 
 _GENERATION = 20_000
+_MOST_AWAITED = 4096
 
 
 class Recent:
@@ -18,10 +20,9 @@ class Recent:
         self._old: dict[Any, Any] = {}
 
     def get(self, key: Any) -> Any:
-        value = self._new.get(key)
-        if value is None and (value := self._old.get(key)) is not None:
-            self.put(key, value)
-        return value
+        if key not in self._new and key in self._old:
+            self.put(key, self._old[key])
+        return self._new.get(key)
 
     def put(self, key: Any, value: Any) -> None:
         if len(self._new) >= self._size:
@@ -35,21 +36,35 @@ class Producers:
     def __init__(self) -> None:
         self._ports = Recent()
         self._received: dict[int, Port] = {}
+        self.awaited: dict[int, dict[Any, tuple[Port, Any]]] = {}
+        """By memory: what collectives fill, and nothing has read yet."""
 
     def of(self, tensor: Any) -> Port | None:
-        return (self._received and self._received.get(_memory(tensor))) or self._ports.get(_key(tensor))
+        return (self._received and self._received.get(memory_of(tensor))) or self._ports.get(_key(tensor))
 
     def made(self, tensor: Any, port: Port) -> None:
         self._ports.put(_key(tensor), port)
         if self._received:
-            self._received.pop(_memory(tensor), None)
+            self._received.pop(memory_of(tensor), None)
 
     def received(self, tensor: Any, port: Port) -> None:
         """Other ranks fill this memory, which is then read through views that were made long before."""
-        self._received[_memory(tensor)] = port
+        self._received[memory_of(tensor)] = port
+        if tensor.is_floating_point():
+            self.awaited.setdefault(memory_of(tensor), {})[_key(tensor)] = (port, tensor)
+            if len(self.awaited) > _MOST_AWAITED:
+                del self.awaited[next(iter(self.awaited))]
+
+    def delivered(self, tensor: Any) -> Iterable[tuple[Port, Any]]:
+        return self.awaited.pop(memory_of(tensor), {}).values() if hasattr(tensor, "untyped_storage") else ()
+
+    @property
+    def receiving(self) -> bool:
+        return bool(self._received)
 
     def end_step(self) -> None:
         self._received.clear()
+        self.awaited.clear()
 
 
 def _key(tensor: Any) -> Any:
@@ -59,7 +74,7 @@ def _key(tensor: Any) -> Any:
         return tensor._cdata
 
 
-def _memory(tensor: Any) -> int:
+def memory_of(tensor: Any) -> int:
     try:
         return int(tensor.untyped_storage()._cdata)
     except RuntimeError:

@@ -13,6 +13,7 @@ from tensorstep.agent.agent import Agent
 from tensorstep.agent.target import Target
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.lens import can_be_faulty, dtype_name, stored, total
+from tensorstep.targets.pytorch.producers import Recent, memory_of
 from tensorstep.watch.stats import Stats
 
 BATCH_ON_CPU = "TENSORSTEP_BATCH_ON_CPU"
@@ -34,6 +35,7 @@ class Reporter:
         self._agent, self._launch, self._lens = agent, target.launch, target.lens
         self._batch_cpu = bool(os.environ.get(BATCH_ON_CPU))
         self._waiting: list[_Waiting] = []
+        self._measured = Recent()
         self._bytes = 0
         self._values_wanted = False
 
@@ -44,15 +46,46 @@ class Reporter:
         outputs: Sequence[Any],
         seconds: float = 0.0,
         view: bool = False,
+        safe: bool = False,
     ) -> None:
+        """A `safe` op cannot make NaN or Inf out of finite inputs."""
         agent, first = self._agent, outputs[0]
         on_device = self._batch_cpu or not (first is None or first.is_cpu or first.is_meta)
         if (on_device or self._waiting) and not agent.stepping:
             self._queue(node, inputs, outputs, seconds, view)
         else:
             self.flush()
-            agent.observe(node, inputs, outputs, seconds, None, view)
+            known: Any = None
+            if agent.inspector.full:
+                known = [self._stats(each, view or node.kind == "output") for each in outputs]
+            elif safe and not agent.inspector.tracer.tainted:
+                known = (0,) * len(outputs)
+            agent.observe(node, inputs, outputs, seconds, known, view)
             agent.checkpoint(node, inputs, outputs)
+
+    def blank(self, node: Node, outputs: Sequence[Any]) -> None:
+        """An op whose results hold nothing yet."""
+        for each in outputs:
+            self._measured.put(memory_of(each), None)
+        self.op(node, (), [None] * len(outputs))
+
+    def _stats(self, value: Any, unchanged: bool) -> Stats | int:
+        """A reshaped or transposed tensor has the statistics that its memory already had."""
+        if value is None:
+            return 0
+        if stored(value) is not value:
+            return self._lens.stats(value)
+        memory, size = memory_of(value), (value.dtype, value.numel())
+        whole = (
+            0 not in value.stride()
+            and value.numel() * value.element_size() == value.untyped_storage().nbytes()
+        )
+        if unchanged and whole and (earlier := self._measured.get(memory)) and earlier[0] == size:
+            return earlier[1]
+        stats = self._lens.stats(value)
+        if not unchanged:
+            self._measured.put(memory, (size, stats) if whole else None)
+        return stats
 
     def before_write(self) -> None:
         """An op is about to overwrite a tensor. Flags outlive that, but values that are to be shown do not."""

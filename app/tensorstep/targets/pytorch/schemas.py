@@ -17,6 +17,10 @@ _IGNORES_SELF = names("""copy fill zero uniform normal random bernoulli exponent
 _NEEDS_OLD_SELF = names(
     "div sqrt rsqrt log log2 log10 log1p exp exp2 pow reciprocal acos asin atanh acosh fmod remainder"
 )
+_STAYS_FINITE = names(
+    """clone relu tanh sigmoid neg abs cat stack embedding indexselect gather bernoulli zero zeros ones zeroslike
+    oneslike maxpool2dwithindices thresholdbackward"""
+)
 _LONGEST_SETTING = 80
 
 
@@ -49,6 +53,8 @@ class Operator:
             # Those that are made of other ops, such as `reshape`, may copy.
             and not function.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
         )
+        self.stays_finite = plain in _STAYS_FINITE
+        """Its results are finite if its inputs are."""
         self._operands: list[tuple[int, str, bool, bool]] = []
         for position, argument in enumerate(arguments):
             if any(kind in str(argument.type) for kind in ("Tensor", "number")):
@@ -71,6 +77,16 @@ class Operator:
         if self.over_lists:
             return [self._call(args, kwargs, index) for index in range(len(args[0]))]
         return [self._call(args, kwargs, None)]
+
+    def is_safe(self, call: Call) -> bool:
+        """Whether finite inputs give finite results, so that there is no need to read them."""
+        if self.plain == "mul":  # by a number of at most 1, as in every decay
+            return (
+                isinstance(factor := call.inputs[-1], (int, float))
+                and abs(factor) <= 1
+                and len(call.tensors) == 1
+            )
+        return self.stays_finite
 
     def settings(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, str]:
         given = {**{each.name: value for each, value in zip(self._arguments, args)}, **kwargs}

@@ -57,6 +57,10 @@ class PyTorchTarget(Target):
     def value(self, place: Place) -> Any:
         return self._training and self._training.weights.value(place)
 
+    def release(self) -> None:
+        if self._training is not None:
+            self._training.active = False
+
     def describe(self, **changes: Any) -> None:
         if (info := replace(self.info, **changes)) != self.info:
             self.info = info
@@ -65,10 +69,19 @@ class PyTorchTarget(Target):
         from tensorstep.targets.pytorch.patches import install
         from tensorstep.targets.pytorch.training import Training
 
+        if agent.detached:
+            return
         self._training = Training(self, agent)
         install(self._training)
 
     def _fail(self, agent: Agent, error: BaseException) -> None:
+        self.exit_code = (
+            error.code
+            if isinstance(error, SystemExit)
+            else 130
+            if isinstance(error, KeyboardInterrupt)
+            else 1
+        )
         if isinstance(error, SystemExit):
             code = error.code
             text = (

@@ -64,6 +64,8 @@ class Training:
         if operator.mutates:
             with self._aside():
                 ops.reporter.before_write()
+                if not operator.collective:
+                    ops.take_delivery(each for call in calls for each in call.inputs)
                 if operator.needs_old_self:
                     ops.old_selves(calls)
         self._failed, began = None, time.perf_counter()
@@ -88,7 +90,7 @@ class Training:
         return result
 
     def module(self, module: Any, call: Callable[[], Any]) -> Any:
-        outer, frame = self.ops.context, sys._getframe()
+        outer, frame = self.ops.context, _caller()
         outermost = not outer.in_module and outer.phase not in ("data", "backward")
         context = outer
         with self._aside():
@@ -106,7 +108,7 @@ class Training:
         return result
 
     def backward(self, roots: Any, accumulates: bool, call: Callable[[], Any]) -> Any:
-        frame, outermost = sys._getframe(), accumulates and not self._backwards
+        frame, outermost = _caller(), accumulates and not self._backwards
         context = self._child(
             frame, "backward", lambda stack: Context("backward", (GRADIENTS,), stack, (GRADIENTS,))
         )
@@ -142,12 +144,12 @@ class Training:
 
     def update(self, call: Callable[[], Any], skipped: Callable[[], str | None] | None = None) -> Any:
         """An optimizer's step, or a scaler's around it. `skipped` tells afterwards what became of the latter."""
-        frame = sys._getframe()
+        frame = _caller()
         context = self._child(frame, "optimizer", lambda stack: Context("optimizer", ("optimizer",), stack))
         with self._aside():
             self._begin()
-            if self._scaled and skipped is None:
-                self._report_gradients(harmful=False)  # only now are they unscaled
+            if (self._scaled or self.ops.exchanged) and skipped is None:
+                self._report_gradients(harmful=False)  # only now are they unscaled, or shared between ranks
         self._updating += 1
         try:
             result = self._within(context, frame, call)
@@ -167,7 +169,7 @@ class Training:
         return result
 
     def fetch(self, call: Callable[[], Any]) -> Any:
-        frame, ops = sys._getframe(), self.ops
+        frame, ops = _caller(), self.ops
         context = self._child(frame, "data", lambda stack: Context("data", ("data",), stack, ("data",)))
         ops.lap += not ops.context.in_module
         batch = self._within(context, frame, call)
@@ -246,6 +248,7 @@ class Training:
 
     def _end_step(self, excuse: str = "") -> None:
         self.ops.reporter.flush()
+        self.ops.take_delivery(tensor for _, tensor in self.weights)
         self.weights.report()
         self.ops.producers.end_step()
         self.ops.lap += 1
@@ -309,11 +312,13 @@ class Training:
 
     def _number_read(self, tensor: Any, number: Any) -> None:
         if isinstance(number, float) and number - number != 0 and (port := self.ops.producers.of(tensor)):
+            self.ops.take_delivery((tensor,))
             node = self.target.program.nodes[port.node]
             if node.phase == "forward" and node.kind == "op" and not self.ops.context.in_module:
                 self._reach(node, tensor, "a number that the script reads", spare_meant=True)
 
     def _report_gradients(self, harmful: bool) -> None:
+        self.ops.exchanged = False
         for weight, tensor in reversed(list(self.weights)):
             if tensor.requires_grad and tensor.is_leaf and (gradient := tensor.grad) is not None:
                 node = self.weights.gradient_node(weight, gradient)
@@ -355,3 +360,8 @@ class Training:
         return self.target.program.add(
             Node("", op, label=op, inputs=ports, phase=phase, stack=user_stack(path))
         ), inputs
+
+
+def _caller() -> FrameType:
+    # A function that held its own frame would form a cycle, and keep its tensors until the next collection.
+    return sys._getframe(2)

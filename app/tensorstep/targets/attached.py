@@ -1,0 +1,74 @@
+"""A job that the user started, which calls a window and outlives it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import sys
+from dataclasses import replace
+
+from tensorstep import __version__
+from tensorstep.agent.agent import Agent
+from tensorstep.agent.inbox import Inbox
+from tensorstep.errors import TensorstepError
+from tensorstep.targets.registry import open_target
+from tensorstep.wire.channel import (
+    PROTOCOL,
+    SECONDS_TO_GREET,
+    SECRET_VARIABLE,
+    Channel,
+    Disconnected,
+    Message,
+)
+from tensorstep.wire.launch import Launch
+
+_SECONDS_OF_SILENCE = 60
+_BAD_INPUT = 2
+
+
+class _Expendable(Channel):
+    """Its loss must not raise in the middle of the script. The inbox notices it."""
+
+    def send(self, message: Message, payload: bytes = b"") -> None:
+        with contextlib.suppress(Disconnected):
+            super().send(message, payload)
+
+
+def main() -> None:
+    port, launch = int(sys.argv[1]), Launch.from_json(json.loads(sys.argv[2]))
+    try:
+        target = open_target(launch)
+        channel = _Expendable.connect(port, os.environ.pop(SECRET_VARIABLE))
+        with channel.deadline(SECONDS_TO_GREET):
+            hello = {
+                "type": "hello",
+                "protocol": PROTOCOL,
+                "version": __version__,
+                "launch": launch.to_json(),
+            }
+            channel.send(hello)
+            answer = channel.receive()[0]
+        if answer["type"] == "refused":
+            raise TensorstepError(answer["message"])
+    except TensorstepError as error:
+        _say(str(error))
+        sys.exit(_BAD_INPUT)
+    target.launch = replace(launch, budget=Launch.from_json(answer).budget)
+    _say(f"Attached to the window on port {port}; the job starts when you press Continue there.")
+    inbox = Inbox(
+        channel, lambda: _say("The window has gone, so the job runs on."), _SECONDS_OF_SILENCE, _end
+    )
+    Agent(channel, inbox, target).serve()
+    sys.exit(target.exit_code)
+
+
+def _end() -> None:
+    _say("The job was ended from the window.")
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError, ValueError):  # the terminal may have gone with the tunnel
+        print(f"tensorstep: {text}", file=sys.stderr, flush=True)

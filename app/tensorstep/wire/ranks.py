@@ -1,0 +1,42 @@
+"""Which rank of which job this process is, as its launcher says in the environment."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from dataclasses import replace
+
+from tensorstep.errors import TensorstepError
+from tensorstep.wire.launch import Launch
+
+_NAMES_THE_JOB = (
+    "MASTER_ADDR",
+    "MASTER_PORT",
+    "TORCHELASTIC_RUN_ID",
+    "TORCHELASTIC_RESTART_COUNT",
+    "WORLD_SIZE",
+)
+
+
+def as_rank(launch: Launch) -> Launch:
+    """With `rank`, `ranks` and `job` filled in, if a launcher such as torchrun started this process."""
+    rank, ranks = _number("RANK"), _number("WORLD_SIZE")
+    if rank is None or ranks is None or (ranks == 1 and "TORCHELASTIC_RUN_ID" not in os.environ):
+        return launch
+    if rank >= ranks:
+        raise TensorstepError(f"RANK is {rank}, but it must be below WORLD_SIZE, which is {ranks}.")
+    job = hashlib.sha256(repr([os.environ.get(name) for name in _NAMES_THE_JOB]).encode()).hexdigest()[:16]
+    return replace(launch, rank=rank, ranks=ranks, job=job)
+
+
+def ranks_on_this_machine(launch: Launch) -> range:
+    local, count = _number("LOCAL_RANK"), _number("LOCAL_WORLD_SIZE")
+    if local is None or count is None:
+        return range(launch.ranks)
+    first = (launch.rank or 0) - local
+    return range(first, first + count)
+
+
+def _number(name: str) -> int | None:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 8 else None
