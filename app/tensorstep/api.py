@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ import numpy as np
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.search import find_tensor
 from tensorstep.session import report
+from tensorstep.session.interpreter import with_script_options
 from tensorstep.session.node_tensors import recorded_place
 from tensorstep.session.recheck import recheck
 from tensorstep.session.session import Session
@@ -58,6 +59,8 @@ class Origin(Place):
 @dataclass(frozen=True)
 class Failure(Place):
     message: str
+    details: str = ""
+    """A script's traceback."""
 
 
 class Run:
@@ -71,9 +74,18 @@ class Run:
         dims: Mapping[str, int] | None = None,
         threads: int | None = None,
         budget: int = DEFAULT_BUDGET,
+        python: str | os.PathLike[str] | None = None,
+        arguments: Sequence[str | os.PathLike[str]] = (),
     ) -> None:
+        if isinstance(arguments, str):
+            raise TensorstepError(
+                f"A script's arguments are a list, such as {arguments.split()!r}, not one string."
+            )
         launch = Launch(
             os.fspath(target), os.fspath(inputs) if inputs else None, dict(dims or {}), threads, budget=budget
+        )
+        launch = with_script_options(
+            launch, None if python is None else os.fspath(python), map(str, arguments)
         )
         self._session = Session(launch, output=sys.__stdout__)
         try:

@@ -13,6 +13,7 @@ from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node, shape_text
+from tensorstep.graph.search import makes_tensor
 from tensorstep.watch import views
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import arrays
@@ -95,7 +96,7 @@ class Agent:
         """`known` may hold each output's Stats or faults. A `view` only shows its input's memory in another way."""
         if self.inspector.look(node, self.step, inputs, outputs, seconds, known, view):
             self._want_stop("hit", node)
-        if node.id == self._order.get("node"):
+        if self._awaits(node):
             self._want_stop("node", node)
 
     def reach(self, node: Node, value: Any, what: str, spare_meant: bool = False) -> None:
@@ -104,7 +105,11 @@ class Agent:
             self.inspector.tracer.reach(value, node, f"it reached {what}", spare_meant)
 
     def watches(self, node: Node) -> bool:
-        return bool(self.inspector.watching(node)) or node.id == self._order.get("node")
+        return bool(self.inspector.watching(node)) or self._awaits(node)
+
+    def _awaits(self, node: Node) -> bool:
+        awaited = self._order.get("node")
+        return makes_tensor(node, awaited) if isinstance(awaited, str) else node.id == awaited
 
     @property
     def stepping(self) -> bool:

@@ -14,6 +14,7 @@ from tensorstep.session.report import check_json, errors, place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.watch.conditions import CONDITIONS
+from tensorstep.wire.events import Finding
 from tensorstep.wire.launch import Launch
 
 _LINES_PER_KIND = 25
@@ -26,6 +27,7 @@ def run_check(
     keep_going: bool,
     as_json: bool,
     record: Path | None = None,
+    list_absorbed: bool = False,
 ) -> int:
     if record is not None:
         refuse_to_overwrite(record, launch.target, launch.inputs)
@@ -40,8 +42,12 @@ def run_check(
             elif record is not None:
                 session.save(record)
             report = check_json(session)
+            unmatched = watching.unmatched(session)
+            report["notes"] += unmatched
             if not as_json:
-                _print(session)
+                _print(session, list_absorbed)
+                for note in unmatched:
+                    say(note)
     except TargetFailed as failure:
         if not as_json:
             raise
@@ -54,22 +60,31 @@ def run_check(
     return Exit.FINDING if report["origin"] or report["hits"] else Exit.NOTHING_FOUND
 
 
-def _print(session: Session) -> None:
+def _print(session: Session, list_absorbed: bool) -> None:
     recording, program = session.recording, session.program
     for notice in recording.findings("notice"):
         say(notice.explanation)
     faults, groups = [*recording.findings("origin"), *errors(session)], recording.hit_groups()
     for fault in faults[:_LINES_PER_KIND]:
-        say(fault.explanation)
-        if details := finding_details(fault, program):
-            say(f"  {details}")
+        _print_finding(fault, program)
     for hit, count in groups[:_LINES_PER_KIND]:
         say(hit_sentence(hit, program) + (f" ({count:,} hits)" if count > 1 else ""))
     for condition in dict.fromkeys(hit.condition for hit, _ in groups[:_LINES_PER_KIND]):
         say(f"  {CONDITIONS[condition].advice}")
     if unlisted := sum(len(each[_LINES_PER_KIND:]) for each in (faults, groups)):
         say(f"There are {unlisted:,} more; --json lists them all.")
+    absorbed = recording.findings("absorbed")
+    harmless = f"NaN or Inf from {count_text(len(absorbed), 'node')} did no harm"
     if not faults and not groups:
-        absorbed = len(recording.findings("absorbed"))
-        harmless = f" NaN or Inf from {count_text(absorbed, 'node')} did no harm." if absorbed else ""
-        say(f"Nothing found in {count_text(session.status.begun, 'step')}.{harmless}")
+        aside = f" {harmless}; --absorbed lists them." if absorbed and not list_absorbed else ""
+        say(f"Nothing found in {count_text(session.status.begun, 'step')}.{aside}")
+    if list_absorbed:
+        say(f"{harmless}:" if absorbed else "No NaN or Inf was absorbed.")
+        for finding in absorbed:
+            _print_finding(finding, program)
+
+
+def _print_finding(finding: Finding, program: Program) -> None:
+    say(finding.explanation)
+    if details := finding_details(finding, program):
+        say(f"  {details}")

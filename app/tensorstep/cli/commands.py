@@ -15,7 +15,8 @@ from tensorstep.cli import options as shared
 from tensorstep.cli.options import Detail, budget_bytes, parse_dims
 from tensorstep.cli.output import Exit, TargetFailed, say
 from tensorstep.errors import TensorstepError
-from tensorstep.wire.launch import Launch
+from tensorstep.session.interpreter import with_script_options
+from tensorstep.wire.launch import Launch, is_script
 
 app = typer.Typer(
     add_completion=False,
@@ -42,7 +43,10 @@ def run(arguments: list[str]) -> int:
     try:
         return app(arguments, prog_name="tensorstep", standalone_mode=False) or 0
     except typer.TyperException as error:
-        say(f"tensorstep: {error.format_message()}", sys.stderr)
+        message = error.format_message()
+        if message.startswith("No such option") and any(map(is_script, arguments)):
+            message += " (the script's own options go after --)"
+        say(f"tensorstep: {message}", sys.stderr)
     except TensorstepError as error:
         say(f"tensorstep: {error}", sys.stderr)
     except TargetFailed as error:
@@ -68,6 +72,8 @@ def open_window(
     dim: shared.Dims = None,
     threads: shared.Threads = None,
     budget: shared.Budget = None,
+    python: shared.Python = None,
+    arguments: shared.Arguments = None,
 ) -> None:
     """Open the window. This is what `tensorstep [TARGET]` does."""
     from tensorstep.cli.watching import Watching
@@ -78,6 +84,10 @@ def open_window(
         if target
         else None
     )
+    if launch is not None:
+        launch = with_script_options(launch, python, arguments)
+    elif python is not None:
+        raise TensorstepError("--python needs a script to run.")
     show_window(launch, Watching(watch, watch_file, recommended), screenshot, steps)
 
 
@@ -98,6 +108,11 @@ def check(
     record: Annotated[Path | None, Option(metavar="OUT.tstep", help="Write a recording of the run.")] = None,
     budget: shared.Budget = None,
     json: shared.Json = False,
+    absorbed: Annotated[
+        bool, Option("--absorbed", help="Also list the NaN and Inf that did no harm.")
+    ] = False,
+    python: shared.Python = None,
+    arguments: shared.Arguments = None,
 ) -> int:
     """Run to the end or to the first finding, and report it."""
     from tensorstep.cli.check import run_check
@@ -108,15 +123,25 @@ def check(
     launch = Launch(
         target, inputs, parse_dims(dim), threads, full, budget_bytes(budget), keep_recent=recording and full
     )
-    return run_check(launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record)
+    launch = with_script_options(launch, python, arguments)
+    return run_check(
+        launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record, absorbed
+    )
 
 
 @app.command("info")
-def info(target: shared.Target, json: shared.Json = False) -> None:
+def info(
+    target: shared.Target,
+    json: shared.Json = False,
+    python: shared.Python = None,
+    arguments: shared.Arguments = None,
+) -> None:
     """Graphs, op counts, inputs and outputs, and the data pipeline."""
     from tensorstep.cli.info import show_info
 
-    show_info(Launch(target), json)
+    show_info(
+        with_script_options(Launch(target, full_stats=False, keep_recent=False), python, arguments), json
+    )
 
 
 @app.command("tensor")
@@ -129,12 +154,14 @@ def tensor(
     dim: shared.Dims = None,
     threads: shared.Threads = None,
     json: shared.Json = False,
+    python: shared.Python = None,
+    arguments: shared.Arguments = None,
 ) -> None:
     """Save one tensor as .npy."""
     from tensorstep.cli.tensor import save_tensor
 
     launch = Launch(target, inputs, parse_dims(dim), threads, full_stats=False, keep_recent=False)
-    save_tensor(launch, name, step, output, json)
+    save_tensor(with_script_options(launch, python, arguments), name, step, output, json)
 
 
 @app.command("export")
@@ -142,8 +169,14 @@ def export(
     target: shared.Target,
     output: shared.Output,
     expand: Annotated[str | None, Option(metavar="N|all", help="How many levels of scopes to open.")] = None,
+    python: shared.Python = None,
+    arguments: shared.Arguments = None,
 ) -> None:
     """Draw the graph to an .svg file."""
     from tensorstep.cli.export import export_picture
 
-    export_picture(Launch(target), output, expand)
+    export_picture(
+        with_script_options(Launch(target, full_stats=False, keep_recent=False), python, arguments),
+        output,
+        expand,
+    )

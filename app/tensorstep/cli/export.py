@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tensorstep.cli.opening import opened
+from tensorstep.cli.opening import learn_graph, opened
 from tensorstep.cli.output import say
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import MAX_SCOPE_DEPTH
@@ -18,6 +18,7 @@ def export_picture(launch: Launch, output: Path, expand: str | None) -> None:
     if expand is not None and expand != "all" and not (expand.isdecimal() and len(expand) < 10):
         raise TensorstepError(f"--expand takes a whole number or all, not '{expand}'.")
     with opened(launch) as session:
+        learn_graph(session)
         from tensorstep.ui.canvas.marks import Marks
         from tensorstep.ui.headless import export
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorstep.cli.opening import opened
+from tensorstep.cli.opening import learn_graph, opened
 from tensorstep.cli.output import say, say_json
 from tensorstep.graph.model import shape_text
 from tensorstep.session.describe import count_text
@@ -16,6 +16,7 @@ _GRAPHS_LISTED = 12
 
 def show_info(launch: Launch, as_json: bool) -> None:
     with opened(launch) as session:
+        learn_graph(session)
         report = _report(session)
     if as_json:
         say_json(report)

@@ -12,7 +12,7 @@ from typing import IO
 from tensorstep.cli.output import TargetFailed
 from tensorstep.errors import TensorstepError
 from tensorstep.session.session import Session
-from tensorstep.session.state import State
+from tensorstep.session.state import Command, State
 from tensorstep.wire.launch import Launch
 
 
@@ -22,6 +22,19 @@ def opened(launch: Launch, record: Path | None = None, output: IO[str] | None = 
         if session.wait().state is State.DIED:
             raise TargetFailed(session.status.message)
         yield session
+
+
+def run_through(session: Session, steps: int, node: int | str | None = None) -> None:
+    """Run on past any finding."""
+    session.run(steps, node=node, keep_going=True)
+    if session.wait().state in (State.FAILED, State.DIED):
+        raise TargetFailed(session.status.message)
+
+
+def learn_graph(session: Session) -> None:
+    """A script has no graph until it has run a step."""
+    if session.info.grows and session.can(Command.RUN):
+        run_through(session, steps=1)
 
 
 def refuse_to_overwrite(output: Path, *sources: str | None) -> None:

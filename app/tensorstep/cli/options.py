@@ -17,8 +17,17 @@ class Detail(str, Enum):
     full = "full"
 
 
-TARGET_HELP = "demo, demo:SCENARIO, an .onnx model or a .tstep recording."
+TARGET_HELP = "demo, demo:SCENARIO, a .py script, an .onnx model or a .tstep recording."
 Target = Annotated[str, Argument(metavar="TARGET", help=TARGET_HELP)]
+Arguments = Annotated[
+    list[str] | None, Argument(metavar="[-- ARGUMENTS]", help="What follows -- goes to the script.")
+]
+Python = Annotated[
+    str | None,
+    Option(
+        "--python", metavar="EXE", help="The script's interpreter: a name, a path or an environment's folder."
+    ),
+]
 Watch = Annotated[
     list[str] | None,
     Option("--watch", metavar="CONDITION[:PARAM=VALUE,...][@GLOB]", help="A watchpoint. Repeatable."),

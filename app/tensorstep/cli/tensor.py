@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tensorstep.cli.opening import opened, refuse_to_overwrite
-from tensorstep.cli.output import TargetFailed, say, say_json
+from tensorstep.cli.opening import opened, refuse_to_overwrite, run_through
+from tensorstep.cli.output import say, say_json
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import shape_text
 from tensorstep.graph.search import find_tensor
@@ -41,23 +41,22 @@ def save_tensor(launch: Launch, name: str, step: int, output: Path, as_json: boo
 
 def _reach(session: Session, name: str, step: int) -> Place:
     """Run until the tensor is at hand."""
-    port = find_tensor(session.program, name)
-    node = session.program.nodes[port.node]
     if session.status.state is State.RECORDED:
-        return recorded_place(session.recording, port, step)
-    if node.kind == "constant" or (node.kind == "weight" and not node.trainable and session.info.single_shot):
-        return Place(INITIAL_STEP, *port)
+        return recorded_place(session.recording, find_tensor(session.program, name), step)
+    # A graph that grows may get the node only in that very step, so it is awaited by name.
+    awaited: int | str = name
+    if not session.info.grows:
+        port = find_tensor(session.program, name)
+        node = session.program.nodes[awaited := port.node]
+        if node.kind == "constant" or (
+            node.kind == "weight" and not node.trainable and session.info.single_shot
+        ):
+            return Place(INITIAL_STEP, *port)
     if step:
-        _run(session, steps=step)
+        run_through(session, steps=step)
     if session.can(Command.RUN):
-        _run(session, steps=1, node=node.id)
-    focus = session.status.focus
+        run_through(session, steps=1, node=awaited)
+    port, focus = find_tensor(session.program, name), session.status.focus
     if session.status.reason != "node" or focus is None or focus.step != step:
-        raise TensorstepError(f"{node.name} does not run in step {step}.")
+        raise TensorstepError(f"{session.program.nodes[port.node].name} does not run in step {step}.")
     return focus._replace(slot=port.slot)
-
-
-def _run(session: Session, steps: int, node: int | None = None) -> None:
-    session.run(steps, node=node, keep_going=True)
-    if session.wait().state in (State.FAILED, State.DIED):
-        raise TargetFailed(session.status.message)

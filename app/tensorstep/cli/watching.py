@@ -40,6 +40,19 @@ class Watching:
             listed += [each for each in recommended(program) if not any(map(each.same_as, listed))]
         return [replace(each, id=number) for number, each in enumerate(listed, 1)]
 
+    def unmatched(self, session: Session) -> list[str]:
+        """Notes for the end of a run, since a graph that grows had no nodes to check them against at its start."""
+        if not session.info.grows or session.status.state is State.RECORDED:
+            return []
+        named = {f"The watchpoint '{text}'": each for text, each in self._typed.items()}
+        for path, loaded in self._loaded.items():
+            named |= {f"Watchpoint {number} of {path.name}": each for number, each in enumerate(loaded, 1)}
+        return [
+            f"{name} matched no node that ran."
+            for name, each in named.items()
+            if not each.covers_any(session.program)
+        ]
+
     def _check_matches(self, program: Program) -> None:
         for text, watchpoint in self._typed.items():
             if not watchpoint.covers_any(program):

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from tensorstep.cli.opening import learn_graph
+from tensorstep.cli.output import TargetFailed
 from tensorstep.cli.watching import Watching
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
 from tensorstep.qt_libraries import missing_packages
 from tensorstep.session.scratch import ScratchSession
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Launch, is_script
 
 
 def show_window(
@@ -27,6 +29,10 @@ def show_window(
         _check_display(screenshot is not None)
         from tensorstep.ui.application import run_window
 
+        if screenshot is not None and session is not None and is_script(session.launch.target):
+            session.wait()
+            with suppress(TargetFailed):  # the window shows it
+                learn_graph(session)
         run_window(session, layouts, screenshot, steps)
 
 

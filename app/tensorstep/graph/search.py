@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node, Port, Program
+
+_SOURCE = re.compile(r"(.+\.py)(?::(\d{0,9}))?")
 
 
 @dataclass(frozen=True)
@@ -19,14 +22,32 @@ class Query:
 
 
 def search(nodes: Iterable[Node], query: Query) -> list[int]:
-    """Nodes of the wanted role whose path, name, type or tensor name holds the text, in any case."""
+    """Nodes of the wanted role whose path, name, type or tensor name holds the text, in any case.
+
+    `model.py` and `model.py:17` also find the nodes that were run from that file or line.
+    """
     text = query.text.strip().casefold()
+    from_source = _source_test(text)
     return [
         node.id
         for node in nodes
         if (not query.role or node.role == query.role)
-        and any(text in name.casefold() for name in _names(node))
+        and (from_source(node) or any(text in name.casefold() for name in _names(node)))
     ]
+
+
+def _source_test(text: str) -> Callable[[Node], bool]:
+    if not (source := _SOURCE.fullmatch(text)):
+        return lambda node: False
+    ending, line = _slashed(source[1].removeprefix("./")), int(source[2]) if source[2] else None
+    return lambda node: any(
+        line in (None, frame.line) and _slashed(frame.file).endswith(ending) for frame in node.stack
+    )
+
+
+def _slashed(path: str) -> str:
+    """With a slash in front, so that `model.py` is not the end of `my_model.py`."""
+    return "/" + path.casefold().replace("\\", "/").lstrip("/")
 
 
 def _names(node: Node) -> list[str]:
@@ -60,6 +81,15 @@ def find_tensor(program: Program, name: str) -> Port:
             )
         return Port(found.id, slot)
     raise TensorstepError(f"There is no tensor or node named '{name}'{_suggestion(program, name)}")
+
+
+def makes_tensor(node: Node, name: str) -> bool:
+    """Whether `find_tensor` would take this name for one of the node's outputs."""
+    node_name, _, slot = name.rpartition(":")
+    wanted = (name, node_name) if slot.isdecimal() else (name,)
+    return (
+        node.name in wanted or node.path in wanted or any(name and spec.name == name for spec in node.outputs)
+    )
 
 
 def _suggestion(program: Program, name: str) -> str:

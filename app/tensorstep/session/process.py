@@ -14,12 +14,15 @@ from typing import IO
 
 from tensorstep.errors import TensorstepError
 from tensorstep.processes import helper_command
+from tensorstep.session.interpreter import check_interpreter
 from tensorstep.wire.channel import LOOPBACK, PORT_VARIABLE, SECRET_VARIABLE, Channel, Disconnected
 
 
 class TargetProcess:
     def __init__(self, python: str | None = None, output: IO[str] | None = None) -> None:
         """Its standard output goes to `output`, or with none, both streams can be read from `self.pipe`."""
+        if python is not None:
+            check_interpreter(python)
         self._listener = socket.create_server((LOOPBACK, 0))
         self._secret = secrets.token_hex(16)
         variables = {PORT_VARIABLE: str(self._listener.getsockname()[1]), SECRET_VARIABLE: self._secret}

@@ -57,6 +57,7 @@ class Session:
         self.launch = launch
         self.ranks: list[int] = []
         """Of a target that has several. This session is about one of them."""
+        self.rank_was_named = launch.rank is not None
         self.group: Group | None = None
         self.sift: Callable[[Finding], Finding] = lambda finding: finding
         self.info = TargetInfo()
@@ -109,9 +110,12 @@ class Session:
         return self.status
 
     def run(
-        self, steps: int | None = None, ops: int = 0, node: int | None = None, keep_going: bool = False
+        self, steps: int | None = None, ops: int = 0, node: int | str | None = None, keep_going: bool = False
     ) -> None:
-        """Run until `steps` steps have ended, an op has run, `node` has run, or something is found."""
+        """Run until `steps` steps have ended, an op has run, `node` has run, or something is found.
+
+        A node that the graph may not have yet is given by the name of its tensor.
+        """
         with self._changed:
             if not self.can(Command.RUN):
                 raise TensorstepError(
