@@ -23,6 +23,7 @@ from tensorstep.session.session import Session
 from tensorstep.wire.launch import Launch
 
 _LINES_PER_KIND = 25
+_SECONDS_WHEN_INTERRUPTED = 15
 
 
 def check_folder(launch: Launch, watching: Watching, as_json: bool, record: Path | None) -> int:
@@ -67,22 +68,10 @@ def check_as_rank(
             return own_code
         files = [replace(launch, target=str(rank_file(folder, rank)), rank=rank) for rank in ranks]
         with Group(map(Session, files)) as group:
-            code = _report([each for each in group if _opens(each)], as_json)
+            code = _report(across.opened(group), as_json)
         return code or (128 + signal.SIGTERM if run.interrupted else 0)
     finally:
         crew.leave()
-
-
-_SECONDS_WHEN_INTERRUPTED = 15
-
-
-def _opens(session: Session) -> bool:
-    """A rank that refused its input, or was killed at its start, has said so itself."""
-    try:
-        session.wait()
-    except TensorstepError:
-        return False
-    return True
 
 
 def _report(sessions: Iterable[Session], as_json: bool) -> int:

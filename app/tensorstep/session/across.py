@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import NamedTuple, get_args
 
+from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Phase
 from tensorstep.session import report
 from tensorstep.session.replicas import Divergence, first_divergence
 from tensorstep.session.session import Session
+from tensorstep.session.state import State
 from tensorstep.wire.events import Finding
+
+_SECONDS_TO_OPEN = 60
 
 
 class Found(NamedTuple):
@@ -48,6 +53,25 @@ def origins(sessions: Iterable[Session]) -> list[Found]:
 def errors(sessions: Iterable[Session]) -> list[Found]:
     found = [Found(session, each) for session in sessions for each in report.errors(session)]
     return sorted(found, key=lambda each: (each.finding.step, each.received))
+
+
+def first(sessions: Iterable[Session]) -> Found | None:
+    """The one thing to look at. It waits for ranks that are still opening."""
+    readable = opened(sessions)
+    if faults := [*origins(readable), *errors(readable)]:
+        return faults[0]
+    divergence = first_divergence(readable)
+    return divergence and Found(divergence.session, divergence.finding)
+
+
+def opened(sessions: Iterable[Session]) -> list[Session]:
+    """Without those that were refused, as the recording of a rank that was killed at its start is."""
+    sessions = list(sessions)
+    for session in sessions:
+        if session.status.state is State.OPENING:
+            with contextlib.suppress(TensorstepError):
+                session.wait(_SECONDS_TO_OPEN)
+    return [each for each in sessions if each.status.state not in (State.OPENING, State.REFUSED)]
 
 
 def missing_ranks(sessions: Iterable[Session]) -> str:

@@ -41,12 +41,11 @@ class AttachedSession(ScratchSession):
     def run(
         self, steps: int | None = None, ops: int = 0, node: int | None = None, keep_going: bool = False
     ) -> None:
-        by_op = bool(ops) or node is not None
         for other in self._ranks():
-            if other is not self and other.can(Command.RUN):
-                if node is not None or not by_op or other.status.completed <= self.status.completed:
-                    other.watchpoints.add_missing(self.watchpoints)
-                    Session.run(other, 1 if ops else steps, keep_going=keep_going)
+            ahead = ops and other.status.completed > self.status.completed
+            if other is not self and other.can(Command.RUN) and not ahead:
+                other.watchpoints.add_missing(self.watchpoints)
+                Session.run(other, 1 if ops else steps, keep_going=keep_going)
         super().run(steps, ops, node, keep_going)
 
     def pause(self) -> None:

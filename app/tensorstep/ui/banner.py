@@ -8,9 +8,10 @@ from typing import NamedTuple
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton, QToolButton, QWidget
 
+from tensorstep.session import across
 from tensorstep.session.describe import count_text, finding_details, hit_sentence
 from tensorstep.session.session import Session
-from tensorstep.session.state import State, Status
+from tensorstep.session.state import Command, State, Status
 from tensorstep.ui.icons import icon
 from tensorstep.ui.marker import Marker
 from tensorstep.ui.navigator import Navigator
@@ -32,6 +33,8 @@ class News(NamedTuple):
     text: str
     details: str = ""
     about: Finding | Place | None = None
+    rank: Session | None = None
+    """Which rank of a job it is about."""
 
 
 class Banner(QFrame):
@@ -59,7 +62,7 @@ class Banner(QFrame):
             row.addWidget(part, stretch)
         self.hide()
         runner.status_changed.connect(lambda: self.hide() if runner.status.busy else None)
-        runner.stopped.connect(self._read)
+        runner.stopped.connect(self.read)
 
     def tell(self, news: News | None, button: str = "", act: Callable[[], object] | None = None) -> None:
         self.setVisible(news is not None)
@@ -67,7 +70,7 @@ class Banner(QFrame):
             return
         about = news.about
         if isinstance(about, Finding) and about.node is not None:
-            button, act = "Show", lambda: self._marker.choose(about)
+            button, act = "Show", lambda: self._show_finding(about, news.rank)
         elif isinstance(about, Place):
             button, act = "Show", lambda: self._navigator.go_to(about)
         restyle(self, "tone", news.tone)
@@ -79,10 +82,17 @@ class Banner(QFrame):
         self.button.setVisible(bool(button))
         self._act = act
 
-    def _read(self) -> None:
+    def _show_finding(self, finding: Finding, rank: Session | None) -> None:
+        if rank is not None:
+            self._runner.show_rank(rank)
+        self._marker.choose(finding)
+
+    def read(self) -> None:
         status = self._runner.status
         self._runner.reads.cancel("banner")
-        if status.state is State.DIED:
+        if status.state in (State.DIED, State.TERMINATED) and not self._runner.can(Command.RESTART):
+            self.tell(News("info", status.message, "Everything that was recorded is still here."))
+        elif status.state is State.DIED:
             self.tell(
                 News("origin", status.message, "Everything that was recorded is still here."),
                 "Restart",
@@ -118,6 +128,16 @@ def _news(session: Session, status: Status) -> News | None:
     over = status.state in (State.FINISHED, State.RECORDED) or (
         status.reason == "step" and session.info.single_shot
     )
+    several = session.group is not None and len(session.group) > 1
+    if (
+        several
+        and (over or status.reason in ("origin", "error"))
+        and (found := across.first(session.group or ()))
+    ):
+        rank, fault = found
+        text = fault.explanation if fault.kind == "divergence" else f"Rank {rank.rank}: {fault.explanation}"
+        details = "" if fault.kind == "divergence" else finding_details(fault, rank.program)
+        return News("origin", text, details, fault, rank)
     faults = recording.findings("origin", "error")
     if faults and (over or status.reason in ("origin", "error")):
         fault = (

@@ -10,7 +10,8 @@ from PySide6.QtCore import QObject, Qt
 from PySide6.QtWidgets import QInputDialog, QWidget
 
 from tensorstep.recording.schema import SUFFIX
-from tensorstep.ui.file_dialogs import choose_destination, choose_file
+from tensorstep.ui.attach_dialog import wait_for_job
+from tensorstep.ui.file_dialogs import choose_destination, choose_file, choose_folder
 from tensorstep.ui.graph_panel import GraphPanel
 from tensorstep.ui.runner import Runner
 from tensorstep.ui.settings import Settings
@@ -39,6 +40,13 @@ class FileCommands(QObject):
 
     def open(self, target: str) -> None:
         self.after_asking(lambda: self._runner.open(Launch(target)))
+
+    def browse_folder(self) -> None:
+        choose_folder(self._window, "Open a folder of ranks", lambda path: self.open(str(path)))
+
+    def attach(self) -> None:
+        budget = self._settings.get("budget", DEFAULT_BUDGET)
+        self.after_asking(lambda: wait_for_job(self._window, self._runner, budget))
 
     def restart(self) -> None:
         self._runner.restart()
@@ -103,5 +111,5 @@ class FileCommands(QObject):
             return
         if session.launch.budget == DEFAULT_BUDGET:
             session.set_budget(self._settings.get("budget", DEFAULT_BUDGET))
-        if not is_demo(session.launch.target):
+        if not (is_demo(session.launch.target) or session.attached):
             self._settings.remember(os.path.abspath(session.launch.target))

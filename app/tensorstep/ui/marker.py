@@ -28,6 +28,7 @@ class Marker(QObject):
         self._chosen: Finding | None = None
         runner.session_changed.connect(self._reset)
         runner.status_changed.connect(self._mark_current)
+        runner.place_wanted.connect(self.choose)
         runner.hits_changed.connect(self._read_hits)
         runner.findings_changed.connect(self._read_findings)
         navigator.step_changed.connect(self._step_moved)

@@ -8,6 +8,7 @@ from functools import partial
 from PySide6.QtCore import QObject, QSignalBlocker
 from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
 
+from tensorstep.session.attach import AttachedSession
 from tensorstep.session.describe import count_text
 from tensorstep.session.state import Command, State
 from tensorstep.ui.inputs_dialog import InputsDialog
@@ -71,7 +72,10 @@ class RunControls(QObject):
             self._runner.session.pause()
 
     def terminate(self) -> None:
-        if (session := self._runner.session) is not None:
+        if isinstance(session := self._runner.session, AttachedSession):
+            question = "Let the job run on by itself, or end it? What was recorded stays."
+            ask(self._window, "Terminate", question, Detach=session.detach, End_the_job=session.end_job)
+        elif session is not None:
             ask(
                 self._window,
                 "Terminate",

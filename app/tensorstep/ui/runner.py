@@ -34,6 +34,9 @@ class Runner(QObject):
     """Something that the user asked for could not be done."""
     message = Signal(str)
     """A passing remark for the status bar."""
+    place_wanted = Signal(object)
+    """A Finding to go to."""
+    shutting_down = Signal()
     _woken = Signal()
 
     def __init__(self, parent: QObject | None = None) -> None:
@@ -77,7 +80,8 @@ class Runner(QObject):
 
     def adopt(self, session: Session | None) -> None:
         """Show this session from now on, and close the one before."""
-        self._release()
+        if session is None or self.session not in (session.group or ()):
+            self._release()
         self.session, self.status = session, Status()
         self.session_changed.emit()
         self.status_changed.emit()
@@ -85,6 +89,18 @@ class Runner(QObject):
             session.on_change = self._note
             for topic in _TOPICS:
                 self._note(topic)
+
+    def show_rank(self, session: Session) -> None:
+        """Another of the same job. The one before stays open."""
+        if session is not self.session:
+            self.adopt(session)
+            self.refresh()
+
+    def close_aside(self, close: Callable[[], object]) -> None:
+        """On a thread of its own, which `shutdown` waits for."""
+        self._closing = [thread for thread in self._closing if thread.is_alive()]
+        self._closing.append(threading.Thread(target=close, name="tensorstep-closing"))
+        self._closing[-1].start()
 
     def restart(self) -> None:
         if self.session is not None:
@@ -109,6 +125,7 @@ class Runner(QObject):
         self._publish()
 
     def shutdown(self) -> None:
+        self.shutting_down.emit()
         self._release()
         self.session = None
         self._timer.stop()
@@ -140,10 +157,9 @@ class Runner(QObject):
         session = self.session
         if session is None:
             return
-        session.on_change = lambda topic: None
-        self._closing = [thread for thread in self._closing if thread.is_alive()]
-        self._closing.append(threading.Thread(target=session.close, name="tensorstep-closing"))
-        self._closing[-1].start()
+        for each in session.group or [session]:
+            each.on_change = lambda topic: None
+        self.close_aside((session.group or session).close)
 
     def _note(self, topic: str) -> None:
         session = self.session

@@ -33,6 +33,7 @@ from tensorstep.ui.marker import Marker
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.node_panel import NodePanel
 from tensorstep.ui.node_tree import NodeTree
+from tensorstep.ui.rank_selector import RankSelector
 from tensorstep.ui.run_controls import RunControls
 from tensorstep.ui.runner import Runner
 from tensorstep.ui.settings import Settings
@@ -66,7 +67,9 @@ class MainWindow(QMainWindow):
         self.marker = marker = Marker(runner, navigator)
         self.controls = RunControls(self, runner, navigator)
         self.start_page = StartPage()
+        self.ranks = RankSelector(runner)
         self.banner = Banner(runner, navigator, marker)
+        self.ranks.ranks_stopped.connect(self.banner.read)
         self.graph = GraphPanel(runner, navigator, marker, layouts or LayoutProcess())
         self.tree = NodeTree(runner, navigator, marker)
         self.watch_commands = WatchCommands(self, runner, navigator)
@@ -178,6 +181,7 @@ class MainWindow(QMainWindow):
         bar.addActions(commands.some("step back", "previous op"))
         bar.addSeparator()
         bar.addActions(commands.some("restart", "terminate"))
+        self.ranks.add_to(bar)
         bar.addSeparator()
         bar.addWidget(label("Graph ", "muted"))
         bar.addWidget(self.controls.graphs)

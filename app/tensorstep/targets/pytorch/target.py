@@ -75,15 +75,9 @@ class PyTorchTarget(Target):
         install(self._training)
 
     def _fail(self, agent: Agent, error: BaseException) -> None:
-        self.exit_code = (
-            error.code
-            if isinstance(error, SystemExit)
-            else 130
-            if isinstance(error, KeyboardInterrupt)
-            else 1
-        )
+        self.exit_code = 130 if isinstance(error, KeyboardInterrupt) else 1
         if isinstance(error, SystemExit):
-            code = error.code
+            self.exit_code = code = error.code
             text = (
                 f"The script exited with code {code}."
                 if isinstance(code, int)

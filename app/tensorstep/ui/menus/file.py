@@ -18,6 +18,8 @@ def entries(window: MainWindow) -> list[Entry]:
 
     return [
         Entry("open", "&Open…", files.browse, shortcut="Ctrl+O", icon="open"),
+        Entry("open folder", "Open &folder…", files.browse_folder),
+        Entry("attach", "A&ttach…", files.attach),
         Entry("save", "&Save recording…", files.save, lambda: runner.ready, "Ctrl+S", "save"),
         Entry("budget", "Value &budget…", files.choose_budget),
         Entry("export svg", "&SVG…", files.export_svg, drawn, submenu="&Export"),
