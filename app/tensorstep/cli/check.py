@@ -7,15 +7,19 @@ from pathlib import Path
 
 from tensorstep.cli.opening import opened, refuse_to_overwrite
 from tensorstep.cli.output import Exit, TargetFailed, say, say_json
+from tensorstep.cli.ranks import check_as_rank, check_folder
 from tensorstep.cli.watching import Watching
 from tensorstep.graph.model import Program
+from tensorstep.recording.schema import is_recording
 from tensorstep.session.describe import count_text, finding_details, hit_sentence
+from tensorstep.session.ranks import rank_targets
 from tensorstep.session.report import check_json, errors, place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.watch.conditions import CONDITIONS
 from tensorstep.wire.events import Finding
 from tensorstep.wire.launch import Launch
+from tensorstep.wire.ranks import as_rank
 
 _LINES_PER_KIND = 25
 
@@ -29,6 +33,10 @@ def run_check(
     record: Path | None = None,
     list_absorbed: bool = False,
 ) -> int:
+    if launch.rank is None and rank_targets(launch.target):
+        return check_folder(launch, watching, as_json, record)
+    if _can_be_a_rank(launch) and (one_of_many := as_rank(launch)).job:
+        return check_as_rank(one_of_many, watching, steps, keep_going, as_json, record)
     if record is not None:
         refuse_to_overwrite(record, launch.target, launch.inputs)
     try:
@@ -58,6 +66,11 @@ def run_check(
     if report["error"]:
         return Exit.TARGET_FAILED
     return Exit.FINDING if report["origin"] or report["hits"] else Exit.NOTHING_FOUND
+
+
+def _can_be_a_rank(launch: Launch) -> bool:
+    path = Path(launch.target)
+    return path.is_file() and not is_recording(path)
 
 
 def _print(session: Session, list_absorbed: bool) -> None:
