@@ -16,7 +16,23 @@ from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch
 
-TARGETS = {"mock": lambda folder: "demo", "onnx": onnx_models.mlp}
+TRAINING = """
+import torch
+model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.ReLU(), torch.nn.Linear(8, 1))
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+while True:
+    model(torch.randn(16, 4)).square().mean().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+
+
+def script(folder):
+    (folder / "train.py").write_text(TRAINING)
+    return str(folder / "train.py")
+
+
+TARGETS = {"mock": lambda folder: "demo", "onnx": onnx_models.mlp, "pytorch": script}
 
 
 @pytest.fixture(params=TARGETS)

@@ -10,7 +10,6 @@ import numpy as np
 
 BLOCK = 1 << 16
 _EXACT_UP_TO = 1 << 12
-_ONES = {np.dtype(kind): np.ones(BLOCK, kind) for kind in (np.float32, np.float64)}
 
 RATIO_EPSILON = 1e-9
 CHANGE_ATOL = 1e-8
@@ -99,18 +98,22 @@ def array_stats(array: np.ndarray) -> Stats:
                 continue
             least, most = float(block.min()), float(block.max())
         low, high = min(low, least), max(high, most)
-        if least <= 0 <= most:
+        magnitudes = np.abs(block) if least < 0 else block
+        if least <= 0 <= most and not (least and np.minimum.reduce(magnitudes)):
             zeros += int(np.count_nonzero(block == 0))
         if least < 0:
             negatives += int(np.count_nonzero(block < 0))
         # Shares of the mean are added up, not sums, so that huge values do not overflow on the way.
         divisor = size
         if max(most, -least) > (1e33 if block.dtype == np.float32 else 1e303):
-            block, divisor = block.astype(np.float64) / size, 1
-        ones = _ONES[block.dtype][: block.size]
-        share = float(np.vdot(block, ones)) / divisor
+            block, magnitudes, divisor = (
+                block.astype(np.float64) / size,
+                magnitudes.astype(np.float64) / size,
+                1,
+            )
+        share = _sum(block) / divisor
         mean += share
-        abs_mean += float(np.vdot(np.abs(block), ones)) / divisor if least < 0 else share
+        abs_mean += _sum(magnitudes) / divisor if least < 0 else share
     finite = size - nan - posinf - neginf
     if finite:
         mean, abs_mean = (
@@ -120,6 +123,10 @@ def array_stats(array: np.ndarray) -> Stats:
     else:
         low = high = mean = abs_mean = math.nan
     return Stats(size, low, high, mean, abs_mean, zeros, negatives, nan, posinf, neginf)
+
+
+def _sum(block: np.ndarray) -> float:
+    return float(np.einsum("i->", block))  # twice as fast as `sum`, and a block is too short to drift
 
 
 def count_in_range(array: np.ndarray, start: float, end: float) -> int:
@@ -135,10 +142,10 @@ def array_change(now: np.ndarray, before: np.ndarray) -> Change:
         return Change(previous=NO_PREVIOUS)
     moved = magnitude = rtol = 0.0
     with np.errstate(all="ignore"):
-        for new, old in zip(blocks(now, np.float64, "C"), blocks(before, np.float64, "C")):
+        for new, old in zip(blocks(now, order="C"), blocks(before, order="C")):
             distance, size = np.abs(new - old), np.abs(old)
-            moved += float((distance / now.size).sum())
-            magnitude += float((size / now.size).sum())
+            moved += _sum(distance / now.size)
+            magnitude += _sum(size / now.size)
             rtol = max(rtol, float(np.fmax.reduce((distance - CHANGE_ATOL) / size)))
     if not math.isfinite(magnitude):
         return Change(previous=PREVIOUS_NOT_FINITE)
