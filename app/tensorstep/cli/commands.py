@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -72,6 +73,7 @@ def open_window(
     dim: shared.Dims = None,
     threads: shared.Threads = None,
     budget: shared.Budget = None,
+    rank: shared.Rank = None,
     python: shared.Python = None,
     arguments: shared.Arguments = None,
 ) -> None:
@@ -85,7 +87,7 @@ def open_window(
         else None
     )
     if launch is not None:
-        launch = with_script_options(launch, python, arguments)
+        launch = with_script_options(replace(launch, rank=rank), python, arguments)
     elif python is not None:
         raise TensorstepError("--python needs a script to run.")
     show_window(launch, Watching(watch, watch_file, recommended), screenshot, steps)
@@ -111,6 +113,7 @@ def check(
     absorbed: Annotated[
         bool, Option("--absorbed", help="Also list the NaN and Inf that did no harm.")
     ] = False,
+    rank: shared.Rank = None,
     python: shared.Python = None,
     arguments: shared.Arguments = None,
 ) -> int:
@@ -123,16 +126,32 @@ def check(
     launch = Launch(
         target, inputs, parse_dims(dim), threads, full, budget_bytes(budget), keep_recent=recording and full
     )
-    launch = with_script_options(launch, python, arguments)
+    launch = with_script_options(replace(launch, rank=rank), python, arguments)
     return run_check(
         launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record, absorbed
     )
+
+
+@app.command("attach")
+def attach(
+    target: Annotated[str, Argument(metavar="SCRIPT", help="The job's script.")],
+    port: Annotated[int, Option(min=1, max=65535, metavar="N", help="As File > Attach shows it.")],
+    stats: shared.Stats = None,
+    python: shared.Python = None,
+    arguments: shared.Arguments = None,
+) -> int:
+    """Run a job under a window that waits for it. The secret comes from TENSORSTEP_SECRET."""
+    from tensorstep.cli.attach import run_attached
+
+    launch = Launch(target, full_stats=stats is not Detail.light)
+    return run_attached(with_script_options(launch, python, arguments), port)
 
 
 @app.command("info")
 def info(
     target: shared.Target,
     json: shared.Json = False,
+    rank: shared.Rank = None,
     python: shared.Python = None,
     arguments: shared.Arguments = None,
 ) -> None:
@@ -140,7 +159,10 @@ def info(
     from tensorstep.cli.info import show_info
 
     show_info(
-        with_script_options(Launch(target, full_stats=False, keep_recent=False), python, arguments), json
+        with_script_options(
+            Launch(target, full_stats=False, keep_recent=False, rank=rank), python, arguments
+        ),
+        json,
     )
 
 
@@ -154,13 +176,14 @@ def tensor(
     dim: shared.Dims = None,
     threads: shared.Threads = None,
     json: shared.Json = False,
+    rank: shared.Rank = None,
     python: shared.Python = None,
     arguments: shared.Arguments = None,
 ) -> None:
     """Save one tensor as .npy."""
     from tensorstep.cli.tensor import save_tensor
 
-    launch = Launch(target, inputs, parse_dims(dim), threads, full_stats=False, keep_recent=False)
+    launch = Launch(target, inputs, parse_dims(dim), threads, full_stats=False, keep_recent=False, rank=rank)
     save_tensor(with_script_options(launch, python, arguments), name, step, output, json)
 
 

@@ -24,6 +24,8 @@ def show_info(launch: Launch, as_json: bool) -> None:
     say(f"Format: {report['format']}")
     if report["steps"] is not None:
         say(f"Steps: {report['steps']:,}")
+    if len(report["ranks"]) > 1:
+        say(f"Ranks: {', '.join(map(str, report['ranks']))}")
     for graph in report["graphs"][:_GRAPHS_LISTED]:
         counts = (
             count_text(graph["ops"], "op"),
@@ -71,6 +73,7 @@ def _report(session: Session) -> dict[str, Any]:
         "graphs": graphs,
         "pipeline": pipeline and _stages(pipeline),
         "steps": session.info.steps,
+        "ranks": session.ranks or [session.rank],
     }
 
 

@@ -17,7 +17,7 @@ class Detail(str, Enum):
     full = "full"
 
 
-TARGET_HELP = "demo, demo:SCENARIO, a .py script, an .onnx model or a .tstep recording."
+TARGET_HELP = "demo, demo:SCENARIO, a .py script, an .onnx model, a .tstep recording or a folder of ranks."
 Target = Annotated[str, Argument(metavar="TARGET", help=TARGET_HELP)]
 Arguments = Annotated[
     list[str] | None, Argument(metavar="[-- ARGUMENTS]", help="What follows -- goes to the script.")
@@ -65,6 +65,9 @@ Budget = Annotated[
         metavar="MIB",
         help=f"MiB of tensor values to keep. Default: {DEFAULT_BUDGET >> 20}.",
     ),
+]
+Rank = Annotated[
+    int | None, Option("--rank", min=0, metavar="N", help="Which rank of a folder of ranks to open.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Output = Annotated[Path, Option("-o", "--output", metavar="OUT", help="The file to write.")]

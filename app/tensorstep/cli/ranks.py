@@ -71,6 +71,8 @@ def check_as_rank(
             code = _report(across.opened(group), as_json)
         return code or (128 + signal.SIGTERM if run.interrupted else 0)
     finally:
+        # The launcher ends all ranks once one has exited, and would list this one as killed.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         crew.leave()
 
 

@@ -27,7 +27,7 @@ def save_tensor(launch: Launch, name: str, step: int, output: Path, as_json: boo
         values = session.value(place)
         for notice in session.recording.findings("notice"):
             say(notice.explanation, sys.stderr)
-        where = place_json(session.program, step, place.node, place.slot)
+        where = place_json(session.program, step, place.node, place.slot, session.rank)
     try:
         with output.open("wb") as file:
             np.save(file, values, allow_pickle=False)
