@@ -1,0 +1,59 @@
+"""What `check` says and exits with, for one run or for the ranks of a job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tensorstep.cli.output import Exit, say
+from tensorstep.session import across
+from tensorstep.session.describe import count_text, finding_details, hit_sentence
+from tensorstep.session.report import Json
+from tensorstep.session.session import Session
+from tensorstep.watch.conditions import CONDITIONS
+from tensorstep.wire.events import Finding
+
+_LINES_PER_KIND = 25
+
+
+def exit_code(report: Json) -> int:
+    if report["error"]:
+        return Exit.TARGET_FAILED
+    found = report["origin"] or report["hits"] or report.get("divergence")
+    return Exit.FINDING if found else Exit.NOTHING_FOUND
+
+
+def print_report(sessions: Sequence[Session], report: Json, list_absorbed: bool) -> None:
+    for note in report["notes"]:
+        say(note)
+    faults = [*across.origins(sessions), *across.errors(sessions)]
+    hits = [(session, *group) for session in sessions for group in session.recording.hit_groups()]
+    for session, fault in faults[:_LINES_PER_KIND]:
+        _print_finding(session, fault)
+    for session, hit, count in hits[:_LINES_PER_KIND]:
+        say(_whose(session) + hit_sentence(hit, session.program) + f" ({count:,} hits)" * (count > 1))
+    for condition in dict.fromkeys(hit.condition for _, hit, _ in hits[:_LINES_PER_KIND]):
+        say(f"  {CONDITIONS[condition].advice}")
+    if unlisted := sum(len(each[_LINES_PER_KIND:]) for each in (faults, hits)):
+        say(f"There are {unlisted:,} more; --json lists them all.")
+    absorbed = [(session, each) for session in sessions for each in session.recording.findings("absorbed")]
+    harmless = f"NaN or Inf from {count_text(len(absorbed), 'node')} did no harm"
+    if report["divergence"]:
+        say(report["divergence"]["explanation"])
+    elif not faults and not hits:
+        ranks = f" on {len(sessions):,} ranks" if len(sessions) > 1 else ""
+        aside = f" {harmless}; --absorbed lists them." if absorbed and not list_absorbed else ""
+        say(f"Nothing found in {count_text(report['steps'], 'step')}{ranks}.{aside}")
+    if list_absorbed:
+        say(f"{harmless}:" if absorbed else "No NaN or Inf was absorbed.")
+        for session, finding in absorbed:
+            _print_finding(session, finding)
+
+
+def _print_finding(session: Session, finding: Finding) -> None:
+    say(_whose(session) + finding.explanation)
+    if details := finding_details(finding, session.program):
+        say(f"  {details}")
+
+
+def _whose(session: Session) -> str:
+    return f"Rank {session.rank}: " if session.launch.ranks > 1 or session.ranks else ""
