@@ -57,6 +57,6 @@ def _reach(session: Session, name: str, step: int) -> Place:
     if session.can(Command.RUN):
         run_through(session, steps=1, node=awaited)
     port, focus = find_tensor(session.program, name), session.status.focus
-    if session.status.reason != "node" or focus is None or focus.step != step:
+    if focus is None or (focus.step, focus.node) != (step, port.node):
         raise TensorstepError(f"{session.program.nodes[port.node].name} does not run in step {step}.")
     return focus._replace(slot=port.slot)
