@@ -83,6 +83,15 @@ class Outline:
         return readers
 
     @cached_property
+    def backward(self) -> dict[int, list[Node]]:
+        """For each forward node, the nodes that differentiate it."""
+        found: dict[int, list[Node]] = {}
+        for node in self.nodes:
+            if node.forward is not None:
+                found.setdefault(node.forward, []).append(node)
+        return found
+
+    @cached_property
     def breadth_first(self) -> list[int]:
         """Leaves by their distance from the graph's sources. A weight comes just before its first reader."""
         stored = {node for node in self.leaves if self.nodes[node].kind in ("weight", "constant")}

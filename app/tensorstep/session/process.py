@@ -19,7 +19,9 @@ from tensorstep.wire.channel import LOOPBACK, PORT_VARIABLE, SECRET_VARIABLE, Ch
 
 
 class TargetProcess:
-    def __init__(self, python: str | None = None, output: IO[str] | None = None) -> None:
+    def __init__(
+        self, python: str | None = None, output: IO[str] | None = None, folder: str | None = None
+    ) -> None:
         """Its standard output goes to `output`, or with none, both streams can be read from `self.pipe`."""
         if python is not None:
             check_interpreter(python)
@@ -30,6 +32,7 @@ class TargetProcess:
             self._process = subprocess.Popen(
                 helper_command("target", python),
                 env={**os.environ, **variables},
+                cwd=folder,
                 stdin=None if output else subprocess.DEVNULL,
                 stdout=output or subprocess.PIPE,
                 stderr=None if output else subprocess.STDOUT,

@@ -289,7 +289,7 @@ class Session:
         if self.launch.rank and not self.launch.job:
             raise TensorstepError(f"{self.launch.target} has no ranks, so it has no rank {self.rank}.")
         self._begin_recording(record)
-        self.process = process = TargetProcess(self.launch.python, output)
+        self.process = process = TargetProcess(self.launch.python, output, self.launch.folder)
         helpers = [threading.Thread(target=process.reap, name="tensorstep-reaper", daemon=True)]
         if process.pipe is not None:
             helpers.append(

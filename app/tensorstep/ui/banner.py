@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import Qt, Signal
@@ -12,6 +12,7 @@ from tensorstep.session import across
 from tensorstep.session.describe import count_text, finding_details, hit_sentence
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
+from tensorstep.ui.evidence import EvidenceRow, Exhibit, exhibits_of
 from tensorstep.ui.icons import icon
 from tensorstep.ui.marker import Marker
 from tensorstep.ui.navigator import Navigator
@@ -33,12 +34,16 @@ class News(NamedTuple):
     text: str
     details: str = ""
     about: Finding | Place | None = None
+    exhibits: Sequence[Exhibit] = ()
+    absorbed: bool = False
     rank: Session | None = None
     """Which rank of a job it is about."""
 
 
 class Banner(QFrame):
     restart_wanted = Signal()
+    findings_wanted = Signal()
+    told = Signal()
 
     def __init__(self, runner: Runner, navigator: Navigator, marker: Marker) -> None:
         super().__init__()
@@ -48,8 +53,8 @@ class Banner(QFrame):
         self.text, self.details = label(role="heading", wrap=True), label(wrap=True)
         for each in (self.text, self.details):
             each.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        words = QWidget()
-        stack(words, self.text, self.details, spacing=2)
+        words, self.evidence = QWidget(), EvidenceRow()
+        stack(words, self.text, self.details, self.evidence, spacing=2)
         self.button = QPushButton()
         self.button.clicked.connect(lambda: self._act and self._act())
         dismiss = named(QToolButton(), "Dismiss")
@@ -73,6 +78,9 @@ class Banner(QFrame):
             button, act = "Show", lambda: self._show_finding(about, news.rank)
         elif isinstance(about, Place):
             button, act = "Show", lambda: self._navigator.go_to(about)
+        elif news.absorbed:
+            button, act = "List them", self.findings_wanted.emit
+        self.evidence.offer(list(news.exhibits), about.details if isinstance(about, Finding) else "")
         restyle(self, "tone", news.tone)
         self._picture.setPixmap(icon(*_PICTURES[news.tone]).pixmap(22))
         self.text.setText(shortened(news.text, 500))
@@ -81,6 +89,7 @@ class Banner(QFrame):
         self.button.setText(button)
         self.button.setVisible(bool(button))
         self._act = act
+        self.told.emit()
 
     def _show_finding(self, finding: Finding, rank: Session | None) -> None:
         if rank is not None:
@@ -145,10 +154,20 @@ def _news(session: Session, status: Status) -> News | None:
             if over
             else next((each for each in reversed(faults) if each.place == focus), faults[-1])
         )
-        return News("origin", fault.explanation, finding_details(fault, session.program), fault)
+        return News(
+            "origin",
+            fault.explanation,
+            finding_details(fault, session.program),
+            fault,
+            exhibits_of(recording, fault),
+        )
     if session.info.cannot_run and status.reason == "opened":
         return News("info", session.info.cannot_run)
     if over and status.begun and not recording.hits(1):
         notices = " ".join(each.explanation for each in recording.findings("notice", limit=1))
-        return News("good", f"Nothing found in {count_text(status.begun, 'step')}.", notices)
+        absorbed = bool(recording.findings("absorbed", limit=1))
+        details = f"{notices} {'Some NaN or Inf arose, and did no harm.' * absorbed}".strip()
+        return News(
+            "good", f"Nothing found in {count_text(status.begun, 'step')}.", details, absorbed=absorbed
+        )
     return None

@@ -14,17 +14,19 @@ from tensorstep.ui.attach_dialog import wait_for_job
 from tensorstep.ui.file_dialogs import choose_destination, choose_file, choose_folder
 from tensorstep.ui.graph_panel import GraphPanel
 from tensorstep.ui.runner import Runner
+from tensorstep.ui.script_commands import ScriptCommands
 from tensorstep.ui.settings import Settings
 from tensorstep.ui.widgets import ask
-from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, Launch, is_demo
+from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, Launch, is_demo, is_script
 
-_FILTERS = ["Models and recordings (*.onnx *.tstep)"]
+_FILTERS = ["Scripts, models and recordings (*.py *.onnx *.tstep)"]
 
 
 class FileCommands(QObject):
     def __init__(self, window: QWidget, runner: Runner, graph: GraphPanel, settings: Settings) -> None:
         super().__init__(window)
         self._window, self._runner, self._graph, self._settings = window, runner, graph, settings
+        self.scripts = ScriptCommands(window, runner, settings, self.after_asking)
         runner.stopped.connect(self._opened)
 
     @property
@@ -39,7 +41,10 @@ class FileCommands(QObject):
         choose_file(self._window, "Open", _FILTERS, lambda path: self.open(str(path)))
 
     def open(self, target: str) -> None:
-        self.after_asking(lambda: self._runner.open(Launch(target)))
+        if is_script(target):
+            self.scripts.open(target)
+        else:
+            self.after_asking(lambda: self._runner.open(Launch(target)))
 
     def browse_folder(self) -> None:
         choose_folder(self._window, "Open a folder of ranks", lambda path: self.open(str(path)))

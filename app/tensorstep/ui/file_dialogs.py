@@ -9,8 +9,16 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 
-def choose_file(parent: QWidget, title: str, filters: list[str], chosen: Callable[[Path], object]) -> None:
+def choose_file(
+    parent: QWidget,
+    title: str,
+    filters: list[str],
+    chosen: Callable[[Path], object],
+    keep_links: bool = False,
+) -> None:
+    """`keep_links` is for a virtual environment's Python, which is a link to another."""
     dialog = _dialog(parent, title, chosen)
+    dialog.setOption(QFileDialog.Option.DontResolveSymlinks, keep_links)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.setNameFilters([*filters, "All files (*)"])
     dialog.open()

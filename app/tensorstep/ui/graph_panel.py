@@ -8,12 +8,20 @@ from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from tensorstep.drawing.layout_process import LayoutProcess
+from tensorstep.session.state import State
 from tensorstep.ui.canvas.export import export_graph
 from tensorstep.ui.canvas.graph_view import GraphView
 from tensorstep.ui.marker import Marker
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.runner import Runner
 from tensorstep.ui.widgets import ElidedLabel, EmptyState, action, panel_bar, stack
+
+_WAITING = {
+    State.OPENING: "Opening…",
+    State.PAUSED: "Nothing of the script has run yet. Its graph is drawn as it runs.\n\n"
+    "Continue (F5) runs until something goes wrong.\nStep (F10) runs one training step, and Next op (F11) one op.",
+    State.RUNNING: "The script is running, and has not reached its first op yet…",
+}
 
 
 class GraphPanel(QWidget):
@@ -58,9 +66,10 @@ class GraphPanel(QWidget):
         self._explain_emptiness()
 
     def _explain_emptiness(self) -> None:
-        waiting = (
-            "Opening…" if self._runner.status.busy else "" if self._runner.ready else "There is no graph yet."
-        )
+        state = self._runner.status.state
+        waiting = _WAITING.get(state, "There is no graph.")
+        if self._runner.session is not None and self._runner.session.program.nodes:
+            waiting = _WAITING[State.OPENING] if state is State.OPENING else ""
         self._empty.setText("" if self._navigator.outline and self._navigator.outline.leaves else waiting)
 
     def _show_selection(self) -> None:
@@ -69,7 +78,7 @@ class GraphPanel(QWidget):
         self._where.setText(
             " › ".join(each.label for each in [item, *item.ancestors()][::-1]) if item else ""
         )
-        if item is not None:
+        if item is not None and not self._navigator.regrown:
             self.view.reveal(item.key)
 
     def _clicked(self, key: str) -> None:

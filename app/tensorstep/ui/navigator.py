@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from tensorstep.graph.model import Node, Port
 from tensorstep.graph.outline import Item, Outline
@@ -11,6 +11,8 @@ from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.ui.runner import Runner
 from tensorstep.wire.events import Place
+
+_REGROW_MS = 1000
 
 
 class Navigator(QObject):
@@ -37,12 +39,16 @@ class Navigator(QObject):
         self.query = Query()
         self.matches: frozenset[int] | None = None
         self.watchpoint: int | None = None
+        self.regrown = False
+        """True while `selection_changed` only tells of the same selection in a graph that has grown."""
+        self._regrowth = QTimer(self, singleShot=True, interval=_REGROW_MS)
+        self._regrowth.timeout.connect(self._rebuild)
         self._following = True
         self._target = ""
         self._selected_key = ""
         self._pending: Place | None = None
         runner.session_changed.connect(self._reset)
-        runner.nodes_changed.connect(self._rebuild)
+        runner.nodes_changed.connect(self._grow)
         runner.status_changed.connect(self._follow)
         runner.stopped.connect(self._land)
 
@@ -146,18 +152,30 @@ class Navigator(QObject):
         for signal in (self.outline_changed, self.selection_changed, self.step_changed):
             signal.emit()
 
+    def _grow(self) -> None:
+        """A running script adds nodes faster than they can be laid out."""
+        if self._runner.status.state is not State.RUNNING or self.outline is None:
+            self._rebuild()
+        elif not self._regrowth.isActive():
+            self._regrowth.start()
+
     def _rebuild(self) -> None:
+        self._regrowth.stop()
         graph = self.graph
 
         def build(session: Session) -> Outline:
             outline = Outline(session.program, graph if graph in session.program.main_graphs else None)
-            _ = outline.by_key, outline.consumers
+            _ = outline.by_key, outline.consumers, outline.backward
             return outline
 
         self._runner.read("outline", build, self._take)
 
     def _take(self, outline: Outline) -> None:
-        if not self.expanded or (self.outline is not None and self.outline.graph != outline.graph):
+        before = self.outline
+        grown = before is not None and before.graph == outline.graph and bool(before.leaves)
+        # The start of a growing graph says nothing of what will be worth opening.
+        partial = self._runner.status.state is State.RUNNING and before is not None and not before.leaves
+        if not (grown or partial) and (not self.expanded or (before and before.graph != outline.graph)):
             self.expanded |= outline.first_expansion()
         self.outline, self.selected = (
             outline,
@@ -167,8 +185,10 @@ class Navigator(QObject):
         self.set_query(self.query)
         if self._pending is not None and self._pending.node in outline.item_of:
             self.select_node(*self._pending[1:])
-        elif self.selected is None or self._runner.status.state is not State.RUNNING:
+        else:
+            self.regrown = grown
             self.selection_changed.emit()
+            self.regrown = False
 
     def _follow(self) -> None:
         if self._following:
@@ -176,6 +196,8 @@ class Navigator(QObject):
 
     def _land(self) -> None:
         status = self._runner.status
+        if self._regrowth.isActive():
+            self._rebuild()
         if status.state in (State.TERMINATED, State.DIED):
             return
         if status.focus is not None:

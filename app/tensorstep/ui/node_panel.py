@@ -62,8 +62,16 @@ class NodePanel(QWidget):
 
     def _show_node(self, node: Node, outline: Outline) -> None:
         self.title.setText(node.name)
-        role = "trainable weight" if node.trainable else node.role
+        frozen = node.attributes.get("frozen") == "True"
+        role = "trainable weight" if node.trainable else "frozen weight" if frozen else node.role
         self.subtitle.setText(" · ".join(filter(None, (node.op, node.phase, role))))
+        if node.forward is not None:
+            self._section(
+                "Gradient of", [("←", outline.program.nodes[node.forward].name, Port(node.forward))]
+            )
+        self._section(
+            "Backward", [("→", each.name, Port(each.id)) for each in outline.backward.get(node.id, ())]
+        )
         self._section("Attributes", [(name, value, None) for name, value in node.attributes.items()])
         inputs: list[tuple[str, str, Port | None]] = []
         for number, port in enumerate(node.inputs[:_MOST_ROWS]):
@@ -80,8 +88,6 @@ class NodePanel(QWidget):
             readers = outline.consumers.get(Port(node.id, slot), [])[:_MOST_ROWS]
             outputs += [("→", outline.nodes[reader].name, Port(reader)) for reader in readers]
         self._section("Outputs", outputs)
-        if node.forward is not None:
-            self._section("Gradient of", [("", outline.program.nodes[node.forward].name, Port(node.forward))])
 
     def _section(self, title: str, rows: list[tuple[str, str, Port | None]]) -> None:
         if not rows:

@@ -86,7 +86,8 @@ class NodeTree(QWidget):
 
     def _reload(self) -> None:
         outline, matches = self._navigator.outline, self._navigator.matches
-        scrolled = self.view.verticalScrollBar().value()
+        scrolled, before = self.view.verticalScrollBar().value(), self.model.outline
+        grown = before and outline and before is not outline and before.graph == outline.graph
         with self._quietly():
             self.model.show_outline(outline, matches)
             if outline is not None and matches is not None:
@@ -98,11 +99,18 @@ class NodeTree(QWidget):
                 for item in {above for leaf in found for above in leaf.ancestors()}:
                     self.view.expand(self.model.index_of(item))
         self._empty.setText(
-            "No node matches." if matches is not None and not matches else "" if outline else "No graph yet."
+            "No node matches."
+            if matches is not None and not matches
+            else ""
+            if outline and outline.leaves
+            else "No graph yet."
         )
         self._show_expansion()
         self.view.verticalScrollBar().setValue(scrolled)
         self._show_selection()
+        if grown:
+            self.view.doItemsLayout()
+            self.view.verticalScrollBar().setValue(scrolled)
         self._count_ticks()
 
     def _show_expansion(self) -> None:

@@ -15,6 +15,7 @@ from tensorstep.wire.launch import DEMO_SCENARIOS
 
 _WIDTH = 780
 _RECENT_SHOWN = 6
+EXAMPLE = str(RESOURCES / "examples" / "train_nan.py")
 
 
 class StartPage(QScrollArea):
@@ -40,6 +41,10 @@ class StartPage(QScrollArea):
         layout.addWidget(self._recent_title)
         layout.addLayout(self._recent)
         layout.addSpacing(6)
+        layout.addWidget(label("Try a PyTorch script", "heading"))
+        about = "Its loss turns NaN. Press Continue, and land on the line that did it."
+        layout.addWidget(self._card(EXAMPLE, os.path.basename(EXAMPLE), about))
+        layout.addSpacing(6)
         layout.addWidget(label("Or try a small training run on the mock device", "heading"))
         layout.addLayout(demos)
         layout.addStretch(3)
@@ -53,6 +58,7 @@ class StartPage(QScrollArea):
             if (card := entry.widget()) is not None:
                 card.hide()
                 card.deleteLater()
+        files = [each for each in files if each[0] != EXAMPLE]
         for number, (path, note) in enumerate(files[:_RECENT_SHOWN]):
             folder, name = os.path.split(path)
             self._recent.addWidget(self._card(path, name, note or folder), number // 2, number % 2)
@@ -82,7 +88,9 @@ class StartPage(QScrollArea):
         self.open_button.clicked.connect(self.browse)
         row.addWidget(self.open_button)
         row.addSpacing(6)
-        row.addWidget(label("an ONNX model or a recording, or drop it on this window", "muted"), 1)
+        row.addWidget(
+            label("a PyTorch script, an ONNX model or a recording, or drop it on this window", "muted"), 1
+        )
         return row
 
     def _card(self, target: str, title: str, about: str) -> QPushButton:

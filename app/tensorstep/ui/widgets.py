@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import html
+import shlex
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QAbstractTableModel, QEvent, QModelIndex, QObject, QPersistentModelIndex, QSize, Qt
-from PySide6.QtGui import QAction, QColor, QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QColor, QFontDatabase, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QAbstractScrollArea,
     QLabel,
     QMessageBox,
+    QPlainTextEdit,
     QSizePolicy,
     QTableView,
     QToolBar,
@@ -21,6 +24,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from tensorstep.errors import TensorstepError
 from tensorstep.ui.icons import icon
 from tensorstep.ui.theme import theme
 
@@ -49,6 +53,23 @@ def tooltip(text: str) -> str:
 def named(widget: Widget, name: str) -> Widget:
     widget.setAccessibleName(name)
     return widget
+
+
+def code_view(name: str) -> QPlainTextEdit:
+    view = named(QPlainTextEdit(readOnly=True, undoRedoEnabled=False), name)
+    font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
+    font.setPointSizeF(view.font().pointSizeF())
+    view.setFont(font)
+    view.setTabStopDistance(4 * view.fontMetrics().horizontalAdvance(" "))
+    return view
+
+
+def split_words(text: str) -> list[str]:
+    """A typed command line as its words. On Windows a backslash is part of a path."""
+    try:
+        return shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
+    except ValueError as error:
+        raise TensorstepError(f"Cannot read {text}: {str(error).lower()}.") from None
 
 
 def restyle(widget: QWidget, name: str, value: object) -> None:

@@ -33,10 +33,14 @@ from tensorstep.ui.marker import Marker
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.node_panel import NodePanel
 from tensorstep.ui.node_tree import NodeTree
+from tensorstep.ui.notices import Notices
+from tensorstep.ui.output_panel import OutputPanel
 from tensorstep.ui.rank_selector import RankSelector
 from tensorstep.ui.run_controls import RunControls
 from tensorstep.ui.runner import Runner
 from tensorstep.ui.settings import Settings
+from tensorstep.ui.source.editor import Editor
+from tensorstep.ui.source.panel import SourcePanel
 from tensorstep.ui.start_page import StartPage
 from tensorstep.ui.theme import theme
 from tensorstep.ui.timeline import Timeline
@@ -47,6 +51,7 @@ from tensorstep.wire.events import Place
 
 if TYPE_CHECKING:
     from tensorstep.recording.recording import StoredHit
+    from tensorstep.ui.evidence import Exhibit
     from tensorstep.ui.layers_panel import LayersPanel
     from tensorstep.ui.tensor.panel import TensorPanel
 
@@ -78,6 +83,10 @@ class MainWindow(QMainWindow):
         self.findings = FindingsPanel(marker)
         self.node = NodePanel(navigator)
         self.history = HistoryPanel(runner, navigator)
+        self.notices = Notices(runner, marker, self.banner)
+        self.editor = Editor(self, runner, self.settings)
+        self.source = SourcePanel(runner, navigator, marker, self.editor)
+        self.output = OutputPanel(runner)
         self.files = FileCommands(self, runner, self.graph, self.settings)
         self.commands = Actions(self)
         moves = self.commands.some("step back", "step forward", "latest step")
@@ -85,7 +94,7 @@ class MainWindow(QMainWindow):
         self.tensor: TensorPanel | None = None
         self.layers: LayersPanel | None = None
         self.docks: dict[QWidget, QDockWidget] = {}
-        self._closed = False
+        self._closed = self._arranged = False
         self._build_pages()
         self._build_toolbar()
         self._build_docks()
@@ -111,10 +120,10 @@ class MainWindow(QMainWindow):
         self.docks[panel].show()
         self.docks[panel].raise_()
 
-    def show_tensor(self, place: Place) -> None:
+    def show_tensor(self, place: Place, index: tuple[int, ...] = ()) -> None:
         self.tabs.setCurrentWidget(self._tensor_host)
         assert self.tensor is not None
-        self.tensor.show_place(place)
+        self.tensor.show_place(place, index)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if self.files.unsaved:
@@ -149,7 +158,7 @@ class MainWindow(QMainWindow):
         self._layers_host = QWidget()
         self.tabs.addTab(self._layers_host, "Layers")
         self.tabs.currentChanged.connect(self._fill_tab)
-        stack(self._work, self.banner, self.tabs, self.timeline).setStretch(1, 1)
+        stack(self._work, self.banner, self.notices, self.tabs, self.timeline).setStretchFactor(self.tabs, 1)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
         self.pages.addWidget(self._work)
@@ -206,7 +215,8 @@ class MainWindow(QMainWindow):
                 {"Watchpoints": self.watchpoints, "Hits": self.hits, "Findings": self.findings},
             ),
             (Area.RightDockWidgetArea, {"Node": self.node}),
-            (Area.BottomDockWidgetArea, {"Tensor history": self.history}),
+            (Area.RightDockWidgetArea, {"Source": self.source}),
+            (Area.BottomDockWidgetArea, {"Tensor history": self.history, "Output": self.output}),
         ]
         for area, panels in stacks:
             first = None
@@ -234,6 +244,7 @@ class MainWindow(QMainWindow):
             [420, 360, 210],
             Qt.Orientation.Vertical,
         )
+        docks[self.source].hide()
         self._hidden_docks: list[QDockWidget] = []
 
     def _connect(self) -> None:
@@ -249,6 +260,7 @@ class MainWindow(QMainWindow):
         ):
             signal.connect(self.commands.update)
         runner.session_changed.connect(self._show_page)
+        runner.nodes_changed.connect(self._make_room_for_source)
         runner.stopped.connect(self._stopped)
         runner.status_changed.connect(self._uncover_state)
         runner.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
@@ -259,13 +271,31 @@ class MainWindow(QMainWindow):
         self.start_page.chosen.connect(self.files.open)
         self.start_page.browse.connect(self.files.browse)
         self.banner.restart_wanted.connect(self.files.restart)
+        self.banner.findings_wanted.connect(lambda: self.raise_panel(self.findings))
+        self.banner.evidence.chosen.connect(self._show_exhibit)
         self.graph.menu_wanted.connect(self._fill_context_menu)
+
+    def _show_exhibit(self, exhibit: Exhibit) -> None:
+        self.show_tensor(exhibit.place, exhibit.index)
+
+    def _make_room_for_source(self) -> None:
+        """Once for each session, so that the panel stays away if the user closes it."""
+        session = self.runner.session
+        if session is None or not self.runner.ready or self._arranged:
+            return
+        self._arranged, wanted = True, session.info.grows
+        source, node = self.docks[self.source], self.docks[self.node]
+        if wanted and source.isHidden():
+            source.show()
+            self.resizeDocks([source], [self.width() * 3 // 10], Qt.Orientation.Horizontal)
+            self.resizeDocks([node, source], [2000, 3000], Qt.Orientation.Vertical)
+        source.setVisible(wanted)
 
     def _fill_context_menu(self, menu: QMenu) -> None:
         menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit"))
 
     def _show_page(self) -> None:
-        session = self.runner.session
+        session, self._arranged = self.runner.session, False
         self.setWindowTitle(
             f"{os.path.basename(session.launch.target.rstrip('/'))} – Tensorstep" if session else "Tensorstep"
         )
@@ -297,7 +327,11 @@ class MainWindow(QMainWindow):
             self.statusBar().clearMessage()
 
     def _stopped(self) -> None:
-        status = self.runner.status
+        status, session = self.runner.status, self.runner.session
+        if session is not None and status.reason == "opened":
+            self.docks[self.output if session.info.grows and not status.begun else self.history].raise_()
+        elif status.reason in ("hit", "origin"):
+            self.docks[self.history].raise_()
         if status.state is State.REFUSED:
             self.runner.adopt(None)
             self.start_page.show_problem(status.message)

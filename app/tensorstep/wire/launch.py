@@ -46,6 +46,8 @@ class Launch(Record):
     """The interpreter for a script."""
     arguments: list[str] = field(default_factory=list)
     """The script's own."""
+    folder: str | None = None
+    """The script's working folder, if not the present one."""
     rank: int | None = None
     """Which rank of a job this is, or which to open of a target that has several."""
     ranks: int = 1

@@ -22,6 +22,7 @@ def entries(window: MainWindow) -> list[Entry]:
         Entry("attach", "A&ttach…", files.attach),
         Entry("save", "&Save recording…", files.save, lambda: runner.ready, "Ctrl+S", "save"),
         Entry("budget", "Value &budget…", files.choose_budget),
+        Entry("editor", "E&ditor command…", window.editor.choose),
         Entry("export svg", "&SVG…", files.export_svg, drawn, submenu="&Export"),
         Entry("close", "&Close", files.close_target, lambda: runner.session, "Ctrl+W", starts_group=True),
         Entry("quit", "&Quit", window.close, shortcut="Ctrl+Q"),

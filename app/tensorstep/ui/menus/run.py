@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def entries(window: MainWindow) -> list[Entry]:
     runner, navigator, run = window.runner, window.navigator, window.controls
-    travel = run.travel
+    travel, scripts = run.travel, window.files.scripts
 
     def can_run() -> bool:
         return runner.can(Command.RUN)
@@ -40,6 +40,7 @@ def entries(window: MainWindow) -> list[Entry]:
               "Shift+F11", "previous-op", "accent"),
         Entry("latest step", "Go to &latest step", travel.to_latest, lambda: travel.in_past, "Ctrl+L", "latest"),
         Entry("inputs", "&Inputs…", run.choose_inputs, takes_inputs, "Ctrl+I", starts_group=True),
+        Entry("launch", "Interpreter and &arguments…", scripts.relaunch, lambda: scripts.can_relaunch),
         Entry("restart", "&Restart", window.files.restart, lambda: runner.can(Command.RESTART),
               "Ctrl+Shift+F5", "restart"),
         Entry("terminate", "&Terminate", run.terminate, lambda: runner.can(Command.TERMINATE),

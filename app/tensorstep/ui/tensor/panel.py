@@ -41,6 +41,7 @@ class TensorPanel(QWidget):
         self._cursor: Cursor | None = None
         """Where the navigator was when last heeded. Only a move from there replaces what is shown."""
         self._stale = False
+        self._element: tuple[Place, tuple[int, ...]] | None = None
         self.setAccessibleName("Tensor viewer")
         bar = self._make_bar()
         self.summary, self.pages = Summary(), Pages(runner)
@@ -80,7 +81,9 @@ class TensorPanel(QWidget):
             buttons[-1].setDefaultAction(each)
         return row_of(self.title, self.about, self.compare, *buttons, self.save, margins=(10, 3, 6, 3))
 
-    def show_place(self, place: Place) -> None:
+    def show_place(self, place: Place, index: tuple[int, ...] = ()) -> None:
+        """With an `index`, that element is selected."""
+        self._element = (place, index) if index else None
         self._wanted, self._cursor = place, self._navigator_cursor()
         self._load()
 
@@ -159,6 +162,9 @@ class TensorPanel(QWidget):
         self.remark.setVisible(bool(subject.not_compared))
         for part in (self.copy, self.save):
             part.setEnabled(not subject.missing)
+        element, self._element = self._element, None
+        if element is not None and element[0] == subject.place and not subject.missing:
+            self.pages.reveal(element[1])
 
     def _choose_file(self, suffix: str) -> None:
         subject, session, runner = self.subject, self._runner.session, self._runner

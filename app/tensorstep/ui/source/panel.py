@@ -1,0 +1,105 @@
+"""The Source panel: the line that ran the selected node, and the calls that led there."""
+
+from __future__ import annotations
+
+import os
+
+from PySide6.QtCore import QModelIndex, Qt
+from PySide6.QtWidgets import QToolButton, QWidget
+
+from tensorstep.graph.model import Frame
+from tensorstep.ui.icons import icon
+from tensorstep.ui.marker import Marker
+from tensorstep.ui.navigator import Navigator
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.source.code import Code
+from tensorstep.ui.source.editor import Editor
+from tensorstep.ui.source.listing import Listing, listing_of
+from tensorstep.ui.tensor.furniture import Rule
+from tensorstep.ui.widgets import (
+    Cell,
+    ElidedLabel,
+    EmptyState,
+    RowsModel,
+    label,
+    panel_bar,
+    stack,
+    table,
+    tooltip,
+)
+
+_FRAMES_IN_SIGHT = 4
+
+
+class SourcePanel(QWidget):
+    def __init__(self, runner: Runner, navigator: Navigator, marker: Marker, editor: Editor) -> None:
+        super().__init__()
+        self._runner, self._navigator, self._marker = runner, navigator, marker
+        self.frame: Frame | None = None
+        self.where, self.code = ElidedLabel("heading"), Code()
+        self.edit = QToolButton(
+            text="Open in editor", toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextBesideIcon
+        )
+        self.edit.setIcon(icon("edit"))
+        self.edit.clicked.connect(lambda: self.frame and editor.open(self.frame))
+        self.remark = label(role="error", wrap=True)
+        self.remark.setContentsMargins(8, 4, 8, 4)
+        self._frames = RowsModel(("Line", "Function", "Code"), _cells, self)
+        self.calls = table(self._frames, "Call stack")
+        self.calls.horizontalHeader().hide()
+        self.calls.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.calls.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.calls.selectionModel().currentRowChanged.connect(self._choose)
+        self._body = QWidget()
+        parts = (panel_bar(self.where, self.edit), self.remark, self.code, Rule(), self.calls)
+        stack(self._body, *parts).setStretchFactor(self.code, 1)
+        stack(self, self._body)
+        self._empty = EmptyState(self)
+        navigator.selection_changed.connect(self._follow)
+        marker.changed.connect(self._follow)
+        self._follow()
+
+    def _follow(self) -> None:
+        node = self._navigator.node
+        frames = node.stack if node else ()
+        self._body.setVisible(bool(frames))
+        self._empty.setText(
+            "" if frames else "No line of yours made this node." if node else "Select an op to see its line."
+        )
+        if frames != self._frames.rows:
+            self.calls.setCurrentIndex(QModelIndex())
+            self._frames.set_rows(frames)
+            self.calls.setFixedHeight(
+                min(len(frames), _FRAMES_IN_SIGHT) * self.calls.verticalHeader().defaultSectionSize()
+            )
+            for column in range(2):
+                self.calls.setColumnWidth(column, min(self.calls.sizeHintForColumn(column) + 8, 170))
+            self.calls.setCurrentIndex(self._frames.index(0, 0))
+        else:
+            self._choose(self.calls.currentIndex())
+
+    def _choose(self, index: QModelIndex) -> None:
+        self.frame = frame = self._frames.rows[index.row()] if index.isValid() else None
+        if frame is None:
+            self._runner.chores.cancel("source")
+        else:
+            self._runner.chores.submit(
+                "source", lambda: listing_of(frame), lambda found: self._show(frame, found)
+            )
+
+    def _show(self, frame: Frame, listing: Listing) -> None:
+        node = self._navigator.node
+        guilty = node is not None and node.id == self._marker.marks.origin
+        self.where.setText(_place(frame))
+        self.where.setToolTip(tooltip(frame.file))
+        self.remark.setText(listing.remark)
+        self.remark.setVisible(bool(listing.remark))
+        self.code.show_line(listing, frame.line, "origin" if guilty else "accent")
+
+
+def _place(frame: Frame) -> str:
+    return f"{os.path.basename(frame.file)}:{frame.line}"
+
+
+def _cells(frame: Frame) -> list[Cell]:
+    return [Cell(_place(frame), "accent", tip=frame.file), Cell(frame.function), Cell(frame.code, "muted")]
