@@ -144,6 +144,24 @@ def test_a_tensor_that_only_a_later_step_has_is_saved(tmp_path):
     assert np.allclose(np.load(tmp_path / "t.npy"), np.tanh(np.load(tmp_path / "own.npy")), atol=1e-6)
 
 
+def test_a_weight_is_saved_as_the_step_left_it(tmp_path):
+    script = write(
+        tmp_path,
+        """
+        import torch
+        gain = torch.nn.Parameter(torch.zeros(1))
+        optimizer = torch.optim.SGD([gain], lr=1)
+        for _ in range(3):
+            optimizer.zero_grad()
+            (gain * 3).sum().backward()
+            optimizer.step()
+        """,
+    )
+    done = tensorstep("tensor", script, "gain", "--step", 1, "-o", tmp_path / "t.npy")
+    assert done.returncode == 0, done.stderr
+    assert np.load(tmp_path / "t.npy").tolist() == [-6]
+
+
 def test_the_api_passes_arguments_and_reads_the_zero_that_was_divided_by():
     with Run(EXAMPLE, python=Path(sys.executable), arguments=["--lr", "0"]) as run:
         run.run()
