@@ -32,7 +32,8 @@ for step in range(3):
 
 
 def marked_line(window):
-    return window.source.code.text.extraSelections()[0].cursor.selectedText().strip()
+    marks = window.source.code.text.extraSelections()
+    return marks and marks[0].cursor.selectedText().strip()
 
 
 def follow_link(user, section):
@@ -134,6 +135,9 @@ def test_the_launch_dialog_says_how_the_script_runs_and_nothing_runs_before_cont
     user.press("continue")
     assert (tmp_path / "ran").exists()
     user.until(lambda: window.output.text.toPlainText() == "<b> ['--name', 'a b']\n")
+    assert window.notices.isVisible() and "no PyTorch op" in window.notices.text.text()
+    user.click(window.notices.dismiss)
+    assert not window.notices.isVisible()
 
     user.press("launch", settle=False)
     assert shlex.split(user.dialog().arguments.text()) == ["--name", "a b"]

@@ -63,11 +63,10 @@ class Code(QWidget):
         self.text.clear()
         cursor = QTextCursor(self.text.document())
         cursor.beginEditBlock()
-        for number, line in enumerate(self._listing.lines):
-            if number:
-                cursor.insertBlock()
+        for line in self._listing.lines:
             for text, tone in line:
                 cursor.insertText(text, look(tone))
+            cursor.insertBlock()
         cursor.endEditBlock()
         widest = "9" * len(str(self._listing.first + len(self._listing.lines)))
         self._gutter.setFixedWidth(self._gutter.fontMetrics().horizontalAdvance(widest) + 2 * _GUTTER_PADDING)
@@ -92,7 +91,7 @@ class Code(QWidget):
         colors, block = theme.colors, self.text.firstVisibleBlock()
         with QPainter(self._gutter) as painter:
             painter.fillRect(self._gutter.rect(), QColor(colors.base))
-            while block.isValid():
+            while block.next().isValid():
                 area = self.text.blockBoundingGeometry(block).translated(self.text.contentOffset())
                 if area.top() > self.height():
                     break
