@@ -39,7 +39,7 @@ class AttachedSession(ScratchSession):
         return command is not Command.RESTART and super().can(command)
 
     def run(
-        self, steps: int | None = None, ops: int = 0, node: int | None = None, keep_going: bool = False
+        self, steps: int | None = None, ops: int = 0, node: int | str | None = None, keep_going: bool = False
     ) -> None:
         for other in self._ranks():
             ahead = ops and other.status.completed > self.status.completed
