@@ -146,7 +146,8 @@ def _news(session: Session, status: Status) -> News | None:
         rank, fault = found
         text = fault.explanation if fault.kind == "divergence" else f"Rank {rank.rank}: {fault.explanation}"
         details = "" if fault.kind == "divergence" else finding_details(fault, rank.program)
-        return News("origin", text, details, fault, rank)
+        exhibits = exhibits_of(recording, fault) if rank is session and fault.kind != "divergence" else ()
+        return News("origin", text, details, fault, exhibits, rank=rank)
     faults = recording.findings("origin", "error")
     if faults and (over or status.reason in ("origin", "error")):
         fault = (

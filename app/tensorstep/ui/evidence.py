@@ -23,8 +23,8 @@ class Exhibit(NamedTuple):
     text: str
     tip: str
     place: Place
-    index: tuple[int, ...]
-    """The element that went into the first bad value, where that is known."""
+    element: tuple[int, ...]
+    """The one that went into the first bad value, where that is known."""
 
 
 def exhibits_of(recording: Recording, fault: Finding) -> list[Exhibit]:

@@ -94,7 +94,9 @@ class LayerChart(QWidget):
     def show_shading(self, shading: Shading | None) -> None:
         self.shading = shading
         widths = map(self.fontMetrics().horizontalAdvance, shading.labels if shading else ())
-        self._names_width = min(max(widths, default=0) + 22, _WIDEST_NAME)
+        self._names_width = min(
+            max([*widths, self.fontMetrics().horizontalAdvance("step")]) + 22, _WIDEST_NAME
+        )
         self.update()
 
     def cell_rect(self, row: int, column: int, columns: int = 1) -> QRectF:

@@ -276,7 +276,7 @@ class MainWindow(QMainWindow):
         self.graph.menu_wanted.connect(self._fill_context_menu)
 
     def _show_exhibit(self, exhibit: Exhibit) -> None:
-        self.show_tensor(exhibit.place, exhibit.index)
+        self.show_tensor(exhibit.place, exhibit.element)
 
     def _make_room_for_source(self) -> None:
         """Once for each session, so that the panel stays away if the user closes it."""

@@ -37,9 +37,8 @@ class SourcePanel(QWidget):
         self._runner, self._navigator, self._marker = runner, navigator, marker
         self.frame: Frame | None = None
         self.where, self.code = ElidedLabel("heading"), Code()
-        self.edit = QToolButton(
-            text="Open in editor", toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextBesideIcon
-        )
+        self.edit = QToolButton(toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.edit.setText("Open in editor")
         self.edit.setIcon(icon("edit"))
         self.edit.clicked.connect(lambda: self.frame and editor.open(self.frame))
         self.remark = label(role="error", wrap=True)
