@@ -123,6 +123,18 @@ class Banner(QFrame):
             )
 
 
+def _news_of_ranks(session: Session, since: int) -> News | None:
+    found = across.first(session.group, since) if session.group and len(session.group) > 1 else None
+    if found is None:
+        return None
+    rank, fault = found
+    if fault.kind == "divergence":
+        return News("origin", fault.explanation, about=fault, rank=rank)
+    text, details = f"Rank {rank.rank}: {fault.explanation}", finding_details(fault, rank.program)
+    exhibits = exhibits_of(rank.recording, fault) if rank is session else ()
+    return News("origin", text, details, fault, exhibits, rank=rank)
+
+
 def _news(session: Session, status: Status) -> News | None:
     recording, focus = session.recording, status.focus
     if status.reason == "hit" and focus is not None:
@@ -149,7 +161,7 @@ def _news(session: Session, status: Status) -> News | None:
         exhibits = exhibits_of(recording, fault) if rank is session and fault.kind != "divergence" else ()
         return News("origin", text, details, fault, exhibits, rank=rank)
     faults = recording.findings("origin", "error")
-    if faults and (over or status.reason in ("origin", "error")):
+    if faults and faulty:
         fault = (
             faults[0]
             if over
