@@ -154,7 +154,8 @@ class Agent:
                 lens.spec(each) for each in inputs if each is not None and not isinstance(each, (int, float))
             ]
             shapes = ", ".join(f"{dtype} [{shape_text(shape)}]" for dtype, shape in specs)
-            message = f"{node.name} ({node.op}) failed in step {self.step}: {message.rstrip('. ')}."
+            who = "The script" if node.op == "raise" else f"{node.name} ({node.op})"
+            message = f"{who} failed in step {self.step}: {message.rstrip('. ')}."
             message += f" Its inputs are {shapes}." if specs else ""
             self.inspector.keep_evidence(node, self.step, inputs)
             self._focus = Place(self.step, node.id)

@@ -101,6 +101,13 @@ def _unit_interval(inputs: Inputs, output: np.ndarray) -> str | None:
     return _first("inputs", (size > 1, "outside [−1, 1]"), ((size == 1) & np.isinf(output), "±1"))
 
 
+def _mean_loss(inputs: Inputs, output: np.ndarray) -> str | None:
+    scores, targets = inputs[0], inputs[1]
+    if np.isfinite(scores).all() and targets.size and (targets == targets.flat[0]).all():
+        return f"every target is {targets.flat[0]}, which is ignored, so the mean is 0 ÷ 0"
+    return None
+
+
 _RULES: dict[str, Callable[[Inputs, np.ndarray], str | None]] = {
     "sqrt": _root,
     "div": _divide,
@@ -112,6 +119,7 @@ _RULES: dict[str, Callable[[Inputs, np.ndarray], str | None]] = {
     "acosh": lambda inputs, _: _first("inputs", (inputs[0] < 1, "below 1")),
     **dict.fromkeys(("log", "log2", "log10", "rsqrt"), _logarithm),
     **dict.fromkeys(("add", "sub", "rsub"), _add),
+    **dict.fromkeys(("nlllossforward", "nllloss2dforward", "negativeloglikelihoodloss"), _mean_loss),
     **dict.fromkeys(("softmax", "logsoftmax"), _softmax),
     **dict.fromkeys(("acos", "asin", "atanh"), _unit_interval),
     **dict.fromkeys(

@@ -111,6 +111,8 @@ class Ops:
         ports = [self._port(tensor, invocation, path) for tensor in call.tensors]
         owner = self._owner(operator, ports) if context.phase in (None, "optimizer") else None
         key = (operator, path, len(outputs), len(ports), owner and owner.id)
+        if not outputs:  # it failed, and is the op that ran here before, if any did
+            key = next((each for each in context.sites if (*each[:2], 0, *each[3:]) == key), key)
         site = context.sites.get(key) or context.sites.setdefault(key, Site())
         node = site.next(lap)
         if node is None:

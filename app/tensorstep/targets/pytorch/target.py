@@ -29,7 +29,8 @@ class PyTorchTarget(Target):
         self._script = Script(launch.target, launch.arguments)
         if importlib.util.find_spec("torch") is None:
             raise TensorstepError(
-                f"PyTorch is not installed in {sys.executable}: choose the script's interpreter with --python."
+                f"PyTorch is not installed in {sys.executable}: choose the script's interpreter "
+                "(--python on the command line)."
             )
         self.lens = TorchLens()
         self.program.add_graph(Graph(os.path.basename(launch.target)))

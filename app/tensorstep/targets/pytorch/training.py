@@ -209,7 +209,7 @@ class Training:
             self.ops.reporter.flush()
             if self._failed is not None and self._failed[0][:100] in str(error):
                 found = self._failed[1:]
-            elif self.target.program.nodes and not isinstance(error, SystemExit):
+            elif not isinstance(error, SystemExit):
                 found = self._raising_call(error)
             node, inputs = found
             if node is not None:

@@ -122,7 +122,8 @@ class Weights:
                 agent.tensor(node, tensor)
             else:
                 agent.observe(node, (), (tensor,), known=(0,))
-            agent.reach(node, tensor, f"the {node.role} {node.name}", spare_meant=not tensor.requires_grad)
+            what = "buffer" if node.role == "buffer" else "parameter"
+            agent.reach(node, tensor, f"the {what} {node.name}", spare_meant=not tensor.requires_grad)
 
     def value(self, place: Place) -> Any:
         for weight, tensor in self:
