@@ -161,7 +161,7 @@ def _news(session: Session, status: Status) -> News | None:
         exhibits = exhibits_of(recording, fault) if rank is session and fault.kind != "divergence" else ()
         return News("origin", text, details, fault, exhibits, rank=rank)
     faults = recording.findings("origin", "error")
-    if faults and faulty:
+    if faults and (over or status.reason in ("origin", "error")):
         fault = (
             faults[0]
             if over
