@@ -259,7 +259,8 @@ class GraphView(ZoomView):
         painter.fillRect(rect, self._style.background)
         if self._scenery is not None:
             paint(painter, self._scenery, self._style, _rect(self._view()), self.zoom)
-        if self._scenery is None and (self._problem or not self.settled):
+        laying_out = not self.settled and self._wanted is not None and bool(self._wanted.outline.leaves)
+        if self._scenery is None and (self._problem or laying_out):
             painter.save()
             painter.resetTransform()
             painter.setPen(self._style.muted)
