@@ -76,7 +76,7 @@ def _differences(sessions: Sequence[Session], role: str) -> Iterator[Divergence]
                 continue
             expected, actual = ours[left], theirs[right]
             apart = _apart(expected, actual)
-            differs = apart.any(axis=0)
+            differs = np.count_nonzero(apart, axis=0) > 0
             # First values may be seen before one rank's are broadcast to all.
             differs[0] &= actual["step"][0] != INITIAL_STEP or differs[1:2].any()
             if differs.any():

@@ -42,7 +42,7 @@ class RankSelector(QComboBox):
 
     def _take_group(self) -> None:
         shown = self._runner.session
-        group = shown and shown.group
+        group = shown.group if shown else None
         if group is not self._group:
             self._group, self._guilty = group, None
         for session in group or ():
