@@ -57,7 +57,8 @@ def test_ranks_stop_at_a_nan_and_run_on_when_the_window_goes(waiting, user, tmp_
         user.until(lambda: user.session and all(not each.status.busy for each in user.session.group))
         user.settle()
         user.press("continue")
-        user.until(lambda: all(each.status.state is State.PAUSED for each in user.session.group))
+        # Rank 0 may never pause: it waits in the collective for rank 1.
+        user.until(lambda: user.session.group[1].status.state is State.PAUSED)
         user.until(lambda: user.window.banner.text.text().startswith("Rank 1: Inf born"))
         assert not list(tmp_path.iterdir())
         user.window.shutdown()
