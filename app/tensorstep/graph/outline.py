@@ -9,11 +9,12 @@ from functools import cached_property
 from typing import Literal
 
 from tensorstep.graph.model import Node, Port, Program
+from tensorstep.graph.repeats import find_repeats
 
 AGGREGATE_FROM = 5
 ROOT = 0
 
-ItemKind = Literal["root", "graph", "body", "scope", "aggregate", "leaf"]
+ItemKind = Literal["root", "graph", "body", "scope", "aggregate", "group", "leaf"]
 
 
 @dataclass(slots=True, eq=False)
@@ -72,6 +73,11 @@ class Outline:
     @cached_property
     def by_key(self) -> dict[str, Item]:
         return {item.key: item for item in self.items}
+
+    @cached_property
+    def repeats(self) -> dict[str, tuple[int, int]]:
+        """For scopes and groups that are built like a sibling, by key: which one it is (from 0), of how many."""
+        return find_repeats((item for item in self.items if item.children), self.leaves, self.nodes)
 
     @cached_property
     def consumers(self) -> dict[Port, list[int]]:
