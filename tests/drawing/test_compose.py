@@ -9,6 +9,7 @@ from drawing.sample_graphs import HOSTILE_NAMES, Builder, all_open, blocks, tang
 from tensorstep.drawing.captions import WIDEST_TEXT
 from tensorstep.drawing.compose import compose
 from tensorstep.drawing.layout_process import LayoutProcess
+from tensorstep.drawing.look import Look
 from tensorstep.drawing.picture import touching
 
 
@@ -95,7 +96,7 @@ def test_an_edge_reaches_the_op_it_feeds_through_hidden_plumbing(layouts):
     assert {("0:x", product), (product, relu)} <= links(picture)
     assert picture.boxes[picture.box_of_node[outline.by_key[same].node]].key == "0:net/block0/"
     assert "float32 2×8" in picture.labels
-    for options in ({"full": True}, {"pinned": frozenset([outline.by_key[same].node])}):
+    for options in ({"look": Look(full=True)}, {"pinned": frozenset([outline.by_key[same].node])}):
         assert {(product, same), (same, relu)} <= links(draw(outline, all_open(outline), layouts, **options))
 
 

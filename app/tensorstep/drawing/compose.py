@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
+from types import MappingProxyType
 
 import numpy as np
 
@@ -11,13 +12,16 @@ from tensorstep.drawing.captions import Measure, box_for, cell_for, elided, spec
 from tensorstep.drawing.edge_labels import find_room
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.drawing.level import Cell, Level, Wire
+from tensorstep.drawing.look import DEFAULT_LOOK, Look
 from tensorstep.drawing.picture import TITLE_HEIGHT, Box, Picture, Rect
 from tensorstep.drawing.placement import Placement, place
 from tensorstep.drawing.visible import Visible
 from tensorstep.drawing.wiring import ScopeWiring, Wiring
 from tensorstep.errors import TensorstepError
-from tensorstep.graph.model import Port
+from tensorstep.graph.model import Port, TensorSpec
 from tensorstep.graph.outline import Item, Outline
+
+NONE_SEEN: Mapping[Port, TensorSpec] = MappingProxyType({})
 
 
 def compose(
@@ -26,13 +30,14 @@ def compose(
     measure: Measure,
     layouts: LayoutProcess,
     *,
-    full: bool = False,
+    look: Look = DEFAULT_LOOK,
+    real: Mapping[Port, TensorSpec] = NONE_SEEN,
     pinned: frozenset[int] = frozenset(),
     unwanted: Callable[[], bool] = lambda: False,
 ) -> Picture:
     """Blocks while Graphviz works. `unwanted` is asked between scopes, and gives up with an error."""
     measure = cache(measure)
-    visible = Visible(outline, expanded, full, pinned)
+    visible = Visible(outline, expanded, look.full, pinned)
     wiring = Wiring(visible)
     boxes = {item: box_for(item, outline, item in visible.members, measure) for item in visible.container}
     place_once = cache(place)
@@ -46,7 +51,7 @@ def compose(
             ]
             least_width = cell_for(boxes[scope]).width if scope in boxes else 0
             placements[scope] = place_once(_level(members, cells, wiring.scopes[scope]), least_width, layouts)
-    return _nest(visible, wiring, boxes, placements, measure)
+    return _nest(visible, wiring, boxes, placements, measure, real)
 
 
 def _level(members: list[Item], cells: list[Cell], wiring: ScopeWiring) -> Level:
@@ -66,6 +71,7 @@ def _nest(
     boxes: dict[Item, Box],
     placements: dict[Item, Placement],
     measure: Measure,
+    real: Mapping[Port, TensorSpec],
 ) -> Picture:
     outline = visible.outline
     index = {item: row for row, item in enumerate(boxes)}
@@ -87,7 +93,7 @@ def _nest(
         arrows.append(placement.arrows + np.array([x, y]))
         arrow_edge.append(placement.arrow_wire + len(dashed))
         dashed += [piece.dashed for piece in wiring.scopes[scope].pieces]
-        texts = _edge_texts(wiring.scopes[scope], outline, measure)
+        texts = _edge_texts(wiring.scopes[scope], outline, measure, real)
         widths = tuple((wire, width) for wire, (_, width) in texts.items())
         for wire, (left, top, right, bottom) in find_room_once(placement, widths):
             labels.append(texts[wire][0])
@@ -120,7 +126,9 @@ def _nest(
     )
 
 
-def _edge_texts(wiring: ScopeWiring, outline: Outline, measure: Measure) -> dict[int, tuple[str, float]]:
+def _edge_texts(
+    wiring: ScopeWiring, outline: Outline, measure: Measure, real: Mapping[Port, TensorSpec]
+) -> dict[int, tuple[str, float]]:
     """Each op's output once, by wire. Inputs and weights have theirs written on them."""
     wires: dict[Port, int] = {}
     for wire, tensor in wiring.tensors.items():
@@ -130,7 +138,7 @@ def _edge_texts(wiring: ScopeWiring, outline: Outline, measure: Measure) -> dict
     for tensor, wire in wires.items():
         node = outline.nodes[tensor.node]
         if node.kind == "op" and tensor.slot < len(node.outputs):
-            text = spec_text(node.outputs[tensor.slot])
+            text = spec_text(real.get(tensor) or node.outputs[tensor.slot])
             if text:
                 texts[wire] = elided(text, "detail", measure)
     return texts

@@ -15,6 +15,7 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from tensorstep.drawing.captions import sanitised, spec_text
 from tensorstep.drawing.compose import compose
 from tensorstep.drawing.layout_process import LayoutProcess
+from tensorstep.drawing.look import Look
 from tensorstep.drawing.picture import Picture, Rect, touching
 from tensorstep.graph.outline import Item, Outline
 from tensorstep.ui.canvas.marks import Marks
@@ -161,7 +162,13 @@ class GraphView(ZoomView):
             _ = outline.by_key
             return Scenery(
                 compose(
-                    outline, expanded, measure, self._layouts, full=full, pinned=pinned, unwanted=unwanted
+                    outline,
+                    expanded,
+                    measure,
+                    self._layouts,
+                    look=Look(full),
+                    pinned=pinned,
+                    unwanted=unwanted,
                 )
             )
 

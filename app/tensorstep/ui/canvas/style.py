@@ -21,6 +21,8 @@ _HUES = {
     "input": "#56b4e9",
     "output": "#56b4e9",
 }
+# Viridis, whose lightness alone carries the order, so that it reads with any colour vision.
+_RAMP = ("#fde725", "#90d743", "#35b779", "#21918c", "#31688e", "#443983", "#440154")
 CATEGORIES = (*_HUES, "other", "weight", "constant", "scope")
 
 
@@ -71,3 +73,9 @@ class Style:
         ):
             self.fills[name] = mix(card, colors.muted, fill)
             self.lines[name] = mix(card, colors.muted, line)
+
+    def heat(self, share: float) -> QColor:
+        """From 0 to 1. The high end is the one that stands out from the background."""
+        along = min(max(1 - share if self.colors.dark else share, 0.0), 1.0) * (len(_RAMP) - 1)
+        low = min(int(along), len(_RAMP) - 2)
+        return mix(_RAMP[low], _RAMP[low + 1], along - low)
