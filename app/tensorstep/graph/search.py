@@ -32,7 +32,7 @@ def search(nodes: Iterable[Node], query: Query) -> list[int]:
         node.id
         for node in nodes
         if (not query.role or node.role == query.role)
-        and (from_source(node) or any(text in name.casefold() for name in _names(node)))
+        and (from_source(node) or any(text in name.casefold() for name in names_of(node)))
     ]
 
 
@@ -50,7 +50,7 @@ def _slashed(path: str) -> str:
     return "/" + path.casefold().replace("\\", "/").lstrip("/")
 
 
-def _names(node: Node) -> list[str]:
+def names_of(node: Node) -> list[str]:
     return [node.path, node.name, node.op, *(spec.name for spec in node.outputs)]
 
 

@@ -17,6 +17,14 @@ _OUTLIER = 1e3
 """A value this many times beyond nearly all others, such as a mask's 3e38, does not stretch the scale."""
 
 
+def figure_text(value: float) -> str:
+    """Three digits, and an exponent as short as it can be."""
+    digits, _, exponent = number_text(value, 3).partition("e")
+    if exponent and 0 < int(exponent) < 5:
+        return f"{value:,.0f}"
+    return f"{digits}e{int(exponent)}" if exponent else digits
+
+
 class Scale(NamedTuple):
     mild: float
     worst: float
@@ -59,10 +67,10 @@ class Shading:
     values: np.ndarray
     """By node id. NaN where a node has none."""
     scale: Scale
-    text: Callable[[float], str] = lambda value: number_text(value, 3)
+    text: Callable[[float], str] = figure_text
     faults: np.ndarray | None = None
     """By node id: HOLDS_NAN, HOLDS_INF or 0."""
-    note: str = ""
+    meaning: str = ""
 
     @cached_property
     def severity(self) -> np.ndarray:
