@@ -19,6 +19,7 @@ Measure = Callable[[str, Face], float]
 WIDEST_TEXT = 190.0
 TOGGLE_WIDTH = 22.0
 """Room for the plus or minus sign of a scope."""
+BADGE_PADDING = 16.0
 
 _FORMS: dict[str, Form] = {"input": "egg", "output": "egg", "weight": "octagon"}
 _CORNERS = {"op": 6, "egg": 20, "octagon": 10, "closed": 8, "stack": 8}
@@ -82,9 +83,13 @@ def box_for(item: Item, outline: Outline, is_open: bool, measure: Measure) -> Bo
     stacked = item.kind == "aggregate"
     form = "open" if is_open else "stack" if stacked else "closed"
     tint = category(outline.nodes[outline.leaves[item.first]].op) if stacked else "scope"
-    return Box(
+    box = Box(
         item.key, form, tint, *elided(item.label, "heading", measure), *elided(detail, "detail", measure)
     )
+    if item.key in outline.repeats:
+        badge = f"×{outline.repeats[item.key][1]:,}"
+        box = box._replace(badge=badge, badge_width=measure(badge, "detail") + BADGE_PADDING)
+    return box
 
 
 def _detail(node: Node, outline: Outline) -> str:
@@ -101,9 +106,9 @@ def _detail(node: Node, outline: Outline) -> str:
 
 def cell_for(box: Box) -> Cell:
     """For an open scope, the least that its title bar needs."""
-    text = max(box.title_width, box.detail_width)
+    text = max(box.title_width, box.detail_width + box.badge_width)
     if box.form == "open":
-        width, height = box.title_width + box.detail_width + TOGGLE_WIDTH + 32, TITLE_HEIGHT
+        width, height = box.title_width + box.detail_width + box.badge_width + TOGGLE_WIDTH + 32, TITLE_HEIGHT
     elif box.form in ("closed", "stack"):
         width, height = max(text + TOGGLE_WIDTH + 32, 112), 46
     else:

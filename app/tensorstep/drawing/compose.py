@@ -81,6 +81,7 @@ def _nest(
     dashed: list[bool] = []
     labels: list[str] = []
     label_rects: list[Rect] = []
+    label_edge: list[int] = []
     first_edge: dict[Item, int] = {}
     find_room_once = cache(find_room)
     for scope, placement in reversed(placements.items()):
@@ -96,6 +97,7 @@ def _nest(
         texts = _edge_texts(wiring.scopes[scope], outline, measure, real)
         widths = tuple((wire, width) for wire, (_, width) in texts.items())
         for wire, (left, top, right, bottom) in find_room_once(placement, widths):
+            label_edge.append(first_edge[scope] + wire)
             labels.append(texts[wire][0])
             label_rects.append((left + x, top + y, right + x, bottom + y))
 
@@ -119,6 +121,7 @@ def _nest(
         dashed=np.array(dashed, bool),
         labels=labels,
         label_rects=np.array(label_rects).reshape(-1, 4),
+        label_edge=label_edge,
         routes=routes,
         box_of_key={item.key: row for item, row in index.items()},
         box_of_node=box_of_node,

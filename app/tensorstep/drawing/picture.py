@@ -14,9 +14,12 @@ Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 Rect = tuple[float, float, float, float]
 """Left, top, right, bottom."""
-Form = Literal["op", "egg", "octagon", "closed", "stack", "open"]
+Form = Literal["op", "table", "egg", "octagon", "closed", "stack", "open"]
 
 TITLE_HEIGHT = 28.0
+HEADING_HEIGHT = 46.0
+"""Of a closed scope, without its parameters."""
+LINE_HEIGHT = 13.0
 _FIRST_HALF = np.array([[8, 0, 0, 0], [4, 4, 0, 0], [2, 4, 2, 0], [1, 3, 3, 1]]) / 8
 _HALVES = np.array([_FIRST_HALF, _FIRST_HALF[::-1, ::-1]])
 
@@ -29,6 +32,14 @@ class Box(NamedTuple):
     title_width: float
     detail: str
     detail_width: float
+    badge: str = ""
+    """How often a block is repeated."""
+    badge_width: float = 0.0
+    parameters: tuple[str, ...] = ()
+    """The rows below the heading of a closed function or body."""
+    inputs: tuple[bool, ...] = ()
+    """For a table, whether each input is given."""
+    outputs: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +60,7 @@ class Picture:
     """Per edge."""
     labels: list[str]
     label_rects: Floats
+    label_edge: list[int]
     routes: dict[tuple[int, int], list[int]]
     """The edges that lead from one box to another."""
     box_of_key: dict[str, int]
@@ -56,6 +68,7 @@ class Picture:
     """By node id: its own box, else that of the nearest scope that is drawn, else -1."""
     hidden: frozenset[int]
     """Nodes that would have a box of their own in the full view."""
+    sideways: bool = False
 
     @cached_property
     def is_open(self) -> Flags:

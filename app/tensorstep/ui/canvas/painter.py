@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
 from tensorstep.drawing.captions import TOGGLE_WIDTH
@@ -17,17 +19,25 @@ from tensorstep.drawing.picture import (
     touching,
     trimmed,
 )
+from tensorstep.ui.canvas.box_painter import BoxPainter
 from tensorstep.ui.canvas.marks import Highlights
-from tensorstep.ui.canvas.shapes import BADGE_RADIUS, curves, draw_badge, draw_form, draw_lines, draw_rects
-from tensorstep.ui.canvas.style import CATEGORIES, Style
+from tensorstep.ui.canvas.shapes import (
+    BADGE_RADIUS,
+    HAIRLINE,
+    curves,
+    draw_badge,
+    draw_form,
+    draw_lines,
+    draw_rects,
+    draw_toggle,
+    pen_at,
+)
+from tensorstep.ui.canvas.style import COATS, HEAT_STEPS, Coat, Style
 
 TEXT_ZOOM = 0.4
-DETAIL_ZOOM = 0.55
-HAIRLINE = 1.35
 MOST_BADGES_FROM_AFAR = 60
 MOST_WIDE_PIXELS = 25_000
 """How much wide line a frame can afford. Denser bundles of edges are drawn as hairlines."""
-_STACK_STEP = 3.0
 _NO_PEN, _NO_BRUSH = Qt.PenStyle.NoPen, Qt.BrushStyle.NoBrush
 
 
@@ -41,7 +51,7 @@ class Scenery:
         self.segment_rects = picture.segment_rects
         self.segment_dashed = picture.dashed[picture.segment_edge]
         self.arrow_rects = np.tile(picture.arrows[:, 0], 2)
-        self.categories = np.array([CATEGORIES.index(box.category) for box in picture.boxes], np.intp)
+        self.categories = np.array([COATS.index(box.category) for box in picture.boxes], np.intp)
         # How far each Bézier strays from its chord, at most.
         chord = picture.segments[:, 3] - picture.segments[:, 0]
         reach = picture.segments[:, 1:3] - picture.segments[:, :1]
@@ -70,11 +80,15 @@ class _Frame:
         units = np.flatnonzero(self.shown & ~self.scenery.is_open)
         if self.near:
             self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            boxes = BoxPainter(self.painter, self.style, self.area, self.zoom, self.picture.sideways)
             self._scopes(scopes)
             self._edges()
-            self._titles(scopes)
-            self._units(units)
-            self._captions(units)
+            self._titles(scopes, boxes)
+            for coat, group in self._by_coat(units):
+                chosen = [self.picture.boxes[index] for index in group.tolist()]
+                boxes.paint(chosen, self.picture.rects[group].tolist(), coat)
+            self._edge_labels(boxes)
+            boxes.write()
         else:
             self._scopes_from_afar(scopes)
             self._edges()
@@ -83,13 +97,31 @@ class _Frame:
         self._marks()
 
     def _pen(self, color: QColor | str, width: float = 1.0, least: float = 1.0) -> QPen:
-        """`width` scales with the picture, but never falls below `least` pixels."""
-        # Qt strokes lines of one pixel many times faster than wider ones.
-        if least == 1 and width * self.zoom < HAIRLINE:
-            pen = QPen(QColor(color), 1)
-            pen.setCosmetic(self.zoom != 1)
-            return pen
-        return QPen(QColor(color), max(width, least / self.zoom))
+        return pen_at(self.zoom, color, width, least)
+
+    def _style_of(self, index: int, dim: Flags | None) -> Style:
+        return self.style.dimmed if dim is not None and dim[index] else self.style
+
+    def _by_coat(self, units: Ints) -> Iterator[tuple[Coat, Ints]]:
+        highlights, count = self.highlights, len(self.style.coats)
+        coats = self.scenery.categories.copy()
+        if highlights.shaded:
+            coats[:] = COATS.index("other")
+        if self.near and not highlights.shaded:
+            coats[highlights.current] = COATS.index("current")
+            coats[highlights.hits] = COATS.index("hit")
+            coats[highlights.origin] = COATS.index("origin")
+        hot = units[~np.isnan(highlights.heat[units])]
+        coats[hot] = len(COATS) + np.rint(highlights.heat[hot].clip(0, 1) * (HEAT_STEPS - 1))
+        coats[highlights.faulty] = COATS.index("faulty")
+        coats = coats[units]
+        if highlights.dim_boxes is not None:
+            coats += count * highlights.dim_boxes[units]
+        for coat in np.flatnonzero(np.bincount(coats))[::-1].tolist():
+            yield (
+                (self.style if coat < count else self.style.dimmed).coats[coat % count],
+                units[coats == coat],
+            )
 
     def _rect(self, box: int) -> QRectF:
         """Cut off beyond the view, since an open scope can be millions of pixels long."""
@@ -100,8 +132,9 @@ class _Frame:
         return QRectF(left, top, right - left, bottom - top)
 
     def _scopes(self, scopes: Ints) -> None:
-        painter, style = self.painter, self.style
+        painter = self.painter
         for box in scopes.tolist():
+            style = self._style_of(box, self.highlights.dim_boxes)
             rect, floor = self._rect(box), style.floors[self.picture.depths[box] % 2]
             # Straight fills are far cheaper than rounded ones, so only the two ends are rounded.
             painter.setPen(_NO_PEN)
@@ -114,37 +147,44 @@ class _Frame:
             painter.setBrush(_NO_BRUSH)
             painter.drawRoundedRect(rect, 8, 8)
 
-    def _titles(self, scopes: Ints) -> None:
-        painter, style = self.painter, self.style
+    def _titles(self, scopes: Ints, boxes: BoxPainter) -> None:
         for index in scopes.tolist():
             box, (left, top, right, bottom) = self.picture.boxes[index], self.picture.handle(index)
             if bottom < self.area[1]:
                 continue
+            style, y = self._style_of(index, self.highlights.dim_boxes), top + 18.5
             width = TOGGLE_WIDTH + box.title_width + 8 + box.detail_width
             # The title slides along a wide bar to stay in view.
-            x = min(max(left, self.view[0]) + 8, right - width - 8)
-            painter.fillRect(QRectF(x, top + 6, width + 3, TITLE_HEIGHT - 12), style.title_bar)
-            self._toggle(x + 8, top + TITLE_HEIGHT / 2, closed=False)
-            painter.setFont(style.fonts["heading"])
-            painter.setPen(style.text)
-            painter.drawText(QPointF(x + TOGGLE_WIDTH, top + 18.5), box.title)
-            painter.setFont(style.fonts["detail"])
-            painter.setPen(style.muted)
-            painter.drawText(QPointF(x + width - box.detail_width, top + 18.5), box.detail)
+            x = min(max(left, self.view[0]) + 8, right - width - box.badge_width - 8)
+            self.painter.fillRect(QRectF(x, top + 6, width + 3, TITLE_HEIGHT - 12), style.title_bar)
+            draw_toggle(
+                self.painter, x + 8, top + TITLE_HEIGHT / 2, self._pen(style.muted, 1.2), closed=False
+            )
+            boxes.text(x + TOGGLE_WIDTH, y, box.title, "heading", style.text)
+            boxes.text(x + width - box.detail_width, y, box.detail, "detail", style.muted)
+            boxes.repeats(box, x + width, y, Coat(style.title_bar, style.frame, style.text, style.muted))
 
-    def _toggle(self, x: float, y: float, closed: bool) -> None:
-        self.painter.setPen(self._pen(self.style.muted, 1.2))
-        self.painter.setBrush(_NO_BRUSH)
-        self.painter.drawRoundedRect(QRectF(x - 6, y - 6, 12, 12), 3, 3)
-        self.painter.drawLine(QLineF(x - 3, y, x + 3, y))
-        if closed:
-            self.painter.drawLine(QLineF(x, y - 3, x, y + 3))
+    def _edge_labels(self, boxes: BoxPainter) -> None:
+        picture = self.picture
+        for index in np.flatnonzero(touching(picture.label_rects, self.area)).tolist():
+            left, _, _, bottom = picture.label_rects[index].tolist()
+            style = self._style_of(picture.label_edge[index], self.highlights.dim_edges)
+            boxes.text(left, bottom - 2.5, picture.labels[index], "detail", style.muted)
 
     def _edges(self) -> None:
         picture, colors = self.picture, self.style.colors
         segments = touching(self.scenery.segment_rects, self.area)
         arrows = touching(self.scenery.arrow_rects, self.area)
-        self._stroke(segments, arrows, self._pen(self.style.edge))
+        dim = self.highlights.dim_edges
+        if dim is None:
+            self._stroke(segments, arrows, self._pen(self.style.edge))
+        else:
+            for chosen, color in ((dim, self.style.dimmed.edge), (~dim, self.style.text)):
+                self._stroke(
+                    segments & chosen[picture.segment_edge],
+                    arrows & chosen[picture.arrow_edge],
+                    self._pen(color),
+                )
         for edges, pen in (
             (self.highlights.selected_edges, self._pen(colors.accent, 1.6, 1.4 if self.near else 1)),
             (self.highlights.path_edges, self._pen(colors.origin, 2.4, 2)),
@@ -182,58 +222,6 @@ class _Frame:
         for corners in picture.arrows[arrows].tolist():
             painter.drawConvexPolygon(QPolygonF([QPointF(x, y) for x, y in corners]))
 
-    def _units(self, units: Ints) -> None:
-        painter, style = self.painter, self.style
-        pens = {name: self._pen(color) for name, color in style.lines.items()}
-        soft = {}
-        for marked, color in (
-            (self.highlights.current, style.colors.current_soft),
-            (self.highlights.hits, style.colors.hit_soft),
-            (self.highlights.origin, style.colors.origin_soft),
-        ):
-            soft.update(dict.fromkeys(marked[self.shown[marked]].tolist(), QColor(color)))
-        for index, (left, top, right, bottom) in zip(units.tolist(), self.picture.rects[units].tolist()):
-            box, rect = self.picture.boxes[index], QRectF(left, top, right - left, bottom - top)
-            painter.setBrush(soft.get(index) or style.fills[box.category])
-            painter.setPen(
-                self._pen(style.lines["scope"], 1.6) if box.form == "closed" else pens[box.category]
-            )
-            if box.form == "stack":
-                for step in (2 * _STACK_STEP, _STACK_STEP):
-                    draw_form(painter, box.form, rect.adjusted(step, step, -step, step - 2 * _STACK_STEP))
-                rect.adjust(0, 0, 0, -2 * _STACK_STEP)
-            draw_form(painter, box.form, rect)
-            if box.form in ("closed", "stack"):
-                self._toggle(right - 16, rect.center().y(), closed=True)
-
-    def _captions(self, units: Ints) -> None:
-        """Grouped by font, because changing it costs more than drawing a word."""
-        painter, picture, style = self.painter, self.picture, self.style
-        titles, headings, details = [], [], []
-        for index, (left, top, right, bottom) in zip(units.tolist(), picture.rects[units].tolist()):
-            box, x, y = picture.boxes[index], (left + right) / 2, (top + bottom) / 2
-            if box.form in ("closed", "stack"):
-                y -= _STACK_STEP if box.form == "stack" else 0
-                headings.append((left + 14, y - 2, box.title))
-                details.append((left + 14, y + 12, box.detail))
-            elif box.detail:
-                titles.append((x - box.title_width / 2, y - 2, box.title))
-                details.append((x - box.detail_width / 2, y + 11.5, box.detail))
-            else:
-                titles.append((x - box.title_width / 2, y + 4.2, box.title))
-        for index in np.flatnonzero(touching(picture.label_rects, self.area)).tolist():
-            left, _, _, bottom = picture.label_rects[index].tolist()
-            details.append((left, bottom - 2.5, picture.labels[index]))
-        for font, color, texts in (
-            (style.fonts["title"], style.text, titles),
-            (style.fonts["heading"], style.text, headings),
-            (style.fonts["detail"], style.muted, details if self.zoom >= DETAIL_ZOOM else []),
-        ):
-            painter.setFont(font)
-            painter.setPen(color)
-            for x, y, text in texts:
-                painter.drawText(QPointF(x, y), text)
-
     def _scopes_from_afar(self, scopes: Ints) -> None:
         painter, depths = self.painter, self.picture.depths[scopes]
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
@@ -248,18 +236,19 @@ class _Frame:
         draw_rects(painter, bars[bars[:, 3] - bars[:, 1] > 2 / self.zoom])
 
     def _units_from_afar(self, units: Ints) -> None:
-        painter, categories = self.painter, self.scenery.categories[units]
+        painter = self.painter
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-        for index, name in enumerate(CATEGORIES):
-            painter.setPen(self._pen(self.style.lines[name]))
+        for coat, group in self._by_coat(units):
+            painter.setPen(self._pen(coat.line))
             # A box of two pixels is all outline.
-            painter.setBrush(self.style.fills[name] if self.zoom > 0.04 else _NO_BRUSH)
-            draw_rects(painter, self.picture.rects[units[categories == index]])
+            painter.setBrush(coat.fill if self.zoom > 0.04 else _NO_BRUSH)
+            draw_rects(painter, self.picture.rects[group])
 
     def _marks(self) -> None:
         painter, highlights, colors = self.painter, self.highlights, self.style.colors
         badges = (
             ("origin", highlights.origin, colors.origin),
+            ("faulty", np.setdiff1d(highlights.faulty, highlights.origin), colors.origin),
             ("hits", highlights.hits, colors.hit),
             ("current", highlights.current, colors.current),
             ("matches", highlights.matches, colors.accent),

@@ -12,7 +12,27 @@ from shiboken6 import Shiboken
 from tensorstep.drawing.picture import Floats, Form
 
 BADGE_RADIUS = 8.0
+HAIRLINE = 1.35
 _CHAMFER = 9.0
+
+
+def pen_at(zoom: float, color: QColor | str, width: float = 1.0, least: float = 1.0) -> QPen:
+    """`width` scales with the picture, but never falls below `least` pixels."""
+    # Qt strokes lines of one pixel many times faster than wider ones.
+    if least == 1 and width * zoom < HAIRLINE:
+        pen = QPen(QColor(color), 1)
+        pen.setCosmetic(zoom != 1)
+        return pen
+    return QPen(QColor(color), max(width, least / zoom))
+
+
+def draw_toggle(painter: QPainter, x: float, y: float, pen: QPen, closed: bool) -> None:
+    painter.setPen(pen)
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    painter.drawRoundedRect(QRectF(x - 6, y - 6, 12, 12), 3, 3)
+    painter.drawLine(QLineF(x - 3, y, x + 3, y))
+    if closed:
+        painter.drawLine(QLineF(x, y - 3, x, y + 3))
 
 
 def draw_form(painter: QPainter, form: Form, rect: QRectF) -> None:
@@ -24,7 +44,7 @@ def draw_form(painter: QPainter, form: Form, rect: QRectF) -> None:
         ys = (top, top, top + cut, bottom - cut, bottom, bottom, bottom - cut, top + cut)
         painter.drawConvexPolygon(QPolygonF([QPointF(x, y) for x, y in zip(xs, ys)]))
     else:
-        radius = 6 if form == "op" else 8
+        radius = {"op": 6, "table": 3}.get(form, 8)
         painter.drawRoundedRect(rect, radius, radius)
 
 
@@ -59,6 +79,8 @@ def draw_badge(
     painter.setBrush(Qt.BrushStyle.NoBrush)
     if kind == "origin":
         painter.drawLines([QLineF(0, -4, 0, 1), QLineF(0, 4.3, 0, 4.5)])
+    elif kind == "faulty":
+        painter.drawLines([QLineF(-3, -3, 3, 3), QLineF(-3, 3, 3, -3)])
     elif kind == "matches":
         painter.drawEllipse(QPointF(-1, -1), 2.8, 2.8)
         painter.drawLine(QLineF(1.4, 1.4, 3.6, 3.6))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cache, cached_property
+from typing import NamedTuple
+
 from PySide6.QtGui import QColor, QFont, QFontInfo, QFontMetricsF, QGuiApplication
 
 from tensorstep.drawing.captions import Face, Measure
@@ -21,9 +24,11 @@ _HUES = {
     "input": "#56b4e9",
     "output": "#56b4e9",
 }
-# Viridis, whose lightness alone carries the order, so that it reads with any colour vision.
-_RAMP = ("#fde725", "#90d743", "#35b779", "#21918c", "#31688e", "#443983", "#440154")
-CATEGORIES = (*_HUES, "other", "weight", "constant", "scope")
+# After viridis: lightness alone carries the order, so that it reads with any colour vision.
+_RAMP = ("#f4f3c1", "#b5e08a", "#4ac16d", "#21918c", "#31688e", "#443983", "#3b1a5a")
+COATS = (*_HUES, "other", "weight", "constant", "scope", "current", "hit", "origin", "faulty")
+HEAT_STEPS = 64
+DIMMED = 0.28
 
 
 def font(face: Face) -> QFont:
@@ -50,32 +55,66 @@ def mix(under: QColor | str, over: QColor | str, share: float) -> QColor:
     return QColor(red, green, blue)
 
 
+def _lightness(color: QColor) -> float:
+    return 0.2126 * color.redF() ** 2.2 + 0.7152 * color.greenF() ** 2.2 + 0.0722 * color.blueF() ** 2.2
+
+
+class Coat(NamedTuple):
+    """The colours of one box."""
+
+    fill: QColor
+    line: QColor
+    text: QColor
+    muted: QColor
+
+
 class Style:
-    def __init__(self, colors: Colors) -> None:
-        self.colors = colors
+    def __init__(self, colors: Colors, strength: float = 1.0) -> None:
+        """A `strength` below 1 fades everything towards the background."""
+        self.colors, self._strength = colors, strength
         self.fonts = {face: font(face) for face in _FACES}
+        self.measure = cache(text_measure())
         self.background = QColor(colors.base)
-        self.text = QColor(colors.text)
-        self.muted = QColor(colors.muted)
-        self.edge = mix(colors.base, colors.muted, 0.8)
-        self.frame = mix(colors.base, colors.muted, 0.42)
-        self.title_bar = mix(colors.base, colors.muted, 0.17)
+        self.text = self._toned(colors.text)
+        self.muted = self._toned(colors.muted)
+        self.edge = self._grey(0.8)
+        self.frame = self._grey(0.42)
+        self.title_bar = self._grey(0.17)
         self.floors = (mix(colors.base, colors.muted, 0.015), mix(colors.base, colors.muted, 0.06))
         """Open scopes alternate between these with depth."""
         card = colors.window if colors.dark else colors.base
-        self.fills = {name: mix(card, hue, 0.22 if colors.dark else 0.13) for name, hue in _HUES.items()}
-        self.lines = {name: mix(card, hue, 0.8) for name, hue in _HUES.items()}
-        for name, fill, line in (
-            ("other", 0.08 if colors.dark else 0, 0.65),
-            ("weight", 0.07, 0.42),
-            ("constant", 0, 0.35),
-            ("scope", 0.13, 0.9),
-        ):
-            self.fills[name] = mix(card, colors.muted, fill)
-            self.lines[name] = mix(card, colors.muted, line)
+        tints = {name: (hue, 0.22 if colors.dark else 0.13, 0.8) for name, hue in _HUES.items()} | {
+            "other": (colors.muted, 0.08 if colors.dark else 0, 0.65),
+            "weight": (colors.muted, 0.07, 0.42),
+            "constant": (colors.muted, 0, 0.35),
+            "scope": (colors.muted, 0.13, 0.9),
+        }
+        plain = {
+            name: (mix(card, hue, fill), mix(card, hue, line)) for name, (hue, fill, line) in tints.items()
+        }
+        for name in ("current", "hit", "origin"):
+            plain[name] = QColor(getattr(colors, f"{name}_soft")), QColor(getattr(colors, name))
+        coats = [Coat(*plain[name], QColor(colors.text), QColor(colors.muted)) for name in COATS[:-1]]
+        heats = [self.heat(step / (HEAT_STEPS - 1)) for step in range(HEAT_STEPS)]
+        for fill in (QColor(colors.origin), *heats):
+            ink = QColor("#000000" if _lightness(fill) > 0.18 else "#ffffff")
+            coats.append(Coat(fill, mix(fill, colors.text, 0.3), ink, ink))
+        self.coats = [Coat(*map(self._toned, coat)) for coat in coats]
+        """Those that `COATS` names, then the steps of the heat ramp."""
+        self.fills = {name: coat.fill for name, coat in zip(COATS, self.coats)}
+
+    @cached_property
+    def dimmed(self) -> Style:
+        return Style(self.colors, DIMMED)
 
     def heat(self, share: float) -> QColor:
         """From 0 to 1. The high end is the one that stands out from the background."""
         along = min(max(1 - share if self.colors.dark else share, 0.0), 1.0) * (len(_RAMP) - 1)
         low = min(int(along), len(_RAMP) - 2)
         return mix(_RAMP[low], _RAMP[low + 1], along - low)
+
+    def _grey(self, share: float) -> QColor:
+        return mix(self.colors.base, self.colors.muted, share * self._strength)
+
+    def _toned(self, color: QColor | str) -> QColor:
+        return mix(self.colors.base, color, self._strength)
