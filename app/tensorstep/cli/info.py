@@ -7,6 +7,7 @@ from typing import Any
 from tensorstep.cli.opening import learn_graph, opened
 from tensorstep.cli.output import say, say_json
 from tensorstep.graph.model import shape_text
+from tensorstep.graph.pipeline import Pipeline, read_pipelines
 from tensorstep.session.describe import count_text
 from tensorstep.session.session import Session
 from tensorstep.wire.launch import Launch
@@ -41,8 +42,8 @@ def show_info(launch: Launch, as_json: bool) -> None:
         say("  ops    " + ", ".join(f"{op} {count:,}" for op, count in graph["op_types"].items()))
     if unlisted := len(report["graphs"][_GRAPHS_LISTED:]):
         say(f"There are {unlisted:,} more graphs; --json lists them all.")
-    if report["pipeline"]:
-        say("Data pipeline: " + " → ".join(_stage_text(stage) for stage in report["pipeline"]))
+    for pipeline in read_pipelines(session.info.pipeline):
+        say(f"Data pipeline{' ' * bool(pipeline.name)}{pipeline.name}: {_pipeline_text(pipeline)}")
 
 
 def _report(session: Session) -> dict[str, Any]:
@@ -67,22 +68,41 @@ def _report(session: Session) -> dict[str, Any]:
             graphs[node.graph][f"{node.kind}s"] += [
                 spec._replace(name=spec.name or node.name)._asdict() for spec in node.outputs
             ]
-    pipeline = session.info.pipeline
     return {
         "format": session.info.format,
         "graphs": graphs,
-        "pipeline": pipeline and _stages(pipeline),
+        "pipeline": _stages(read_pipelines(session.info.pipeline)) or None,
         "steps": session.info.steps,
         "ranks": session.ranks or [session.rank],
     }
 
 
-def _stages(last: dict[str, Any]) -> list[dict[str, Any]]:
-    """Sources first."""
-    before = [stage for each in last.get("inputs", ()) for stage in _stages(each)]
-    return [*before, {key: value for key, value in last.items() if key != "inputs"}]
+def _stages(pipelines: list[Pipeline]) -> list[dict[str, Any]]:
+    """Sources first. `inputs` are positions in this list."""
+    stages: list[dict[str, Any]] = []
+    for pipeline in pipelines:
+        first = len(stages)
+        stages += [
+            {
+                "type": stage.type,
+                "kind": stage.kind,
+                "settings": stage.settings,
+                "operations": [{"type": each.type, "settings": each.settings} for each in stage.operations],
+                "inputs": [first + each for each in stage.inputs],
+                "loader": pipeline.name or None,
+            }
+            for stage in pipeline.stages
+        ]
+    return stages
 
 
-def _stage_text(stage: dict[str, Any]) -> str:
-    operations = ", ".join(each["type"] for each in stage.get("operations", ()))
-    return f"{stage['type']}[{operations}]" if operations else stage["type"]
+def _pipeline_text(pipeline: Pipeline) -> str:
+    """Branches that join stand in brackets: (A → Map[B] | C) → Zip."""
+    texts: dict[int, str] = {}
+    for index, stage in enumerate(pipeline.stages):
+        operations = ", ".join(each.type for each in stage.operations)
+        text = f"{stage.type}[{operations}]" if operations else stage.type
+        if branches := " | ".join(map(texts.pop, stage.inputs)):
+            text = f"({branches}) → {text}" if len(stage.inputs) > 1 else f"{branches} → {text}"
+        texts[index] = text
+    return texts.popitem()[1]

@@ -11,6 +11,7 @@ from tensorstep.wire.launch import Launch, is_demo
 
 _DEMO = "tensorstep.targets.mock.target:MockTarget"
 _BY_SUFFIX = {
+    ".json": "tensorstep.targets.mindspore.target:MindSporeTarget",
     ".onnx": "tensorstep.targets.onnx.target:OnnxTarget",
     ".py": "tensorstep.targets.pytorch.target:PyTorchTarget",
 }
@@ -28,5 +29,6 @@ def _target_class(target: str) -> str:
     if path.suffix.lower() in _BY_SUFFIX and not path.is_dir():
         return _BY_SUFFIX[path.suffix.lower()]
     raise TensorstepError(
-        f"{path.name} is not something that Tensorstep opens: it takes .onnx models, .py scripts and .tstep recordings."
+        f"{path.name} is not something that Tensorstep opens: it takes .onnx models, .py scripts, "
+        ".tstep recordings and MindSpore's .json pipelines."
     )

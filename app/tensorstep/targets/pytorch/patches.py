@@ -40,6 +40,7 @@ def install(training: Training) -> None:
     patch(torch.autograd, "backward", lambda call, roots, *_: training.backward(roots, True, call))
     patch(torch.autograd, "grad", lambda call, roots, *_: training.backward(roots, False, call))
     patch(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", lambda call, _: training.fetch(call))
+    patch(torch.utils.data.DataLoader, "__init__", training.make_loader)
     patch(torch.optim.Optimizer, "add_param_group", partial(_add_parameters, training))
     # Every optimizer class hands its `step` to this function when it is first used.
     hook_step = torch.optim.Optimizer.profile_hook_step

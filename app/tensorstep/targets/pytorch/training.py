@@ -16,6 +16,7 @@ import torch
 from tensorstep.agent.agent import Agent
 from tensorstep.graph.model import Node, Port, TensorSpec
 from tensorstep.targets.pytorch.frames import is_ours, is_users, positions, user_stack
+from tensorstep.targets.pytorch.loaders import Loaders
 from tensorstep.targets.pytorch.ops import EVALUATION, Invocation, Ops
 from tensorstep.targets.pytorch.schemas import Call, Operator, tensors_in
 from tensorstep.targets.pytorch.sites import Context, Site
@@ -35,6 +36,7 @@ class Training:
         self.ops = Ops(target, agent)
         self.weights = self.ops.weights
         self.workers = Workers(target.lens)
+        self._loaders = Loaders()
         self.active = True
         self._operators: dict[Any, Operator] = {}
         self._open = self._learned = self._scaled = False
@@ -168,8 +170,17 @@ class Training:
                 self._end_step(_SKIPPED if verdict == "" else "")
         return result
 
+    def make_loader(self, call: Callable[[], Any], loader: Any, *_: Any) -> None:
+        call()
+        with self._aside():
+            self._loaders.add(loader, user_stack(positions(_caller(), None)))
+            self.target.describe(pipeline=self._loaders.pipeline)
+
     def fetch(self, call: Callable[[], Any]) -> Any:
         frame, ops = _caller(), self.ops
+        with self._aside():
+            if self._loaders.settle():
+                self.target.describe(pipeline=self._loaders.pipeline)
         context = self._child(frame, "data", lambda stack: Context("data", ("data",), stack, ("data",)))
         ops.lap += not ops.context.in_module
         batch = self._within(context, frame, call)

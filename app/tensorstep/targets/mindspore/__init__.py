@@ -1,0 +1,1 @@
+"""Files that MindSpore writes, read without MindSpore."""
