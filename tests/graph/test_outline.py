@@ -71,3 +71,15 @@ def test_tensors_are_found_by_name_or_slot():
 
 def test_search_ignores_case():
     assert search(chain("Enc/Add", "dec/Add").nodes, Query("enc")) == [0]
+
+
+def test_blocks_that_are_built_alike_are_numbered():
+    blocks = {"a": "Mul Add Relu", "b": "Mul Add Tanh", "c": "Mul Add Relu"}
+    outline = Outline(chain(*(f"{name}/{op}" for name, ops in blocks.items() for op in ops.split())))
+    assert outline.repeats == {"0:a/": (0, 2), "0:c/": (1, 2)}
+
+
+def test_wrappers_open_by_themselves():
+    layers = [f"model/encoder/{n}/{op}" for n in range(4) for op in ("Mul", "Add")]
+    outline = Outline(chain("model/embed/Gather", *layers, "model/head/Gemm"))
+    assert outline.first_expansion() == {"0:model/", "0:model/encoder/"}

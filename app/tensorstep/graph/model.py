@@ -129,15 +129,23 @@ class Program:
             raise TensorstepError(
                 f"A node is nested in {len(node.scope):,} scopes, and the limit is {MAX_SCOPE_DEPTH}."
             )
+        self._give_label(node)
+        node.name = node.name or node.path
+        node.id = len(self.nodes)
+        self.nodes.append(node)
+        return node
+
+    def move(self, node: Node, scope: tuple[str, ...]) -> None:
+        """Only before the program is sent anywhere."""
+        node.scope = scope
+        self._give_label(node)
+
+    def _give_label(self, node: Node) -> None:
         wanted = node.label = node.label or node.name.rpartition("/")[2] or node.op
         while self._labels[node.graph, node.scope, node.label]:
             self._labels[node.graph, node.scope, wanted] += 1
             node.label = f"{wanted}#{self._labels[node.graph, node.scope, wanted]}"
         self._labels[node.graph, node.scope, node.label] = 1
-        node.name = node.name or node.path
-        node.id = len(self.nodes)
-        self.nodes.append(node)
-        return node
 
     def link(self, source: Port, node: int, port: int) -> None:
         """Connect an input that `add` left open, for sources that come after their consumer."""

@@ -2,44 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import deque
 from functools import cached_property
-from typing import Literal
+from itertools import accumulate
 
+from tensorstep.graph.arrange import Arranger
+from tensorstep.graph.flow import is_plumbing
+from tensorstep.graph.item import Item
 from tensorstep.graph.model import Node, Port, Program
 from tensorstep.graph.repeats import find_repeats
 
-AGGREGATE_FROM = 5
-ROOT = 0
+__all__ = ["Item", "Outline"]
 
-ItemKind = Literal["root", "graph", "body", "scope", "aggregate", "group", "leaf"]
-
-
-@dataclass(slots=True, eq=False)
-class Item:
-    kind: ItemKind
-    label: str
-    key: str
-    """Names the same item in every outline of one target, so expansion survives a rebuild."""
-    graph: int = 0
-    scope: tuple[str, ...] = ()
-    node: int = -1
-    children: list[Item] = field(default_factory=list)
-    parent: Item | None = None
-    id: int = -1
-    row: int = 0
-    first: int = 0
-    last: int = 0
-    """`Outline.leaves[first:last]` are the nodes under this item."""
-
-    def ancestors(self) -> Iterator[Item]:
-        """From the parent outwards, without the root."""
-        item = self.parent
-        while item is not None and item.parent is not None:
-            yield item
-            item = item.parent
+_WRAPPER_SHARE = 0.7
+_FIRST_BOXES = 24
 
 
 class Outline:
@@ -55,7 +31,6 @@ class Outline:
         self.item_of: dict[int, Item] = {}
         self.folder_of_graph: dict[int, Item] = {}
         self._folders: dict[tuple[int, tuple[str, ...]], Item] = {}
-        self._aggregates = 0
         shown = program.main_graphs if graph is None else [graph]
         if len(shown) == 1:
             self.root.graph = shown[0]
@@ -66,8 +41,9 @@ class Outline:
                 leaf = Item("leaf", node.label, f"{node.graph}:{node.path}", node.graph, node.scope, node.id)
                 self._folder(node.graph, node.scope).children.append(leaf)
                 self.item_of[node.id] = leaf
+        arranger = Arranger(self.nodes)
         for folder in self._folders.values():
-            self._arrange(folder)
+            arranger.arrange(folder)
         self._number(self.root)
 
     @cached_property
@@ -117,15 +93,31 @@ class Outline:
         return list(order | dict.fromkeys(sources))
 
     def first_expansion(self) -> frozenset[str]:
-        """What to open so that the first picture shows something: the first graph, and lone wrappers."""
-        keys, item = set[str](), self.root
-        while True:
-            folders = [child for child in item.children if child.kind != "leaf"]
-            ops = sum(self.nodes[child.node].kind == "op" for child in item.children if child.kind == "leaf")
-            if not folders or (folders[0].kind != "graph" and (len(folders) > 1 or ops > 3)):
-                return frozenset(keys)
-            item = folders[0]
+        """What to open so that the first picture shows something: the first graph, and wrappers.
+
+        A wrapper is the only folder, or holds most of the forward pass and leaves the picture small when open.
+        """
+        nodes = self.nodes_under(self.root)
+        drawn = [0, *accumulate(not is_plumbing(node) for node in nodes)]
+        work = [0, *accumulate(n.kind == "op" and n.phase == "forward" and not n.plumbing for n in nodes)]
+
+        def shown_in(item: Item) -> list[Item]:
+            return [child for child in item.children if drawn[child.last] > drawn[child.first]]
+
+        def work_in(item: Item) -> int:
+            return work[item.last] - work[item.first]
+
+        keys, item, boxes = set[str](), self.root, len(shown_in(self.root))
+        while folders := [child for child in shown_in(item) if child.children]:
+            inner = folders[0] if folders[0].kind == "graph" else max(folders, key=work_in)
+            boxes += len(shown_in(inner)) - 1
+            lone = len(folders) == 1 and work_in(item) - work_in(inner) <= 3
+            chief = work_in(inner) > _WRAPPER_SHARE * work_in(item) and boxes <= _FIRST_BOXES
+            if not (lone or chief or inner.kind == "graph"):
+                break
+            item = inner
             keys.add(item.key)
+        return frozenset(keys)
 
     def expansion_to(self, depth: int) -> frozenset[str]:
         keys, level = set[str](), [self.root]
@@ -153,37 +145,6 @@ class Outline:
         parent.children.append(folder)
         self._folders[graph, scope] = folder
         return folder
-
-    def _arrange(self, folder: Item) -> None:
-        scope_names = {child.label for child in folder.children if child.kind == "scope"}
-        for child in folder.children:
-            if child.kind == "leaf" and child.label in scope_names:
-                child.label = f"({child.label})"
-        self._aggregate(folder)
-
-    def _aggregate(self, folder: Item) -> None:
-        """Bundle five or more siblings of one type. Constants are never bundled."""
-        type_of = {
-            child: self.nodes[child.node].op
-            for child in folder.children
-            if child.kind == "leaf" and self.nodes[child.node].kind != "constant"
-        }
-        counts = Counter(type_of.values())
-        bundles: dict[str, Item] = {}
-        children = []
-        for child in folder.children:
-            op = type_of.get(child)
-            if op is None or counts[op] < AGGREGATE_FROM:
-                children.append(child)
-                continue
-            if op not in bundles:
-                label = f"{op}[{counts[op]}]_{self._aggregates}"
-                key = f"{folder.graph}:{'/'.join(folder.scope)}/[{op}]"
-                bundles[op] = Item("aggregate", label, key, folder.graph, folder.scope)
-                self._aggregates += 1
-                children.append(bundles[op])
-            bundles[op].children.append(child)
-        folder.children = children
 
     def _number(self, item: Item) -> None:
         item.id, item.first = len(self.items), len(self.leaves)

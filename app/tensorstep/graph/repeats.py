@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING
 
+from tensorstep.graph.item import Item
 from tensorstep.graph.model import Node
-
-if TYPE_CHECKING:
-    from tensorstep.graph.outline import Item
 
 _LEAST_OPS = 3
 """Smaller blocks are alike by chance."""

@@ -20,6 +20,7 @@ from tensorstep.targets.onnx.plan import plan_graph
 from tensorstep.targets.onnx.protos import ModelProto, OperatorSetIdProto
 from tensorstep.targets.onnx.reader import read_model
 from tensorstep.targets.onnx.replay import Replay
+from tensorstep.targets.onnx.scopes import adopt_strays
 from tensorstep.targets.onnx.shortcuts import Kernel, remembering
 from tensorstep.targets.onnx.stored import Storage
 from tensorstep.wire.events import Place
@@ -45,6 +46,7 @@ class OnnxTarget(Target):
         self._header = ModelProto(opset_import=opsets, functions=model.functions)
         self._storage = Storage(path)
         self._plan = plan_graph(model.graph, self.program)
+        adopt_strays(self.program)
         self._feed = Feed(self.program, self._plan.inputs, launch.inputs, launch.dims)
         self._fixed: dict[str, np.ndarray] = {}
         self._alive: dict[str, Any] = {}
