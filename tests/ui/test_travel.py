@@ -19,7 +19,7 @@ def test_the_map_finds_the_layer_and_a_reopened_run_slides_back(user, tmp_path):
     user.session.recording.save_as(path)
     user.open(path)
     assert user.session.status.state is State.RECORDED
-    window.tabs.setCurrentIndex(2)
+    window.tabs.setCurrentIndex(3)
     window.layers.measure.setCurrentText("Update ratio")
     user.until(lambda: window.layers.chart.shading)
     user.settle()

@@ -19,7 +19,7 @@ from tensorstep.ui.settings import Settings
 from tensorstep.ui.widgets import ask
 from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, Launch, is_demo, is_script
 
-_FILTERS = ["Scripts, models and recordings (*.py *.onnx *.tstep)"]
+_FILTERS = ["Scripts, models, recordings and pipelines (*.py *.onnx *.tstep *.json)"]
 
 
 class FileCommands(QObject):

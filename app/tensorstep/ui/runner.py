@@ -61,11 +61,11 @@ class Runner(QObject):
 
     @property
     def ready(self) -> bool:
-        """Whether there is a recording to read, and a graph or the promise of one."""
+        """Whether there is a recording to read, and a graph, the promise of one, or a data pipeline."""
         return (
             self.session is not None
             and self.status.state is not State.OPENING
-            and (bool(self.session.program.nodes) or self.session.info.grows)
+            and bool(self.session.program.nodes or self.session.info.grows or self.session.info.pipeline)
         )
 
     @property

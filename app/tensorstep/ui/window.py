@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from tensorstep.recording.recording import StoredHit
     from tensorstep.ui.evidence import Exhibit
     from tensorstep.ui.layers_panel import LayersPanel
+    from tensorstep.ui.pipeline.panel import PipelinePanel
     from tensorstep.ui.tensor.panel import TensorPanel
 
 Area = Qt.DockWidgetArea
@@ -93,6 +94,7 @@ class MainWindow(QMainWindow):
         self.timeline = Timeline(runner, navigator, marker, self.controls.travel, moves)
         self.tensor: TensorPanel | None = None
         self.layers: LayersPanel | None = None
+        self.pipeline: PipelinePanel | None = None
         self.docks: dict[QWidget, QDockWidget] = {}
         self._closed = self._arranged = False
         self._build_pages()
@@ -155,8 +157,9 @@ class MainWindow(QMainWindow):
         self.tabs, self._tensor_host, self._work = QTabWidget(documentMode=True), QWidget(), QWidget()
         self.tabs.addTab(self.graph, "Graph")
         self.tabs.addTab(self._tensor_host, "Tensor")
-        self._layers_host = QWidget()
+        self._layers_host, self.pipeline_host = QWidget(), QWidget()
         self.tabs.addTab(self._layers_host, "Layers")
+        self.tabs.insertTab(1, self.pipeline_host, "Data pipeline")
         self.tabs.currentChanged.connect(self._fill_tab)
         stack(self._work, self.banner, self.notices, self.tabs, self.timeline).setStretchFactor(self.tabs, 1)
         self.pages = QStackedWidget()
@@ -175,6 +178,11 @@ class MainWindow(QMainWindow):
 
             self.layers = LayersPanel(self.runner, self.navigator)
             stack(self._layers_host, self.layers)
+        if self.tabs.currentWidget() is self.pipeline_host and self.pipeline is None:
+            from tensorstep.ui.pipeline.panel import PipelinePanel
+
+            self.pipeline = PipelinePanel(self.runner, [])
+            stack(self.pipeline_host, self.pipeline)
 
     def _build_toolbar(self) -> None:
         self.toolbar = bar = QToolBar("Run", movable=False, iconSize=QSize(18, 18))
@@ -290,6 +298,11 @@ class MainWindow(QMainWindow):
             self.resizeDocks([source], [self.width() * 3 // 10], Qt.Orientation.Horizontal)
             self.resizeDocks([node, source], [2000, 3000], Qt.Orientation.Vertical)
         source.setVisible(wanted)
+        if not (wanted or session.program.nodes):  # a data pipeline alone, which no panel is about
+            self._hidden_docks = [dock for dock in self.docks.values() if not dock.isHidden()]
+            for dock in self._hidden_docks:
+                dock.hide()
+            self.tabs.setCurrentWidget(self.pipeline_host)
 
     def _fill_context_menu(self, menu: QMenu) -> None:
         menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit"))

@@ -1,0 +1,95 @@
+"""The Data pipeline tab: the map, its legend and the settings of what is selected."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QSplitter, QWidget
+
+from tensorstep.drawing.pipeline import PipelineMap, lay_out
+from tensorstep.graph.pipeline import Description, read_pipelines
+from tensorstep.session.describe import count_text
+from tensorstep.session.state import Command, State
+from tensorstep.ui.canvas.style import text_measure
+from tensorstep.ui.pipeline.legend import Legend
+from tensorstep.ui.pipeline.settings_pane import SettingsPane
+from tensorstep.ui.pipeline.view import PipelineView
+from tensorstep.ui.runner import Runner
+from tensorstep.ui.widgets import ElidedLabel, EmptyState, action, panel_bar, stack
+
+_SIDE_WIDTH = 270
+
+
+class PipelinePanel(QWidget):
+    def __init__(self, runner: Runner, window_actions: Sequence[QAction]) -> None:
+        super().__init__()
+        self._runner = runner
+        self._shown: Description | None = None
+        self.view, self.legend, self.side = PipelineView(), Legend(), SettingsPane()
+        self.empty, self._summary = EmptyState(self.view), ElidedLabel("muted")
+        self.show_legend = action(self, "Show the legend", "key", self._fold, checkable=True)
+        self.show_side = action(self, "Show the settings", "side-panel", self._fold, checkable=True)
+        self._actions = [
+            action(self, "Zoom out", "zoom-out", self.view.zoom_out),
+            action(self, "Zoom in", "zoom-in", self.view.zoom_in),
+            action(self, "Fit to window", "fit", self.view.fit),
+            self.show_legend,
+            self.show_side,
+        ]
+        for each in (self.show_legend, self.show_side):
+            each.setChecked(True)
+        splitter = QSplitter(childrenCollapsible=False, handleWidth=1)
+        splitter.addWidget(self.view)
+        splitter.addWidget(self.side)
+        splitter.setStretchFactor(0, 1)
+        splitter.setSizes([1, _SIDE_WIDTH])
+        bar = panel_bar(self._summary, *self._actions, *window_actions)
+        stack(self, bar, splitter, self.legend).setStretchFactor(splitter, 1)
+        self.setFocusProxy(self.view)
+        self.view.selection_changed.connect(self._show_selection)
+        runner.status_changed.connect(self._follow)
+        self._take(PipelineMap())
+        self._follow()
+
+    def _follow(self) -> None:
+        """A script's pipelines come to light as it runs."""
+        session = self._runner.session
+        pipeline = session.info.pipeline if session else None
+        if pipeline is not self._shown and pipeline != self._shown:
+            self._runner.reads.submit(
+                "pipeline", lambda: lay_out(read_pipelines(pipeline), text_measure()), self._take
+            )
+        self._shown = pipeline
+        self.empty.setText("" if pipeline else self._why_empty())
+
+    def _why_empty(self) -> str:
+        session = self._runner.session
+        if session is None or self._runner.status.state is State.OPENING:
+            return "Opening…"
+        if session.info.grows and session.can(Command.ASK) and not self._runner.status.completed:
+            return "No data pipeline yet. Each DataLoader appears here once the script has made it: press Step (F10)."
+        return (
+            "This target has no data pipeline.\n\nThe map shows the DataLoaders of a PyTorch script, "
+            "or a .json file from MindSpore's dataset.serialize."
+        )
+
+    def _take(self, chart: PipelineMap) -> None:
+        operators = sum(card.holder is not None for card in chart.cards)
+        counts = (
+            (len(chart.captions), "loader"),
+            (len(chart.cards) - operators, "stage"),
+            (operators, "operator"),
+        )
+        self._summary.setText("  ·  ".join(count_text(*each) for each in counts if each[0]))
+        self.view.show_chart(chart)
+        for each in self._actions:
+            each.setEnabled(bool(chart.cards))
+        self._fold()
+
+    def _fold(self) -> None:
+        for toggle, part in ((self.show_legend, self.legend), (self.show_side, self.side)):
+            part.setVisible(toggle.isEnabled() and toggle.isChecked())
+
+    def _show_selection(self) -> None:
+        self.side.show_stage(self.view.selected.stage if self.view.selected else None)
