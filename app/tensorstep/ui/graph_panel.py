@@ -8,13 +8,19 @@ from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from tensorstep.drawing.layout_process import LayoutProcess
+from tensorstep.drawing.look import DEFAULT_LOOK, Look
+from tensorstep.graph.outline import Item
 from tensorstep.session.state import State
 from tensorstep.ui.canvas.export import export_graph
 from tensorstep.ui.canvas.graph_view import GraphView
+from tensorstep.ui.graph_bar import GraphBar
+from tensorstep.ui.graph_note import GraphNote
 from tensorstep.ui.marker import Marker
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.runner import Runner
-from tensorstep.ui.widgets import ElidedLabel, EmptyState, action, panel_bar, stack
+from tensorstep.ui.settings import Settings
+from tensorstep.ui.trail import Trail
+from tensorstep.ui.widgets import EmptyState, stack
 
 _WAITING = {
     State.OPENING: "Opening…",
@@ -28,18 +34,22 @@ class GraphPanel(QWidget):
     menu_wanted = Signal(QMenu)
     """The window adds what can be done with the selection."""
 
-    def __init__(self, runner: Runner, navigator: Navigator, marker: Marker, layouts: LayoutProcess) -> None:
+    def __init__(
+        self, runner: Runner, navigator: Navigator, marker: Marker, layouts: LayoutProcess, settings: Settings
+    ) -> None:
         super().__init__()
         self._runner, self._navigator, self._marker, self._layouts = runner, navigator, marker, layouts
         self.view = GraphView(layouts)
-        self._where = ElidedLabel("muted")
+        self._settings = settings
+        self.view.set_look(_stored_look(settings))
+        self.view.want_minimap(settings.get("minimap", True))
+        self.trail = Trail(navigator, self.view)
+        self.bar = GraphBar()
+        self.note = GraphNote(self.view, navigator, marker)
         self._empty = EmptyState(self.view)
-        self.view_actions = [
-            action(self, "Zoom out", "zoom-out", self.view.zoom_out),
-            action(self, "Zoom in", "zoom-in", self.view.zoom_in),
-            action(self, "Fit to window", "fit", self.view.fit),
-        ]
-        stack(self, panel_bar(self._where, *self.view_actions), self.view)
+        stack(self, self.bar, self.view)
+        self.bar.breadcrumb.chosen.connect(self._go_up)
+        marker.values.real_changed.connect(lambda: self.view.set_real(marker.values.real))
         self.view.clicked.connect(self._clicked)
         self.view.toggled.connect(navigator.toggle)
         self.view.context_requested.connect(self._offer_menu)
@@ -49,12 +59,29 @@ class GraphPanel(QWidget):
         marker.changed.connect(lambda: self.view.set_marks(marker.marks))
         runner.status_changed.connect(self._explain_emptiness)
 
+    def set_look(self, look: Look) -> None:
+        for field, value in look._asdict().items():
+            self._settings.set(f"graph_{field}", value)
+        turned = look.direction != self.view.look.direction
+        self.view.set_look(look)
+        if turned:
+            self.view.start_afresh()
+
+    def toggle_minimap(self) -> None:
+        self.view.want_minimap(not self.view.minimap.wanted)
+        self._settings.set("minimap", self.view.minimap.wanted)
+
+    def expand_to(self, depth: int) -> None:
+        self._navigator.expand_to(depth)
+        self.view.start_afresh()
+
     def export(self, path: Path) -> None:
         outline, expanded, marks = self._navigator.outline, self._navigator.expanded, self._marker.marks
+        look, real = self.view.look, self._marker.values.real
         if outline is not None:
             self._runner.chores.submit(
                 f"export {path}",
-                lambda: export_graph(outline, expanded, marks, path, self._layouts),
+                lambda: export_graph(outline, expanded, marks, path, self._layouts, look=look, real=real),
                 lambda _: self._runner.message.emit(f"Saved {path.name}."),
             )
 
@@ -75,11 +102,18 @@ class GraphPanel(QWidget):
     def _show_selection(self) -> None:
         item = self._navigator.selected
         self.view.set_selected(item.key if item else None)
-        self._where.setText(
-            " › ".join(each.label for each in [item, *item.ancestors()][::-1]) if item else ""
-        )
+        self.bar.breadcrumb.show_path(self._whole_name(), item)
         if item is not None and not self._navigator.regrown:
             self.view.reveal(item.key)
+
+    def _whole_name(self) -> str:
+        session = self._runner.session
+        return Path(session.launch.target).name if session else ""
+
+    def _go_up(self, item: Item | None) -> None:
+        self._navigator.select(item)
+        if item is None:
+            self.view.fit()
 
     def _clicked(self, key: str) -> None:
         outline = self._navigator.outline
@@ -91,3 +125,11 @@ class GraphPanel(QWidget):
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.menu_wanted.emit(menu)
         menu.popup(position)
+
+
+def _stored_look(settings: Settings) -> Look:
+    return Look(
+        settings.get("graph_full", DEFAULT_LOOK.full),
+        "ports" if settings.get("graph_style", "") == "ports" else "compact",
+        "right" if settings.get("graph_direction", "") == "right" else "down",
+    )

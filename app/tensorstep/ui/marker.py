@@ -1,4 +1,4 @@
-"""Which nodes stand out at the cursor's step: the current op, hits, the origin and search matches."""
+"""Which nodes stand out at the cursor's step: the current op, hits, the origin, matches and a trace."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from tensorstep.graph.trace import Towards, trace
 from tensorstep.session.session import Session
 from tensorstep.ui.canvas.marks import Marks
+from tensorstep.ui.finder import Finder
 from tensorstep.ui.navigator import Navigator
+from tensorstep.ui.node_values import NodeValues
 from tensorstep.ui.runner import Runner
 from tensorstep.wire.events import INITIAL_STEP, Finding
 
@@ -19,11 +22,15 @@ _FINDINGS_SHOWN = 500
 class Marker(QObject):
     changed = Signal()
     findings_read = Signal()
+    trace_changed = Signal()
 
     def __init__(self, runner: Runner, navigator: Navigator) -> None:
         super().__init__(runner)
         self._runner, self._navigator = runner, navigator
+        self.finder, self.values = Finder(runner, navigator), NodeValues(runner, navigator)
         self.marks = Marks()
+        self.tracing: tuple[str, Towards] | None = None
+        """The key of the item that is traced, and which way."""
         self.findings: list[Finding] = []
         self._chosen: Finding | None = None
         runner.session_changed.connect(self._reset)
@@ -32,7 +39,19 @@ class Marker(QObject):
         runner.hits_changed.connect(self._read_hits)
         runner.findings_changed.connect(self._read_findings)
         navigator.step_changed.connect(self._step_moved)
-        navigator.matches_changed.connect(lambda: self._update(matches=navigator.matches or frozenset()))
+        navigator.outline_changed.connect(self._retrace)
+        self.finder.matches_changed.connect(lambda: self._update(matches=self.finder.matches or frozenset()))
+        self.values.shading_changed.connect(lambda: self._update(shading=self.values.shading))
+
+    def trace_selection(self, towards: Towards) -> None:
+        if (item := self._navigator.selected) is not None:
+            self.tracing = item.key, towards
+            self._retrace()
+
+    def clear_trace(self) -> None:
+        self.tracing = None
+        self._runner.reads.cancel("trace")
+        self._show_trace(None)
 
     def choose(self, finding: Finding) -> None:
         """Go to this finding, and draw its path."""
@@ -50,6 +69,21 @@ class Marker(QObject):
         if (marks := replace(self.marks, **changes)) != self.marks:
             self.marks = marks
             self.changed.emit()
+
+    def _retrace(self) -> None:
+        outline = self._navigator.outline
+        if self.tracing is None:
+            return
+        key, towards = self.tracing
+        if outline is None or (item := outline.by_key.get(key)) is None:
+            self.clear_trace()
+            return
+        start = outline.leaves[item.first : item.last]
+        self._runner.read("trace", lambda _: trace(outline.nodes, start, towards), self._show_trace)
+
+    def _show_trace(self, traced: frozenset[int] | None) -> None:
+        self._update(traced=traced)
+        self.trace_changed.emit()
 
     def _step_moved(self) -> None:
         self._mark_current()

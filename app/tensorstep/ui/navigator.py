@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from tensorstep.graph.model import Node, Port
 from tensorstep.graph.outline import Item, Outline
-from tensorstep.graph.search import Query, search
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.ui.runner import Runner
@@ -15,12 +17,21 @@ from tensorstep.wire.events import Place
 _REGROW_MS = 1000
 
 
+class Whereabouts(NamedTuple):
+    graph: int | None
+    expanded: frozenset[str]
+    selected_key: str
+    slot: int
+
+
 class Navigator(QObject):
+    leaving = Signal()
+    """The whereabouts are about to change."""
+    target_changed = Signal()
     outline_changed = Signal()
     expansion_changed = Signal()
     selection_changed = Signal()
     step_changed = Signal()
-    matches_changed = Signal()
     watchpoint_selected = Signal()
     tensor_requested = Signal(object)
     """A Place whose values the user wants to see."""
@@ -36,8 +47,6 @@ class Navigator(QObject):
         self.step = 0
         self.slot = 0
         self.occurrence: int | None = None
-        self.query = Query()
-        self.matches: frozenset[int] | None = None
         self.watchpoint: int | None = None
         self.regrown = False
         """True while `selection_changed` only tells of the same selection in a graph that has grown."""
@@ -47,6 +56,7 @@ class Navigator(QObject):
         self._target = ""
         self._selected_key = ""
         self._pending: Place | None = None
+        self._arrive: Callable[[], object] | None = None
         runner.session_changed.connect(self._reset)
         runner.nodes_changed.connect(self._grow)
         runner.status_changed.connect(self._follow)
@@ -63,15 +73,46 @@ class Navigator(QObject):
         node = self.node
         return Port(node.id, self.slot) if node is not None and self.slot < len(node.outputs) else None
 
+    @property
+    def whereabouts(self) -> Whereabouts:
+        return Whereabouts(self.graph, self.expanded, self._selected_key, self.slot)
+
+    def return_to(self, whereabouts: Whereabouts, arrive: Callable[[], object]) -> None:
+        """`arrive` is called once the panels have been told."""
+        before = self.graph
+        self.graph, expanded, self._selected_key, self.slot = whereabouts
+        self.occurrence = self._pending = self._arrive = None
+        if self.outline is None or not before == self.graph == self.outline.graph:
+            self.expanded, self._arrive = expanded, arrive
+            self._rebuild()
+            return
+        self.selected = self.outline.by_key.get(self._selected_key) if self._selected_key else None
+        self._expand(expanded)
+        self.selection_changed.emit()
+        arrive()
+
     def show_graph(self, graph: int | None) -> None:
         if graph != self.graph:
-            self.graph = graph
+            self.leaving.emit()
+            self.graph, self._arrive = graph, None
             self._rebuild()
 
     def set_expanded(self, keys: frozenset[str]) -> None:
         if keys != self.expanded:
-            self.expanded = keys
-            self.expansion_changed.emit()
+            self.leaving.emit()
+            self._expand(keys)
+
+    def expand_to(self, depth: int) -> None:
+        if self.outline is not None:
+            self.set_expanded(self.outline.expansion_to(depth))
+
+    def expand_inside(self, item: Item, opened: bool) -> None:
+        """Open the item and every scope in it, or close them all."""
+        keys, level = set[str](), [item]
+        while level:
+            keys.update(each.key for each in level)
+            level = [child for each in level for child in each.children if child.children]
+        self.set_expanded(self.expanded | keys if opened else self.expanded - keys)
 
     def toggle(self, key: str) -> None:
         self.set_expanded(self.expanded ^ {key})
@@ -79,10 +120,13 @@ class Navigator(QObject):
     def select(
         self, item: Item | None, slot: int = 0, occurrence: int | None = None, open_up: bool = True
     ) -> None:
+        key, above = item.key if item else "", item.ancestors() if item and open_up else ()
+        expanded = self.expanded | {each.key for each in above}
+        if (key, expanded) != (self._selected_key, self.expanded):
+            self.leaving.emit()
         self.selected, self.slot, self.occurrence = item, slot, occurrence
-        self._selected_key, self._pending = item.key if item else "", None
-        if item is not None and open_up:
-            self.set_expanded(self.expanded | {each.key for each in item.ancestors()})
+        self._selected_key, self._pending = key, None
+        self._expand(expanded)
         self.selection_changed.emit()
 
     def select_node(self, node: int, slot: int = 0, occurrence: int | None = None) -> None:
@@ -122,24 +166,15 @@ class Navigator(QObject):
 
         self._runner.read("walk", neighbour, arrive)
 
-    def set_query(self, query: Query) -> None:
-        self.query, outline = query, self.outline
-        if query and outline is not None:
-            nodes = outline.nodes_under(outline.root)
-            self._runner.read("search", lambda _: frozenset(search(nodes, query)), self._set_matches)
-        else:
-            self._runner.reads.cancel("search")
-            self._set_matches(None)
-
     def select_watchpoint(self, watchpoint: int | None) -> None:
         if watchpoint != self.watchpoint:
             self.watchpoint = watchpoint
             self.watchpoint_selected.emit()
 
-    def _set_matches(self, matches: frozenset[int] | None) -> None:
-        if matches != self.matches:
-            self.matches = matches
-            self.matches_changed.emit()
+    def _expand(self, keys: frozenset[str]) -> None:
+        if keys != self.expanded:
+            self.expanded = keys
+            self.expansion_changed.emit()
 
     def _reset(self) -> None:
         session = self._runner.session
@@ -147,8 +182,9 @@ class Navigator(QObject):
         if target != self._target:
             # A restart keeps the user's place.
             self.graph, self.expanded, self._selected_key, self.watchpoint = None, frozenset(), "", None
+            self.target_changed.emit()
         self._target, self._following, self.step = target, True, 0
-        self.outline = self.selected = self.matches = self._pending = None
+        self.outline = self.selected = self._pending = self._arrive = None
         for signal in (self.outline_changed, self.selection_changed, self.step_changed):
             signal.emit()
 
@@ -165,30 +201,33 @@ class Navigator(QObject):
 
         def build(session: Session) -> Outline:
             outline = Outline(session.program, graph if graph in session.program.main_graphs else None)
-            _ = outline.by_key, outline.consumers, outline.backward
+            _ = outline.by_key, outline.consumers, outline.backward, outline.repeats
             return outline
 
         self._runner.read("outline", build, self._take)
 
     def _take(self, outline: Outline) -> None:
-        before = self.outline
+        before, arrive, self._arrive = self.outline, self._arrive, None
         grown = before is not None and before.graph == outline.graph and bool(before.leaves)
         # The start of a growing graph says nothing of what will be worth opening.
         partial = self._runner.status.state is State.RUNNING and before is not None and not before.leaves
-        if not (grown or partial) and (not self.expanded or (before and before.graph != outline.graph)):
+        if not (grown or partial or arrive) and (
+            not self.expanded or (before and before.graph != outline.graph)
+        ):
             self.expanded |= outline.first_expansion()
         self.outline, self.selected = (
             outline,
             outline.by_key.get(self._selected_key) if self._selected_key else None,
         )
         self.outline_changed.emit()
-        self.set_query(self.query)
         if self._pending is not None and self._pending.node in outline.item_of:
             self.select_node(*self._pending[1:])
         else:
             self.regrown = grown
             self.selection_changed.emit()
             self.regrown = False
+        if arrive is not None:
+            arrive()
 
     def _follow(self) -> None:
         if self._following:

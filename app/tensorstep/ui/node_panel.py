@@ -8,21 +8,27 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
 
-from tensorstep.graph.model import Node, Port, TensorSpec, shape_text
+from tensorstep.graph.model import Node, Port, shape_text
 from tensorstep.graph.outline import Item, Outline
-from tensorstep.session.describe import count_text
+from tensorstep.ui.item_text import full_name, size_text
 from tensorstep.ui.navigator import Navigator
+from tensorstep.ui.node_values import NodeValues
 from tensorstep.ui.theme import theme
 from tensorstep.ui.widgets import ElidedLabel, EmptyState, Role, named, shortened, stack, tooltip
 
 _MOST_ROWS = 200
+_MOST_NODES_SEARCHED = 10_000
+"""A larger scope does not list the tensors that cross its border."""
 _ROW_PADDING, _SECTION_PADDING = 7, 16
+
+Row = tuple[str, str, Port | None]
+"""A name, a value, and where a click on it leads."""
 
 
 class NodePanel(QWidget):
-    def __init__(self, navigator: Navigator) -> None:
+    def __init__(self, navigator: Navigator, values: NodeValues) -> None:
         super().__init__()
-        self._navigator = navigator
+        self._navigator, self._values = navigator, values
         self.title, self.subtitle = ElidedLabel("heading"), ElidedLabel("muted")
         self._head = QWidget()
         stack(self._head, self.title, self.subtitle, margin=8, spacing=2)
@@ -40,6 +46,7 @@ class NodePanel(QWidget):
         # Queued, because the row that was clicked must outlive its own signal.
         navigator.selection_changed.connect(self._show, Qt.ConnectionType.QueuedConnection)
         theme.changed.connect(self._show)
+        values.real_changed.connect(self._show)
         self._show()
 
     def _show(self) -> None:
@@ -55,10 +62,43 @@ class NodePanel(QWidget):
         self.rows.setColumnWidth(0, min(self.rows.sizeHintForColumn(0) + 8, self.width() // 2))
 
     def _show_scope(self, item: Item, outline: Outline) -> None:
-        self.title.setText("/".join(item.scope) if item.kind == "scope" else item.label)
-        self.subtitle.setText(f"{item.kind.capitalize()} · {count_text(item.last - item.first, 'node')}")
-        counts = Counter(node.op for node in outline.nodes_under(item))
+        self.title.setText(full_name(item, outline))
+        self.subtitle.setText(f"{item.kind.capitalize()} · {size_text(item, outline)}")
+        nodes = outline.nodes_under(item)
+        if len(nodes) <= _MOST_NODES_SEARCHED:
+            self._show_border(nodes, outline)
+        counts = Counter(node.op for node in nodes)
         self._section("Contents", [(op, f"{count:,}", None) for op, count in counts.most_common()])
+
+    def _show_border(self, nodes: list[Node], outline: Outline) -> None:
+        inside = {node.id for node in nodes}
+        inputs: list[Row] = []
+        for port in dict.fromkeys(port for node in nodes for port in node.inputs):
+            if (
+                port is not None
+                and port.node not in inside
+                and not _is_plumbing(outline.program.nodes[port.node])
+            ):
+                inputs += self._tensor("←", outline.program.nodes[port.node].name, port, outline)
+        self._section("Inputs", inputs)
+        outputs: list[Row] = []
+        for port in (
+            Port(node.id, slot)
+            for node in nodes
+            if not _is_plumbing(node)
+            for slot in range(len(node.outputs))
+        ):
+            if readers := [each for each in outline.consumers.get(port, ()) if each not in inside]:
+                outputs += self._tensor("from", outline.nodes[port.node].name, port, outline) + _readers(
+                    readers, outline
+                )
+        self._section("Outputs", outputs)
+
+    def _tensor(self, side: str, name: str, port: Port, outline: Outline, linked: bool = True) -> list[Row]:
+        spec = self._values.real.get(port) or outline.program.nodes[port.node].outputs[port.slot]
+        known = " ".join([spec.dtype or "", "" if spec.shape is None else shape_text(spec.shape)]).strip()
+        rows: list[Row] = [(side, name, port if linked else None), ("", known, None)]
+        return rows if known else rows[:1]
 
     def _show_node(self, node: Node, outline: Outline) -> None:
         self.title.setText(node.name)
@@ -73,23 +113,24 @@ class NodePanel(QWidget):
             "Backward", [("→", each.name, Port(each.id)) for each in outline.backward.get(node.id, ())]
         )
         self._section("Attributes", [(name, value, None) for name, value in node.attributes.items()])
-        inputs: list[tuple[str, str, Port | None]] = []
+        inputs: list[Row] = []
         for number, port in enumerate(node.inputs[:_MOST_ROWS]):
             if port is None:
                 inputs.append((f"I{number}", "absent", None))
             else:
-                source = outline.program.nodes[port.node]
-                inputs += [(f"I{number}", source.name, port), *_spec_row("", source.outputs[port.slot])]
+                inputs += self._tensor(f"I{number}", outline.program.nodes[port.node].name, port, outline)
         inputs += [("after", outline.program.nodes[each].name, Port(each)) for each in node.control]
         self._section("Inputs", inputs)
-        outputs: list[tuple[str, str, Port | None]] = []
+        outputs: list[Row] = []
         for slot, spec in enumerate(node.outputs[:_MOST_ROWS]):
-            outputs += [(f"O{slot}", spec.name or f"{node.label}:{slot}", None), *_spec_row("", spec)]
-            readers = outline.consumers.get(Port(node.id, slot), [])[:_MOST_ROWS]
-            outputs += [("→", outline.nodes[reader].name, Port(reader)) for reader in readers]
+            port = Port(node.id, slot)
+            outputs += self._tensor(
+                f"O{slot}", spec.name or f"{node.label}:{slot}", port, outline, linked=False
+            )
+            outputs += _readers(outline.consumers.get(port, []), outline)
         self._section("Outputs", outputs)
 
-    def _section(self, title: str, rows: list[tuple[str, str, Port | None]]) -> None:
+    def _section(self, title: str, rows: list[Row]) -> None:
         if not rows:
             return
         section = QTreeWidgetItem(self.rows, [title])
@@ -100,7 +141,8 @@ class NodePanel(QWidget):
         section.setFont(0, bold)
         line = self.rows.fontMetrics().height()
         section.setSizeHint(0, QSize(0, line + _SECTION_PADDING))
-        for name, value, link in rows[:_MOST_ROWS]:
+        rest: list[Row] = [("", "and more", None)] if len(rows) > _MOST_ROWS else []
+        for name, value, link in rows[:_MOST_ROWS] + rest:
             row = QTreeWidgetItem(
                 section, [shortened(" ".join(each.splitlines()), 300) for each in (name, value)]
             )
@@ -117,6 +159,11 @@ class NodePanel(QWidget):
             self._navigator.select_node(*link)
 
 
-def _spec_row(name: str, spec: TensorSpec) -> list[tuple[str, str, Port | None]]:
-    known = [spec.dtype or "", "" if spec.shape is None else shape_text(spec.shape)]
-    return [(name, " ".join(known).strip(), None)] if any(known) else []
+def _is_plumbing(node: Node) -> bool:
+    return node.plumbing or node.kind == "constant"
+
+
+def _readers(readers: list[int], outline: Outline) -> list[Row]:
+    """Those that use the values come before those that only move them or read their shape."""
+    nodes = sorted((outline.nodes[each] for each in readers), key=_is_plumbing)
+    return [("→", node.name, Port(node.id)) for node in nodes[:_MOST_ROWS]]

@@ -7,21 +7,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from PySide6.QtCore import QModelIndex, Qt
-from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QTreeView, QWidget
+from PySide6.QtWidgets import QCheckBox, QTreeView, QWidget
 
 from tensorstep.graph.outline import Item
-from tensorstep.graph.search import Query
-from tensorstep.ui.icons import icon
 from tensorstep.ui.marker import Marker
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.node_tree_model import NodeTreeModel, Ticks
 from tensorstep.ui.runner import Runner
+from tensorstep.ui.search_bar import SearchBar
 from tensorstep.ui.widgets import EmptyState, named, panel_bar, stack
 from tensorstep.watch.rules import ticked
 from tensorstep.watch.watchpoint import Watchpoint
 
-_KINDS = {"All": "", "Weights": "weight", "Gradients": "gradient", "Activations": "activation"}
 _MATCHES_OPENED = 100
+_ROWS_OPENED = 1000
+"""Qt asks the model about every row of an open scope, so the tree follows the canvas only this far."""
 
 
 class NodeTree(QWidget):
@@ -29,12 +29,10 @@ class NodeTree(QWidget):
         super().__init__()
         self._runner, self._navigator, self._marker = runner, navigator, marker
         self._syncing = False
-        self.search = named(
-            QLineEdit(placeholderText="Search nodes", clearButtonEnabled=True), "Search nodes"
-        )
-        self.search.addAction(icon("search", "muted"), QLineEdit.ActionPosition.LeadingPosition)
-        self.kind = named(QComboBox(), "Kind of node")
-        self.kind.addItems(list(_KINDS))
+        self._finder = marker.finder
+        self._opened_here: set[str] = set()
+        self.search_bar = SearchBar(marker.finder, navigator)
+        self.search, self.kind = self.search_bar.text, self.search_bar.kind
         self.all = named(QCheckBox(), "Watch all nodes")
         self._all_bar = panel_bar(self.all)
         self.model = NodeTreeModel(self)
@@ -42,18 +40,16 @@ class NodeTree(QWidget):
         self.view.setModel(self.model)
         self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._empty = EmptyState(self.view)
-        stack(self, panel_bar(self.search, self.kind), self._all_bar, self.view)
+        stack(self, self.search_bar, self._all_bar, self.view)
 
-        self.search.textChanged.connect(self._search)
-        self.search.returnPressed.connect(self._select_next_match)
-        self.kind.currentIndexChanged.connect(self._search)
         self.all.clicked.connect(self._tick_all)
         self.model.ticked.connect(self._tick)
         self.view.expanded.connect(lambda index: self._user_toggled(index, True))
         self.view.collapsed.connect(lambda index: self._user_toggled(index, False))
         self.view.selectionModel().currentChanged.connect(self._user_selected)
         navigator.outline_changed.connect(self._reload)
-        navigator.matches_changed.connect(self._reload)
+        marker.finder.matches_changed.connect(self._reload)
+        marker.finder.answered.connect(self._explain_emptiness)
         navigator.expansion_changed.connect(self._show_expansion)
         navigator.selection_changed.connect(self._show_selection)
         navigator.watchpoint_selected.connect(self._count_ticks)
@@ -75,17 +71,8 @@ class NodeTree(QWidget):
         finally:
             self._syncing = before
 
-    def _search(self) -> None:
-        self._navigator.set_query(Query(self.search.text(), _KINDS[self.kind.currentText()]))
-
-    def _select_next_match(self) -> None:
-        node, matches = self._navigator.node, self._navigator.matches
-        if matches:
-            later = (each for each in matches if node is not None and each > node.id)
-            self._navigator.select_node(min(later, default=min(matches)))
-
     def _reload(self) -> None:
-        outline, matches = self._navigator.outline, self._navigator.matches
+        outline, matches = self._navigator.outline, self._finder.matches
         scrolled, before = self.view.verticalScrollBar().value(), self.model.outline
         grown = before and outline and before is not outline and before.graph == outline.graph
         with self._quietly():
@@ -98,13 +85,7 @@ class NodeTree(QWidget):
                 ]
                 for item in {above for leaf in found for above in leaf.ancestors()}:
                     self.view.expand(self.model.index_of(item))
-        self._empty.setText(
-            "No node matches."
-            if matches is not None and not matches
-            else ""
-            if outline and outline.leaves
-            else "No graph yet."
-        )
+        self._explain_emptiness()
         self._show_expansion()
         self.view.verticalScrollBar().setValue(scrolled)
         self._show_selection()
@@ -113,15 +94,23 @@ class NodeTree(QWidget):
             self.view.verticalScrollBar().setValue(scrolled)
         self._count_ticks()
 
+    def _explain_emptiness(self) -> None:
+        outline, matches = self._navigator.outline, self._finder.matches
+        if matches is not None and not matches:
+            self._empty.setText(f"No node matches.\n\n{self._finder.problem}".strip())
+        else:
+            self._empty.setText("" if outline and outline.leaves else "No graph yet.")
+
     def _show_expansion(self) -> None:
-        outline, expanded = self.model.outline, self._navigator.expanded
+        outline = self.model.outline
         if outline is None:
             return
-        wanted = [outline.by_key[key] for key in expanded if key in outline.by_key]
+        wanted = self._worth_opening(outline.root)
+        keys = {item.key for item in wanted}
         with self._quietly():
-            if self._navigator.matches is None:
+            if self._finder.matches is None:
                 for item in [outline.items[each] for each in self.model.loaded]:
-                    if item.key not in expanded:
+                    if item.parent is not None and item.key not in keys:
                         self.view.collapse(self.model.index_of(item))
             # With the layout put off, each call only takes note, where it would lay out all rows again.
             self.view.scheduleDelayedItemsLayout()
@@ -129,6 +118,23 @@ class NodeTree(QWidget):
                 if item.children and (index := self.model.index_of(item)).isValid():
                     self.model.fetchMore(index)
                     self.view.expand(index)
+
+    def _worth_opening(self, root: Item) -> list[Item]:
+        """The open scopes, outer ones first, while there are few rows; and those that the user is in."""
+        expanded, selected = self._navigator.expanded, self._navigator.selected
+        self._opened_here &= expanded
+        needed = self._opened_here | {
+            each.key for each in ([selected, *selected.ancestors()] if selected else ())
+        }
+        opened, rows = [root], 0
+        for scope in opened:
+            for child in scope.children:
+                if child.key in expanded and (
+                    child.key in needed or rows + len(child.children) <= _ROWS_OPENED
+                ):
+                    opened.append(child)
+                    rows += len(child.children)
+        return opened[1:]
 
     def _show_selection(self) -> None:
         item = self._navigator.selected
@@ -151,15 +157,18 @@ class NodeTree(QWidget):
         self.view.viewport().update()
 
     def _user_toggled(self, index: QModelIndex, opened: bool) -> None:
-        if not self._syncing and opened != ((key := self.model.item(index).key) in self._navigator.expanded):
-            self._navigator.toggle(key)
+        if not self._syncing:
+            key = self.model.item(index).key
+            self._opened_here.add(key)
+            if opened != (key in self._navigator.expanded):
+                self._navigator.toggle(key)
 
     def _user_selected(self, index: QModelIndex) -> None:
         if not self._syncing and index.isValid():
             self._navigator.select(self.model.item(index))
 
     def _count_ticks(self) -> None:
-        watchpoint, outline, matches = self._watchpoint, self.model.outline, self._navigator.matches
+        watchpoint, outline, matches = self._watchpoint, self.model.outline, self._finder.matches
         if watchpoint is None or outline is None:
             self._runner.reads.cancel("ticks")
             self._show_ticks(None)
@@ -183,6 +192,6 @@ class NodeTree(QWidget):
     def _tick(self, item: Item, include: bool) -> None:
         watchpoint, session, outline = self._watchpoint, self._runner.session, self.model.outline
         if watchpoint is not None and session is not None and outline is not None:
-            rules = ticked(watchpoint.rules, outline, item, include, self._navigator.matches)
+            rules = ticked(watchpoint.rules, outline, item, include, self._finder.matches)
             session.watchpoints.update(replace(watchpoint, rules=rules))
             self._runner.refresh()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import QAbstractItemModel, QModelIndex, QObject, Qt, Signal
 
 from tensorstep.graph.outline import Item, Outline
+from tensorstep.ui.item_text import size_text
 from tensorstep.ui.widgets import ROOT_INDEX, AnyIndex, Cell, Role, cell_data
 from tensorstep.watch.rules import Rule, covers
 
@@ -118,9 +119,9 @@ class NodeTreeModel(QAbstractItemModel):
             return self.ticks.state(item) if self.ticks else None
         text = " ".join(item.label.splitlines())
         if item.kind != "leaf":
+            picture = "repeat" if item.key in self.outline.repeats else _ICONS[item.kind]
             return cell_data(
-                Cell(text, icon=_ICONS[item.kind], tip=f"{item.label}\n{item.last - item.first:,} nodes"),
-                role,
+                Cell(text, icon=picture, tip=f"{item.label}\n{size_text(item, self.outline)}"), role
             )
         node, tone = self.outline.nodes[item.node], self.marked.get(item.node, "")
         picture = {"origin": "warning", "hit": "hit", "current": "continue"}.get(tone, _LEAF_ICONS[node.kind])

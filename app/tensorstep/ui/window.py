@@ -26,6 +26,7 @@ from tensorstep.ui.actions import Actions
 from tensorstep.ui.banner import Banner
 from tensorstep.ui.file_commands import FileCommands
 from tensorstep.ui.findings_panel import FindingsPanel
+from tensorstep.ui.full_screen import FullScreen
 from tensorstep.ui.graph_panel import GraphPanel
 from tensorstep.ui.history_panel import HistoryPanel
 from tensorstep.ui.hits_panel import HitsPanel
@@ -76,13 +77,14 @@ class MainWindow(QMainWindow):
         self.ranks = RankSelector(runner)
         self.banner = Banner(runner, navigator, marker)
         self.ranks.ranks_stopped.connect(self.banner.read)
-        self.graph = GraphPanel(runner, navigator, marker, layouts or LayoutProcess())
+        self.graph = GraphPanel(runner, navigator, marker, layouts or LayoutProcess(), self.settings)
+        self.full_screen = FullScreen(self)
         self.tree = NodeTree(runner, navigator, marker)
         self.watch_commands = WatchCommands(self, runner, navigator)
         self.watchpoints = WatchpointsPanel(runner, navigator, self.watch_commands)
         self.hits = HitsPanel(runner, navigator, self.watch_commands)
         self.findings = FindingsPanel(marker)
-        self.node = NodePanel(navigator)
+        self.node = NodePanel(navigator, marker.values)
         self.history = HistoryPanel(runner, navigator)
         self.notices = Notices(runner, marker, self.banner)
         self.editor = Editor(self, runner, self.settings)
@@ -207,6 +209,8 @@ class MainWindow(QMainWindow):
             if isinstance(button := bar.widgetForAction(action), QToolButton):
                 button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.addToolBar(bar)
+        self.graph.bar.offer(commands)
+        self.tree.search_bar.offer(commands.some("previous match", "next match"))
         self.watchpoints.offer(
             commands.some("add watchpoint", "edit watchpoint", "delete watchpoint", "clear watchpoints")
             + commands.some("recommended watchpoints", "recheck")
@@ -265,6 +269,10 @@ class MainWindow(QMainWindow):
             self.controls.travel.moved,
             navigator.watchpoint_selected,
             self.watch_commands.recheck_changed,
+            self.graph.trail.changed,
+            self.marker.finder.answered,
+            self.marker.trace_changed,
+            self.full_screen.changed,
         ):
             signal.connect(self.commands.update)
         runner.session_changed.connect(self._show_page)
@@ -282,6 +290,7 @@ class MainWindow(QMainWindow):
         self.banner.findings_wanted.connect(lambda: self.raise_panel(self.findings))
         self.banner.evidence.chosen.connect(self._show_exhibit)
         self.graph.menu_wanted.connect(self._fill_context_menu)
+        self.graph.trail.listen_to(self.graph.view, self.tree.view, self.node.rows)
 
     def _show_exhibit(self, exhibit: Exhibit) -> None:
         self.show_tensor(exhibit.place, exhibit.element)
@@ -305,10 +314,15 @@ class MainWindow(QMainWindow):
             self.tabs.setCurrentWidget(self.pipeline_host)
 
     def _fill_context_menu(self, menu: QMenu) -> None:
+        for names in (("trace inputs", "trace outputs", "clear trace"), ("expand inside", "collapse inside")):
+            menu.addActions([each for each in self.commands.some(*names) if each.isEnabled()])
+            menu.addSeparator()
         menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit"))
 
     def _show_page(self) -> None:
         session, self._arranged = self.runner.session, False
+        if session is None:
+            self.full_screen.leave()
         self.setWindowTitle(
             f"{os.path.basename(session.launch.target.rstrip('/'))} – Tensorstep" if session else "Tensorstep"
         )

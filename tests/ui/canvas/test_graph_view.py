@@ -4,8 +4,8 @@ from PySide6.QtGui import QColor, QContextMenuEvent, QHelpEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication, QToolTip
 
 from drawing.sample_graphs import Builder, all_open, blocks, tangle
-from tensorstep.ui.canvas.graph_view import READABLE_ZOOM
 from tensorstep.ui.canvas.marks import Highlights, Marks
+from tensorstep.ui.canvas.viewpoint import READABLE_ZOOM
 from tensorstep.ui.canvas.zoom_view import MAX_ZOOM
 from tensorstep.ui.theme import DARK, theme
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QNativeGestureEvent, QResizeEvent, QTransform, QWheelEvent
 from PySide6.QtWidgets import QApplication, QFrame, QGraphicsScene, QGraphicsView, QWidget
 
@@ -10,12 +10,16 @@ MAX_ZOOM = 4.0
 MIN_ZOOM = 0.2
 """Content that is too large to fit at this zoom may go further out."""
 ZOOM_STEP = 1.25
+PAN_STEP = 60
 FIT_MARGIN = 16
 KEPT_IN_VIEW = 80
 
 
 class ZoomView(QGraphicsView):
     """The scene stays empty: subclasses paint in `drawBackground`."""
+
+    looked = Signal()
+    """The view has panned or zoomed."""
 
     def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
@@ -54,6 +58,13 @@ class ZoomView(QGraphicsView):
     def _click(self, position: QPoint) -> None:
         """A press and release that did not drag."""
 
+    def _come_to_rest(self) -> None:
+        """The user has finished a pan or a zoom."""
+
+    def _pan(self, move: QPointF) -> None:
+        self._look(self._to_scene(QPointF()), move, self.zoom)
+        self._come_to_rest()
+
     def _middle(self) -> QPointF:
         return QRectF(self.viewport().rect()).center()
 
@@ -68,6 +79,7 @@ class ZoomView(QGraphicsView):
     def _zoom_about(self, position: QPointF, factor: float) -> None:
         least = min(MIN_ZOOM, self._fitting_zoom(), self.zoom)
         self._look(self._to_scene(position), position, min(max(self.zoom * factor, least), MAX_ZOOM))
+        self._come_to_rest()
 
     def _look(self, point: QPointF, position: QPointF, zoom: float) -> None:
         """Put a point of the scene at a position in the viewport."""
@@ -79,6 +91,7 @@ class ZoomView(QGraphicsView):
         self.verticalScrollBar().setValue(round(point.y() * zoom - position.y()))
         self._moved = True
         self.viewport().update()
+        self.looked.emit()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         corner = self._to_scene(QPointF())
@@ -90,7 +103,11 @@ class ZoomView(QGraphicsView):
             self._moved = False
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        self._zoom_about(event.position(), ZOOM_STEP ** (event.angleDelta().y() / 120))
+        turn = QPointF(event.angleDelta())
+        if event.modifiers() & Qt.KeyboardModifier.ShiftModifier or abs(turn.x()) > abs(turn.y()):
+            self._pan(turn * (PAN_STEP / 120))
+        else:
+            self._zoom_about(event.position(), ZOOM_STEP ** (turn.y() / 120))
         event.accept()
 
     def viewportEvent(self, event: QEvent) -> bool:
@@ -103,10 +120,12 @@ class ZoomView(QGraphicsView):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = event.key()
         arrows: dict[int, QPointF] = {
-            Qt.Key.Key_Left: QPointF(60, 0),
-            Qt.Key.Key_Right: QPointF(-60, 0),
-            Qt.Key.Key_Up: QPointF(0, 60),
-            Qt.Key.Key_Down: QPointF(0, -60),
+            Qt.Key.Key_Left: QPointF(PAN_STEP, 0),
+            Qt.Key.Key_Right: QPointF(-PAN_STEP, 0),
+            Qt.Key.Key_Up: QPointF(0, PAN_STEP),
+            Qt.Key.Key_Down: QPointF(0, -PAN_STEP),
+            Qt.Key.Key_PageUp: QPointF(0, self.viewport().height() - PAN_STEP),
+            Qt.Key.Key_PageDown: QPointF(0, PAN_STEP - self.viewport().height()),
         }
         if key in (Qt.Key.Key_Plus, Qt.Key.Key_Equal):
             self.zoom_in()
@@ -114,10 +133,12 @@ class ZoomView(QGraphicsView):
             self.zoom_out()
         elif key == Qt.Key.Key_0:
             self.fit()
+        elif key == Qt.Key.Key_Home:
+            self._frame_content()
         elif key in arrows:
-            self._look(self._to_scene(QPointF()), arrows[key], self.zoom)
+            self._pan(arrows[key])
         else:
-            super().keyPressEvent(event)
+            event.ignore()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if event.button() in (Qt.MouseButton.LeftButton, Qt.MouseButton.MiddleButton):
@@ -135,5 +156,7 @@ class ZoomView(QGraphicsView):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         pressed, self._pressed = self._pressed, None
         self.viewport().unsetCursor()
-        if pressed is not None and not self._dragging and event.button() == Qt.MouseButton.LeftButton:
+        if pressed is not None and self._dragging:
+            self._come_to_rest()
+        elif pressed is not None and event.button() == Qt.MouseButton.LeftButton:
             self._click(pressed)
