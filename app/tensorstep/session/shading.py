@@ -13,6 +13,7 @@ import numpy as np
 from tensorstep.session.describe import number_text
 
 HOLDS_INF, HOLDS_NAN = 1, 2
+_MOST_STEPS = 4
 _OUTLIER = 1e3
 """A value this many times beyond nearly all others, such as a mask's 3e38, does not stretch the scale."""
 
@@ -40,7 +41,10 @@ class Scale(NamedTuple):
         low, high = np.quantile(usual, 0.1, method="higher"), np.quantile(usual, 0.9, method="lower")
         usual = usual[(usual >= low / _OUTLIER) & (usual / _OUTLIER <= high)] if low <= high else usual
         first, last = np.clip(np.log10([usual.min(), usual.max()]), -300, 300).tolist()
-        return cls(10.0 ** math.floor(first), 10.0 ** max(math.ceil(last), math.floor(first) + 1))
+        decades = max(math.ceil(last) - math.floor(first), 1)
+        decades += -decades % math.ceil(decades / _MOST_STEPS)
+        top = max(math.ceil(last), math.floor(first) + 1)
+        return cls(10.0 ** max(top - decades, -300), 10.0**top)
 
     def place(self, values: np.ndarray) -> np.ndarray:
         """0 at the mild end and 1 at the worst, and beyond them for values off the scale."""
@@ -54,8 +58,8 @@ class Scale(NamedTuple):
         """From the mild end to the worst. A log scale has them on powers of ten where its ends are."""
         if not self.log:
             return np.linspace(self.mild, self.worst, 3).tolist()
-        decades = round(abs(math.log10(self.worst) - math.log10(self.mild)))
-        steps = next((each for each in (4, 3, 2) if decades % each == 0), 1)
+        decades = max(round(abs(math.log10(self.worst) - math.log10(self.mild))), 1)
+        steps = decades // math.ceil(decades / _MOST_STEPS)
         return np.geomspace(self.mild, self.worst, steps + 1).tolist()
 
 

@@ -13,7 +13,7 @@ from tensorstep.graph.outline import Item
 from tensorstep.ui.widgets import named, tooltip
 
 _WIDEST_CRUMB = 170
-_PADDING = 12
+_PADDING = 8
 
 
 class Breadcrumb(QWidget):
@@ -28,7 +28,7 @@ class Breadcrumb(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         self.buttons: list[QToolButton] = []
         self._crumbs: list[tuple[str, Item | None]] = []
-        self._outer = named(QToolButton(self, text="… ›"), "Outer scopes")
+        self._outer = named(QToolButton(self, text="…  ›"), "Outer scopes")
         self._outer.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         self._outer.setMenu(QMenu(self))
         self._outer.hide()
@@ -58,7 +58,7 @@ class Breadcrumb(QWidget):
             metrics.elidedText(sanitised(name, 200), Qt.TextElideMode.ElideMiddle, widest)
             for name, _ in self._crumbs
         ]
-        texts[:-1] = [f"{text} ›" for text in texts[:-1]]
+        texts[:-1] = [f"{text}  ›" for text in texts[:-1]]
         widths = [*map(self._width, texts)]
         first = next(
             (row for row in range(len(texts)) if sum(widths[row:]) + bool(row) * outer <= self.width()),
@@ -71,7 +71,7 @@ class Breadcrumb(QWidget):
         for row, (name, item) in enumerate(self._crumbs):
             text, choose = texts[row].replace("&", "&&"), partial(self.chosen.emit, item)
             if row < first:
-                self._outer.menu().addAction(text.removesuffix(" ›"), choose)
+                self._outer.menu().addAction(text.removesuffix("  ›"), choose)
                 continue
             button = named(QToolButton(self, text=text, toolTip=tooltip(name)), sanitised(name, 200))
             button.setProperty("role", "crumb" if row < len(texts) - 1 else "last crumb")

@@ -8,6 +8,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
 
+from tensorstep.graph.flow import is_plumbing
 from tensorstep.graph.model import Node, Port, shape_text
 from tensorstep.graph.outline import Item, Outline
 from tensorstep.ui.item_text import full_name, size_text
@@ -77,7 +78,7 @@ class NodePanel(QWidget):
             if (
                 port is not None
                 and port.node not in inside
-                and not _is_plumbing(outline.program.nodes[port.node])
+                and not is_plumbing(outline.program.nodes[port.node])
             ):
                 inputs += self._tensor("←", outline.program.nodes[port.node].name, port, outline)
         self._section("Inputs", inputs)
@@ -85,7 +86,7 @@ class NodePanel(QWidget):
         for port in (
             Port(node.id, slot)
             for node in nodes
-            if not _is_plumbing(node)
+            if not is_plumbing(node)
             for slot in range(len(node.outputs))
         ):
             if readers := [each for each in outline.consumers.get(port, ()) if each not in inside]:
@@ -159,11 +160,7 @@ class NodePanel(QWidget):
             self._navigator.select_node(*link)
 
 
-def _is_plumbing(node: Node) -> bool:
-    return node.plumbing or node.kind == "constant"
-
-
 def _readers(readers: list[int], outline: Outline) -> list[Row]:
     """Those that use the values come before those that only move them or read their shape."""
-    nodes = sorted((outline.nodes[each] for each in readers), key=_is_plumbing)
+    nodes = sorted((outline.nodes[each] for each in readers), key=is_plumbing)
     return [("→", node.name, Port(node.id)) for node in nodes[:_MOST_ROWS]]

@@ -8,12 +8,15 @@ from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import QContextMenuEvent, QHelpEvent, QKeyEvent, QMouseEvent
 from PySide6.QtWidgets import QToolTip
 
+from tensorstep.drawing.picture import HEADING_HEIGHT
 from tensorstep.graph.outline import Item
+from tensorstep.ui.canvas.painter import TEXT_ZOOM
 from tensorstep.ui.canvas.picture_view import PictureView
 from tensorstep.ui.canvas.viewpoint import Viewpoint
 from tensorstep.ui.item_text import canvas_tip
 
 CLICK_SLACK = 3
+_SIGN_REACH = 26
 _TOGGLE_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space)
 
 
@@ -24,6 +27,7 @@ class GraphView(PictureView):
     context_requested = Signal(str, QPoint)
 
     _under_pointer: str | None = None
+    _click_toggled = False
 
     def reveal(self, key: str) -> None:
         # Moving what was just clicked would make the second half of a double-click miss.
@@ -38,8 +42,23 @@ class GraphView(PictureView):
         return None if box is None else self.outline.by_key[self.picture.boxes[box].key]
 
     def _click(self, position: QPoint) -> None:
-        self._held = None
-        self._report(self._item_at(position), self.clicked.emit)
+        item, self._held = self._item_at(position), None
+        self._click_toggled = item is not None and item.kind != "leaf" and self._on_sign(item, position)
+        if item is not None and self._click_toggled:
+            self._toggle(item, QPointF(position))
+        else:
+            self._report(item, self.clicked.emit)
+
+    def _on_sign(self, scope: Item, position: QPoint) -> bool:
+        """Whether the position is on a closed scope's plus, or on the minus that slides along a title bar."""
+        assert self.picture is not None
+        box, point = self.picture.box_of_key[scope.key], self._to_scene(position)
+        left, top, right, bottom = self.picture.handle(box)
+        if self.picture.is_open[box]:
+            inward = point.x() - max(left, self._view().left())
+        else:
+            inward, bottom = right - point.x(), top + HEADING_HEIGHT
+        return self.zoom >= TEXT_ZOOM and inward < _SIGN_REACH and point.y() < bottom
 
     def _report(self, item: Item | None, emit: Callable[[str], object]) -> None:
         self._under_pointer = key = item.key if item else ""
@@ -64,7 +83,9 @@ class GraphView(PictureView):
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         item = self._item_at(event.position().toPoint())
-        if item is None or item.kind == "leaf" or event.button() != Qt.MouseButton.LeftButton:
+        if self._click_toggled:
+            self._click_toggled = False
+        elif item is None or item.kind == "leaf" or event.button() != Qt.MouseButton.LeftButton:
             self.mousePressEvent(event)
         else:
             self._toggle(item, event.position())

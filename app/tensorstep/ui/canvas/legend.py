@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from PySide6.QtCore import QRectF, QSize, Qt
-from PySide6.QtGui import QColor, QFontMetrics, QLinearGradient, QPainter
+from PySide6.QtGui import QFontMetrics, QLinearGradient, QPainter
 from PySide6.QtWidgets import QWidget
 
 from tensorstep.session.shading import Shading
@@ -63,7 +63,7 @@ class Legend(Overlay):
         line.translate(0, 2 * _LINE)
         keys = [(_NO_VALUE, style.fills["other"])]
         if self._shading.faults is not None:
-            keys.append((_FAULTY, QColor(style.colors.origin)))
+            keys.append((_FAULTY, style.fills["faulty"]))
         for text, color in keys:
             painter.setPen(style.frame)
             painter.setBrush(color)

@@ -117,7 +117,7 @@ class Minimap(Overlay):
             (units, style.colors.border),
             *([] if highlights.shaded else [(lit, style.edge)]),
             *((lit & (levels == each), style.heat(each / _HEAT_LEVELS)) for each in range(_HEAT_LEVELS + 1)),
-            (highlights.faulty, style.colors.origin),
+            (highlights.faulty, style.fills["faulty"]),
             (highlights.matches, style.colors.accent),
         ]
         with QPainter(image) as painter:

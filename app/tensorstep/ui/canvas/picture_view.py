@@ -154,7 +154,7 @@ class PictureView(ZoomView):
             return
         self._to_reveal = None
         for box in self._boxes(key)[:1]:
-            if move := place_to_see(picture, box, self._view(), self.zoom, self._wanted.look.direction):
+            if move := place_to_see(picture, box, self._view(), self.zoom):
                 self._look(*move)
 
     def return_to(self, viewpoint: Viewpoint) -> None:
@@ -227,13 +227,13 @@ class PictureView(ZoomView):
     def _take_held(self) -> None:
         held, self._held = self._held, None
         if held is not None and self.picture is not None and held.key in self.picture.box_of_key:
-            self._look(held.spot(self.picture, self.look.direction), held.position, held.zoom)
+            self._look(held.spot(self.picture), held.position, held.zoom)
             self._come_to_rest()
 
     def _viewpoint_at(self, box: int) -> Viewpoint:
-        assert self.picture is not None and self._shown is not None
+        assert self.picture is not None
         viewpoint = Viewpoint(self.picture.boxes[box].key, 0.5, 0, QPointF(), self.zoom)
-        spot = viewpoint.spot(self.picture, self._shown.look.direction)
+        spot = viewpoint.spot(self.picture)
         return viewpoint._replace(position=self.viewportTransform().map(spot))
 
     def _steady_viewpoint(self, new: Picture) -> Viewpoint | None:
@@ -251,12 +251,12 @@ class PictureView(ZoomView):
         return None
 
     def _frame_content(self) -> None:
-        if self.picture is None or self._shown is None or not self.picture.boxes:
+        if self.picture is None or not self.picture.boxes:
             return
         if self._fitting_zoom() >= READABLE_ZOOM:
             self.fit()
         else:
-            self._look(*start_of(self.picture, QSizeF(self.viewport().size()), self._shown.look.direction))
+            self._look(*start_of(self.picture, QSizeF(self.viewport().size())))
 
     def _come_to_rest(self) -> None:
         if self.picture is not None and (move := way_back(self.picture, self._view())) is not None:

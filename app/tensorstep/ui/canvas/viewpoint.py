@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, QSizeF
 
-from tensorstep.drawing.look import Direction
 from tensorstep.drawing.picture import Picture, Rect, touching
 from tensorstep.ui.canvas.zoom_view import FIT_MARGIN
 
 READABLE_ZOOM = 0.7
+_FIRST_ZOOM = 0.8
 _LEAD = 120.0
 """How far into a scope that runs left to right the eye is put, at most, so that its start stays in view."""
 
@@ -25,11 +25,11 @@ class Viewpoint(NamedTuple):
     position: QPointF
     zoom: float
 
-    def spot(self, picture: Picture, direction: Direction) -> QPointF:
+    def spot(self, picture: Picture) -> QPointF:
         left, top, right, bottom = picture.handle(picture.box_of_key[self.key])
         across = (right - left) * self.across
         return QPointF(
-            left + (min(across, _LEAD) if direction == "right" else across), top + (bottom - top) * self.down
+            left + (min(across, _LEAD) if picture.sideways else across), top + (bottom - top) * self.down
         )
 
 
@@ -43,23 +43,23 @@ def landmarks(picture: Picture, view: QRectF, selected: str | None) -> list[int]
     return distances.argsort(kind="stable").tolist()
 
 
-def start_of(picture: Picture, room: QSizeF, direction: Direction) -> tuple[QPointF, QPointF, float]:
+def start_of(picture: Picture, room: QSizeF) -> tuple[QPointF, QPointF, float]:
     """For a picture too large to read whole: a point where its flow begins, a position for it, and a zoom."""
-    along, across = (1, 0) if direction == "down" else (0, 1)
+    along, across = (0, 1) if picture.sideways else (1, 0)
     breadth, side = picture.bounds[2 + across], (room.width(), room.height())[across]
-    zoom = min(max((side - 2 * FIT_MARGIN) / breadth, READABLE_ZOOM), 1)
+    zoom = min(max((side - 2 * FIT_MARGIN) / breadth, READABLE_ZOOM), _FIRST_ZOOM)
     middle = breadth / 2
     if breadth * zoom > side:
         units = picture.rects[~picture.is_open]
         first = float(units[units[:, along].argmin(), across::2].mean())
         middle = min(max(first, side / 2 / zoom), breadth - side / 2 / zoom)
-    if direction == "down":
+    if not picture.sideways:
         return QPointF(middle, 0), QPointF(side / 2, FIT_MARGIN), zoom
     return QPointF(0, middle), QPointF(FIT_MARGIN, side / 2), zoom
 
 
 def place_to_see(
-    picture: Picture, box: int, view: QRectF, zoom: float, direction: Direction
+    picture: Picture, box: int, view: QRectF, zoom: float
 ) -> tuple[QPointF, QPointF, float] | None:
     """Unless the box can be read already: a point of it, a position for that, and a zoom."""
     handle = qt_rect(picture.handle(box))
@@ -70,7 +70,7 @@ def place_to_see(
     position, zoom = QPointF(room.width(), room.height()) / 2, zoom if zoom >= READABLE_ZOOM else 1.0
     if picture.is_open[box]:
         position.setY(position.y() / 4)
-        if direction == "right":
+        if picture.sideways:
             point.setX(min(point.x(), handle.left() + (position.x() - 2 * FIT_MARGIN) / zoom))
     return point, position, zoom
 
