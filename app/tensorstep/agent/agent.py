@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from tensorstep.agent.inbox import Inbox
 from tensorstep.agent.inspector import Inspector
@@ -38,6 +38,8 @@ class Agent:
         self.step = 0
         self.defers_harm = False
         """Set while the step may yet be thrown away, as by a loss scaler: harm then waits for its end."""
+        self.depth = 0
+        """How many bodies and functions the target is in."""
         self._begun = self._completed = 0
         self.current: Node | None = None
         self._at_hand: tuple[Sequence[Any], Sequence[Any]] = ((), ())
@@ -122,7 +124,7 @@ class Agent:
         """Pause here if anything asks for it. `node` is the op that has just run."""
         if node is not None:
             self.current = node
-            if self._order.get("ops") and self._order.get("graph") in (None, node.graph):
+            if self._order.get("ops") and self.depth <= self._order.get("depth", self.depth):
                 self._want_stop("op", node)
         if self.inspector.tracer.harms and not self.defers_harm:
             self._settle()
@@ -145,9 +147,11 @@ class Agent:
         self._flush()
         self.checkpoint()
 
-    def fail(self, node: Node | None, message: str, inputs: Sequence[Any] = (), details: str = "") -> None:
-        """The run cannot go on. This never returns."""
-        lens = self._target.lens
+    def fail(
+        self, node: Node | None, message: str, inputs: Sequence[Any] = (), details: str = ""
+    ) -> NoReturn:
+        """The run cannot go on."""
+        lens, occurrence = self._target.lens, self.inspector.occurrence or 0
         if node is not None:
             self.current, self._at_hand = node, (inputs, ())
             specs = [
@@ -155,14 +159,15 @@ class Agent:
             ]
             shapes = ", ".join(f"{dtype} [{shape_text(shape)}]" for dtype, shape in specs)
             who = "The script" if node.op == "raise" else f"{node.name} ({node.op})"
-            message = f"{who} failed in step {self.step}: {message.rstrip('. ')}."
+            when = f"step {self.step}" + (f", pass {occurrence + 1}" if occurrence else "")
+            message = f"{who} failed in {when}: {message.rstrip('. ')}."
             message += f" Its inputs are {shapes}." if specs else ""
             self.inspector.keep_evidence(node, self.step, inputs)
-            self._focus = Place(self.step, node.id)
+            self._focus = Place(self.step, node.id, 0, occurrence)
         self._end(
             "failed",
             "error",
-            Finding("error", self.step, message, node.id if node else None, details=details),
+            Finding("error", self.step, message, node.id if node else None, 0, occurrence, details=details),
         )
 
     def notice(self, text: str) -> None:
@@ -186,11 +191,17 @@ class Agent:
 
     def _flush(self, **status: Any) -> None:
         current = None if self.current is None else self.current.id
+        occurrence = self.inspector.latest.get(-1 if current is None else current, (0, 0))[1]
         self._outbox.flush(
-            step=self.step, begun=self._begun, completed=self._completed, current=current, **status
+            occurrence=occurrence,
+            step=self.step,
+            begun=self._begun,
+            completed=self._completed,
+            current=current,
+            **status,
         )
 
-    def _end(self, state: str, reason: str, failure: Finding | None = None) -> None:
+    def _end(self, state: str, reason: str, failure: Finding | None = None) -> NoReturn:
         self.inspector.tracer.convict()
         self._settle()
         self._outbox.findings += [failure] if failure else []
@@ -209,6 +220,8 @@ class Agent:
         kind = command["type"]
         if kind == "run":
             self._order = command
+            if command.get("climb") is not None:
+                command["depth"] = max(self.depth - command["climb"], 0)
             if command.get("steps"):
                 command["until"] = self._completed + command["steps"]
         elif kind == "pause" and self._order:

@@ -39,6 +39,8 @@ class Inspector:
         """How many tensors of this step have been reported."""
         self.latest: dict[int, tuple[int, int]] = {}
         """The step and occurrence of each node's last run."""
+        self.occurrence: int | None = None
+        """Set by a target that numbers the passes itself. Otherwise each node's runs are counted."""
 
     def set_watchpoints(self, watchpoints: list[Watchpoint]) -> None:
         self._watchpoints = [each for each in watchpoints if each.enabled]
@@ -73,8 +75,9 @@ class Inspector:
         view: bool = False,
     ) -> bool:
         """True if a watchpoint was hit. `known` may hold each output's Stats or faults."""
-        last = self.latest.get(node.id)
-        occurrence = last[1] + 1 if last is not None and last[0] == step else 0
+        if (occurrence := self.occurrence) is None:
+            last = self.latest.get(node.id)
+            occurrence = last[1] + 1 if last is not None and last[0] == step else 0
         self.latest[node.id] = (step, occurrence)
         watching, lens = self.watching(node) if self._watchpoints else (), self._lens
         detailed = self.full or watching or node.role in self._compared

@@ -50,7 +50,7 @@ def _report(session: Session) -> dict[str, Any]:
     program = session.program
     graphs: list[dict[str, Any]] = [
         {
-            "name": graph.name,
+            "name": graph.declared or graph.name,
             "kind": graph.kind,
             "ops": counts.total(),
             "op_types": dict(counts.most_common()),

@@ -107,6 +107,8 @@ class Graph(NamedTuple):
     kind: Literal["main", "body", "function"] = "main"
     parent: int | None = None
     scope: tuple[str, ...] = ()
+    declared: str = ""
+    """Its name in the user's file, if `name` had to be another to tell it from its siblings."""
 
 
 class Program:
@@ -170,7 +172,8 @@ class Program:
     def extend(self, data: dict[str, Any]) -> None:
         """Take in what `to_json` gave on the other side."""
         self.graphs += [
-            Graph(name, kind, parent, tuple(scope)) for name, kind, parent, scope in data["graphs"]
+            Graph(name, kind, parent, tuple(scope), *rest)
+            for name, kind, parent, scope, *rest in data["graphs"]
         ]
         self.nodes += [Node.from_json(node) for node in data["nodes"]]
         for node in map(Node.from_json, data.get("changed", ())):

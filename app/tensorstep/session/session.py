@@ -110,11 +110,17 @@ class Session:
         return self.status
 
     def run(
-        self, steps: int | None = None, ops: int = 0, node: int | str | None = None, keep_going: bool = False
+        self,
+        steps: int | None = None,
+        ops: int = 0,
+        node: int | str | None = None,
+        keep_going: bool = False,
+        climb: int | None = None,
     ) -> None:
         """Run until `steps` steps have ended, an op has run, `node` has run, or something is found.
 
-        A node that the graph may not have yet is given by the name of its tensor.
+        A node that the graph may not have yet is given by the name of its tensor. With `climb`, only an
+        op that many calls further out counts: 0 steps over bodies and functions, and 1 out of the present one.
         """
         with self._changed:
             if not self.can(Command.RUN):
@@ -123,7 +129,14 @@ class Session:
                 )
             self._set(state=State.RUNNING, reason="", focus=None, message="")
             self._link.send(
-                {"type": "run", "steps": steps, "ops": ops, "node": node, "keep_going": keep_going}
+                {
+                    "type": "run",
+                    "steps": steps,
+                    "ops": ops,
+                    "node": node,
+                    "keep_going": keep_going,
+                    "climb": climb,
+                }
             )
 
     def pause(self) -> None:

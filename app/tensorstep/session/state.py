@@ -51,6 +51,8 @@ class Status:
     completed: int = 0
     current: int | None = None
     """The op that ran last."""
+    occurrence: int = 0
+    """Its pass, from 0."""
     reason: str = ""
     """Why it paused: opened, step, op, node, pause, hit, origin, error, refused or end."""
     focus: Place | None = None

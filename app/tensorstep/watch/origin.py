@@ -7,7 +7,7 @@ knows which positions are its own, so a value that `where` drops later takes no 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,12 @@ class Tracer:
         for slot, strands in traced:
             self.taint(op.outputs[slot], strands)
         return not any(carried) and op.node.kind == "op" and not traced[0][1][0].birth.meant
+
+    def carry(self, sources: Sequence[Any], made: Any) -> None:
+        """`made` holds values of `sources`, though no op was seen, as when a loop stacks its results."""
+        strands = [strand for each in sources for strand in self.strands(each)] if self.tainted else []
+        if strands and self._lens.faults(made):
+            self.taint(made, distinct(_unplaced(strands)))
 
     def reach(self, value: Any, node: Node, text: str, spare_meant: bool = False) -> None:
         """A value arrives where NaN and Inf do harm: at an output, the loss or a parameter."""

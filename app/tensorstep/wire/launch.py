@@ -53,6 +53,8 @@ class Launch(Record):
     ranks: int = 1
     job: str = ""
     """The same for all ranks of one job."""
+    provider: str | None = None
+    """ONNX Runtime's execution provider, if not the CPU's."""
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,15 @@ def declared_spec(info: ValueInfoProto) -> TensorSpec:
     return TensorSpec(info.name, dtype_name(tensor.elem_type), shape)
 
 
+def unwrapped(info: ValueInfoProto) -> tuple[tuple[str, ...], TensorSpec]:
+    """The containers, such as "optional" and "sequence", from the outside in, and the tensors in them."""
+    wrappers, declared = [], info.type
+    while (kind := declared.WhichOneof("value")) in ("optional_type", "sequence_type"):
+        wrappers.append(kind.removesuffix("_type"))
+        declared = getattr(declared, kind).elem_type
+    return tuple(wrappers), declared_spec(ValueInfoProto(name=info.name, type=declared))
+
+
 def _dimension(dim: Any) -> int | str | None:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None
@@ -100,6 +109,8 @@ def attribute_texts(proto: NodeProto) -> dict[str, str]:
 
 def _attribute_text(attribute: AttributeProto) -> str:
     kind = attribute.type
+    if attribute.ref_attr_name:
+        return f"the caller's {attribute.ref_attr_name}"
     if kind == AttributeProto.INT:
         return str(attribute.i)
     if kind == AttributeProto.TENSOR:

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tensorstep.errors import TensorstepError
-from tensorstep.graph.model import Node, Program, shape_text
+from tensorstep.graph.model import shape_text
 from tensorstep.targets.onnx import made_up
+from tensorstep.targets.onnx.describe import unwrapped
 from tensorstep.targets.onnx.input_files import listing, read_inputs
+from tensorstep.targets.onnx.model import Model
+from tensorstep.targets.onnx.values import TensorList
 
 MAX_MADE_UP_VALUES = 1 << 28
-_NOT_TENSORS = ("sequence", "map", "optional", "sparse_tensor", "opaque")
+_NOT_TENSORS = ("map", "sparse_tensor", "opaque")
 
 
 class Feed:
-    def __init__(
-        self, program: Program, inputs: Sequence[Node], file: str | None, dims: dict[str, int]
-    ) -> None:
-        self._program, self._nodes = program, inputs
-        self._specs = [node.outputs[0] for node in inputs]
+    def __init__(self, model: Model, file: str | None, dims: dict[str, int]) -> None:
+        self._program, self._nodes = model.program, model.main.inputs
+        declared = [unwrapped(each) for each in model.main.input_types]
+        self._specs = [spec for _, spec in declared]
+        self._wrappers = {spec.name: wrappers for wrappers, spec in declared}
         self.symbols = made_up.default_sizes(self._specs)
         self._check_dims(dims)
         sizes = self.symbols | dims
@@ -33,10 +36,10 @@ class Feed:
             )
             for spec in self._specs
         }
-        self._given: dict[str, np.ndarray] | None = None
+        self._given: dict[str, Any] | None = None
         if file:
             self._check_kinds()
-            self._given = read_inputs(Path(file), self._specs)
+            self._given = read_inputs(Path(file), self._specs, self._wrappers)
             self._check_agreement(self._given, dims)
         elif dims:
             self._check_size()
@@ -48,12 +51,16 @@ class Feed:
         parts = [f"{spec.name} {spec.dtype} [{shape_text(self._shapes[spec.name])}]" for spec in self._specs]
         return f"Inputs were made up, seeded by the step: {listing(parts)}."
 
-    def arrays(self, step: int) -> dict[str, np.ndarray]:
+    def arrays(self, step: int) -> dict[str, Any]:
         if self._given is not None:
             return self._given
         self._check_kinds()
         self._check_size()
-        return made_up.make_up(self._specs, self._shapes, self._tables, step)
+        arrays = made_up.make_up(self._specs, self._shapes, self._tables, step)
+        return {
+            name: TensorList([array, array.copy()]) if "sequence" in self._wrappers[name] else array
+            for name, array in arrays.items()
+        }
 
     @cached_property
     def _tables(self) -> dict[str, int]:
@@ -73,9 +80,10 @@ class Feed:
 
     def _check_kinds(self) -> None:
         for spec in self._specs:
-            if spec.dtype in _NOT_TENSORS:
+            if spec.dtype in _NOT_TENSORS or self._wrappers[spec.name].count("sequence") > 1:
+                kind = " of ".join([*self._wrappers[spec.name], str(spec.dtype)])
                 raise TensorstepError(
-                    f"The input {spec.name} is of type {spec.dtype}, and only tensors can be fed."
+                    f"The input {spec.name} is of type {kind}: only tensors, their sequences and optionals can be fed."
                 )
 
     def _check_size(self) -> None:
@@ -87,8 +95,8 @@ class Feed:
                 f"the limit is {MAX_MADE_UP_VALUES:,} values for all inputs."
             )
 
-    def _check_agreement(self, arrays: dict[str, np.ndarray], dims: dict[str, int]) -> None:
-        for spec in self._specs:
+    def _check_agreement(self, arrays: dict[str, Any], dims: dict[str, int]) -> None:
+        for spec in (each for each in self._specs if isinstance(arrays[each.name], np.ndarray)):
             for symbol, size in zip(made_up.dimensions(spec), arrays[spec.name].shape):
                 if isinstance(symbol, str) and dims.get(symbol, size) != size:
                     raise TensorstepError(

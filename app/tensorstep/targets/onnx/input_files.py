@@ -6,16 +6,20 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import TensorSpec, shape_text
-from tensorstep.targets.onnx.protos import TensorProto
+from tensorstep.targets.onnx.protos import TensorProto, numpy_dtype
 from tensorstep.targets.onnx.stored import Storage
+from tensorstep.targets.onnx.values import TensorList
 
 _MAX_LISTED = 8
+Wrappers = dict[str, tuple[str, ...]]
+"""For each input, the containers around its tensors."""
 
 
 def listing(names: Sequence[str]) -> str:
@@ -23,14 +27,11 @@ def listing(names: Sequence[str]) -> str:
     return ", ".join(names[:_MAX_LISTED]) + more or "none"
 
 
-def numpy_dtype(name: str) -> np.dtype:
-    return np.dtype(object if name == "string" else name)
-
-
-def read_inputs(path: Path, specs: Sequence[TensorSpec]) -> dict[str, np.ndarray]:
+def read_inputs(path: Path, specs: Sequence[TensorSpec], wrappers: Wrappers | None = None) -> dict[str, Any]:
     names = [spec.name for spec in specs]
+    wrappers = wrappers or dict.fromkeys(names, ())
     try:
-        arrays = _read_folder(path, names) if path.is_dir() else _read_numpy(path, names)
+        arrays = _read_folder(path, wrappers) if path.is_dir() else _read_numpy(path, names)
     except FileNotFoundError:
         raise TensorstepError(f"The inputs file {path} does not exist.") from None
     except OSError as error:
@@ -40,9 +41,9 @@ def read_inputs(path: Path, specs: Sequence[TensorSpec]) -> dict[str, np.ndarray
             f"{path.name} holds {listing(unknown)}, which the model does not take: "
             f"its inputs are {listing(names)}."
         )
-    if missing := [name for name in names if name not in arrays]:
+    if missing := [name for name in names if name not in arrays and "optional" not in wrappers[name][:1]]:
         raise TensorstepError(f"{path.name} lacks the model's input {listing(missing)}.")
-    return {spec.name: _conform(arrays[spec.name], spec, path) for spec in specs}
+    return {spec.name: _conform_all(arrays.get(spec.name), spec, wrappers[spec.name], path) for spec in specs}
 
 
 def _read_numpy(path: Path, names: list[str]) -> dict[str, np.ndarray]:
@@ -68,21 +69,47 @@ def _read_numpy(path: Path, names: list[str]) -> dict[str, np.ndarray]:
     return {names[0]: loaded}
 
 
-def _read_folder(folder: Path, names: list[str]) -> dict[str, np.ndarray]:
+def _read_folder(folder: Path, wrappers: Wrappers) -> dict[str, Any]:
     files = sorted(folder.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
     if not files:
         raise TensorstepError(f"The folder {folder.name} has no input_0.pb, so it is not a test data set.")
-    tensors = []
-    for file in files:
-        try:
-            tensors.append(TensorProto.FromString(file.read_bytes()))
-        except DecodeError:
-            raise TensorstepError(f"The inputs file {file.name} is not an ONNX tensor.") from None
-    keys = [tensor.name or file.name for tensor, file in zip(tensors, files)]
+    names = list(wrappers)
+    kinds = wrappers.values() if len(files) == len(names) else [()] * len(files)
+    named = [read_message(file, kind) for file, kind in zip(files, kinds)]
+    keys = [name or file.name for (name, _), file in zip(named, files)]
     # Test data goes by position, and its own names are often absent or stale.
     if len(keys) == len(names) and set(keys) != set(names):
         keys = names
-    return {key: Storage(file).array(tensor, file.name) for key, tensor, file in zip(keys, tensors, files)}
+    return {key: value for key, (_, value) in zip(keys, named)}
+
+
+def read_message(file: Path, wrappers: tuple[str, ...]) -> tuple[str, Any]:
+    """The name and the value in one file of a test data set."""
+    try:
+        if not wrappers:
+            tensor = TensorProto.FromString(file.read_bytes())
+            return tensor.name, Storage(file).array(tensor, file.name)
+        import onnx
+
+        if wrappers[0] == "optional":
+            optional = onnx.OptionalProto.FromString(file.read_bytes())
+            return optional.name, onnx.numpy_helper.to_optional(optional)
+        sequence = onnx.SequenceProto.FromString(file.read_bytes())
+        return sequence.name, onnx.numpy_helper.to_list(sequence) if sequence.elem_type else []
+    except (DecodeError, ValueError, TypeError, KeyError):
+        raise TensorstepError(
+            f"The inputs file {file.name} is not an ONNX {(*wrappers, 'tensor')[0]}."
+        ) from None
+
+
+def _conform_all(value: Any, spec: TensorSpec, wrappers: tuple[str, ...], path: Path) -> Any:
+    if value is None or "sequence" not in wrappers:
+        return value if value is None else _conform(np.asarray(value), spec, path)
+    # NumPy's files hold a sequence as one array, a tensor to a row.
+    rows = value if isinstance(value, list) else np.atleast_1d(value)
+    return TensorList(
+        (_conform(np.asarray(each), spec, path) for each in rows), numpy_dtype(spec.dtype or "float32")
+    )
 
 
 def _conform(array: np.ndarray, spec: TensorSpec, path: Path) -> np.ndarray:
@@ -95,6 +122,9 @@ def _conform(array: np.ndarray, spec: TensorSpec, path: Path) -> np.ndarray:
             f"{about} has shape [{shape_text(array.shape)}], but the model takes [{shape_text(spec.shape)}]."
         )
     wanted = numpy_dtype(spec.dtype) if spec.dtype else array.dtype.newbyteorder("=")
+    # NumPy saves bfloat16 and the like as bare bytes.
+    if array.dtype.name.startswith("void") and wanted.isbuiltin == 2 and array.itemsize == wanted.itemsize:
+        array = array.view(wanted)
     if array.dtype == wanted:
         return np.asarray(array, order="C")
     family = _family(array.dtype)
@@ -116,4 +146,10 @@ def _conform(array: np.ndarray, spec: TensorSpec, path: Path) -> np.ndarray:
 def _family(dtype: np.dtype) -> str:
     if dtype.kind in "OSU":
         return "text"
-    return "whole" if dtype.kind in "iub" else "float" if "float" in dtype.name else dtype.kind
+    return (
+        "whole"
+        if dtype.kind == "b" or "int" in dtype.name
+        else "float"
+        if "float" in dtype.name
+        else dtype.kind
+    )

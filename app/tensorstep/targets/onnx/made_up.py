@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorstep.graph.model import Node, Port, Program, TensorSpec
-from tensorstep.targets.onnx.input_files import numpy_dtype
+from tensorstep.targets.onnx.protos import numpy_dtype
 
 _KEEP_VALUES = frozenset(
     ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split",

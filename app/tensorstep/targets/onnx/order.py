@@ -29,28 +29,32 @@ def entries_of(nodes: Iterable[NodeProto]) -> list[Entry]:
     for index, proto in enumerate(nodes):
         reads, inner = proto.input[:], bodies(proto)
         if inner:
-            reads += dict.fromkeys(name for body in inner for name in _captured(body) if name not in reads)
+            reads += dict.fromkeys(
+                name for body in inner.values() for name in captured(body) if name not in reads
+            )
         name = proto.name or f"{proto.op_type}_{index}"
         entries.append(Entry(proto, name, reads, proto.output[:], bool(inner)))
     return entries
 
 
-def bodies(proto: NodeProto) -> list[GraphProto]:
-    found: list[GraphProto] = []
+def bodies(proto: NodeProto) -> dict[str, GraphProto]:
+    """By attribute. One that a function's caller passes in is not known here."""
+    found: dict[str, GraphProto] = {}
     for attribute in proto.attribute[:]:
-        if attribute.type in _BODIES:
-            found += attribute.graphs or [attribute.g]
+        if attribute.type in _BODIES and not attribute.ref_attr_name:
+            listed = {f"{attribute.name} {index}": each for index, each in enumerate(attribute.graphs)}
+            found |= listed or {attribute.name: attribute.g}
     return found
 
 
-def _captured(body: GraphProto) -> list[str]:
+def captured(body: GraphProto) -> list[str]:
     entries = entries_of(body.node)
     own = {"", *(name for entry in entries for name in entry.writes)}
     own.update(each.name for each in body.input)
     own.update(each.name for each in body.initializer)
     own.update(each.values.name for each in body.sparse_initializer)
     used = [name for entry in entries for name in entry.reads] + [each.name for each in body.output]
-    return [name for name in used if name not in own]
+    return [name for name in dict.fromkeys(used) if name not in own]
 
 
 def running_order(entries: Sequence[Entry], given: Iterable[str]) -> Sequence[Entry]:

@@ -1,18 +1,30 @@
-"""Turn an ONNX graph into the program's nodes and a plan for running them."""
+"""Turn an ONNX model's graphs into the program's nodes and plans for running them."""
 
 from __future__ import annotations
 
 import math
+from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Graph, Node, Port, Program, TensorSpec
 from tensorstep.targets.onnx import describe
-from tensorstep.targets.onnx.order import Entry, entries_of, running_order
-from tensorstep.targets.onnx.protos import GraphProto, TensorProto
+from tensorstep.targets.onnx.order import Entry, bodies, captured, entries_of, running_order
+from tensorstep.targets.onnx.protos import (
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    OperatorSetIdProto,
+    TensorProto,
+    ValueInfoProto,
+)
 from tensorstep.targets.onnx.stored import Stored, constant_of, dense_part
 from tensorstep.watch import op_names
 
+FUNCTION = ""
 _SMALL = 16
 _NOT_ARITHMETIC = ("Random", "Bernoulli", "Multinomial", "Dropout", "DequantizeLinear")
 _KEEP_FINITE = frozenset(
@@ -33,42 +45,105 @@ class Instruction:
     """Tensors that nothing reads after this op."""
     completes: list[Node] = field(default_factory=list)
     """The graph's outputs that this op makes."""
+    callees: dict[str, Plan] | None = None
+    """Its bodies by attribute, or under FUNCTION the function that it calls."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Plan:
-    """One graph. Tensors go by their names in the file."""
+    """One graph, body or function. Tensors go by their names in the file."""
 
+    graph: int
+    opsets: list[OperatorSetIdProto]
+    function: FunctionProto | None = None
     inputs: list[Node] = field(default_factory=list)
+    input_types: list[ValueInfoProto] = field(default_factory=list)
+    captured: list[str] = field(default_factory=list)
+    """The values of the graphs around it that a body reads."""
     stored: dict[str, Stored] = field(default_factory=dict)
     """Weights and constants that have not been read yet."""
+    fixed: dict[str, Any] = field(default_factory=dict)
+    """Those that have."""
     sources: list[Node] = field(default_factory=list)
     """The nodes of all weights and constants."""
     instructions: list[Instruction] = field(default_factory=list)
+    outputs: list[Node] = field(default_factory=list)
     given_outputs: list[Node] = field(default_factory=list)
     """Outputs that no op makes."""
 
 
-def plan_graph(graph: GraphProto, program: Program) -> Plan:
-    return _Planner(graph, program).plan
+def function_key(proto: NodeProto | FunctionProto) -> tuple[str, str, str]:
+    return proto.domain, proto.op_type if isinstance(proto, NodeProto) else proto.name, proto.overload
+
+
+def plan_model(model: ModelProto, program: Program) -> list[Plan]:
+    """One plan for each of the program's graphs, the main one first. A function's ops serve all its callers."""
+    return _Agenda(model, program).plans
+
+
+class _Agenda:
+    """Graphs are planned whole, one after another, so that a search by name meets the main graph's first."""
+
+    def __init__(self, model: ModelProto, program: Program) -> None:
+        self.program = program
+        self.plans: list[Plan] = []
+        self.functions: dict[tuple[str, str, str], Plan] = {}
+        self._waiting: deque[tuple[Plan, GraphProto, _Planner | None]] = deque()
+        opsets = _copies(model.opset_import) or [OperatorSetIdProto(version=1)]
+        self.add(Graph(model.graph.name or "main"), model.graph, opsets)
+        for each in _copies(model.functions):
+            name = f"{each.name}:{each.overload}" if each.overload else each.name
+            plan = self.add(Graph(name, "function", 0), _as_graph(each), each.opset_import[:] or opsets)
+            plan.function, self.functions[function_key(each)] = each, plan
+        while self._waiting:
+            _Planner(self, *self._waiting.popleft())
+
+    def add(
+        self, about: Graph, graph: GraphProto, opsets: list[OperatorSetIdProto], outer: _Planner | None = None
+    ) -> Plan:
+        self.plans.append(plan := Plan(self.program.add_graph(about), opsets))
+        self._waiting.append((plan, graph, outer))
+        return plan
+
+
+def _copies(messages: Iterable[Any]) -> list[Any]:
+    """Any part of a parsed message keeps all of it alive. With the rest copied, the weights can be let go."""
+    return [type(each).FromString(each.SerializeToString()) for each in messages]
+
+
+def _as_graph(function: FunctionProto) -> GraphProto:
+    declared = {each.name: each for each in function.value_info}
+
+    def infos(names: Sequence[str]) -> list[ValueInfoProto]:
+        return [declared.get(name) or ValueInfoProto(name=name) for name in names]
+
+    return GraphProto(
+        node=function.node,
+        input=infos(function.input),
+        output=infos(function.output),
+        value_info=function.value_info,
+    )
 
 
 class _Planner:
-    def __init__(self, graph: GraphProto, program: Program) -> None:
-        self.plan = plan = Plan()
-        self._program = program
-        self._graph = program.add_graph(Graph(graph.name or "main"))
+    def __init__(self, agenda: _Agenda, plan: Plan, graph: GraphProto, outer: _Planner | None) -> None:
+        self.plan, self._agenda, self._program, self._graph = plan, agenda, agenda.program, plan.graph
         self._ports: dict[str, Port] = {}
         self._shape_like = {""}
+        if outer is not None:
+            plan.captured = captured(graph)
+            self._ports = {name: outer._ports[name] for name in plan.captured}
+            self._shape_like |= outer._shape_like.intersection(plan.captured)
         self._specs = {each.name: describe.declared_spec(each) for each in (*graph.value_info, *graph.output)}
         initializers: list[Stored] = [*graph.initializer, *graph.sparse_initializer]
         names = [dense_part(each).name for each in initializers]
         plan.stored = dict(zip(names, initializers))
         # Old files list their weights among the inputs too.
-        inputs = [describe.declared_spec(each) for each in graph.input if each.name not in plan.stored]
-        # Any part of a parsed message keeps all of it alive. With the ops copied, the weights can be let go.
+        plan.input_types = _copies(each for each in graph.input if each.name not in plan.stored)
+        inputs = [describe.declared_spec(each) for each in plan.input_types]
+        # A copy, for the reason that `_copies` gives.
         entries = entries_of(GraphProto(node=graph.node).node)
-        order = running_order(entries, [*names, *(spec.name for spec in inputs)])
+        order = running_order(entries, [*plan.captured, *names, *(spec.name for spec in inputs)])
         for spec in inputs:
             plan.inputs.append(self._add(Node(spec.name, "Input", "input", label=spec.name, outputs=(spec,))))
         for entry in order:
@@ -115,14 +190,17 @@ class _Planner:
         for name in entry.reads:
             if name and name not in ports:
                 self._add_initializer(name, scope)
-        node.inputs = tuple([ports[name] if name else None for name in entry.reads])
+        # What a body reads from outside is linked to the ops in it.
+        reads = proto.input if entry.has_bodies else entry.reads
+        node.inputs = tuple([ports[name] if name else None for name in reads])
+        function = self._agenda.functions.get(function_key(proto)) if self._agenda.functions else None
         node.outputs = tuple([self._specs.get(name) or TensorSpec(name) for name in entry.writes])
         instruction = Instruction(
             node, entry, sound=(0,) * len(entry.writes) if op in _KEEP_FINITE and not proto.domain else None
         )
         if op in ("Shape", "Size") or (
             self._shape_like.issuperset(entry.reads)
-            and not (entry.has_bodies or proto.domain)
+            and not (entry.has_bodies or proto.domain or function)
             and not op.startswith(_NOT_ARITHMETIC)
         ):
             self._shape_like.update(entry.writes)
@@ -133,7 +211,21 @@ class _Planner:
         elif op_names.plain_name(op) in op_names.ACTIVATIONS:
             node.role = "activation"
         self._add(node)
+        if function is not None or entry.has_bodies:
+            instruction.callees = self._add_bodies(node, proto) | ({FUNCTION: function} if function else {})
+            node.calls = tuple(each.graph for each in instruction.callees.values())
         self.plan.instructions.append(instruction)
+
+    def _add_bodies(self, node: Node, proto: NodeProto) -> dict[str, Plan]:
+        return {
+            attribute: self._agenda.add(
+                Graph(f"{node.label} {attribute}", "body", self._graph, node.scope, body.name),
+                body,
+                self.plan.opsets,
+                self,
+            )
+            for attribute, body in bodies(proto).items()
+        }
 
     def _add_outputs(self, names: list[str]) -> None:
         makers = {each.node.id: each for each in self.plan.instructions}
@@ -144,6 +236,7 @@ class _Planner:
             node = self._add(
                 Node(name, "Output", "output", label=name, inputs=(port,), outputs=(self._specs[name],))
             )
+            self.plan.outputs.append(node)
             (makers[port.node].completes if port.node in makers else self.plan.given_outputs).append(node)
 
     def _mark_deaths(self, needed: set[str]) -> None:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 __all__ = [
-    "AttributeProto", "GraphProto", "ModelProto", "NodeProto", "OperatorSetIdProto", "SparseTensorProto",
-    "TensorProto", "ValueInfoProto",
+    "AttributeProto", "FunctionProto", "GraphProto", "ModelProto", "NodeProto", "OperatorSetIdProto",
+    "SparseTensorProto", "TensorProto", "TypeProto", "ValueInfoProto",
 ]  # fmt: skip
 
 _GENERATED = "onnx.onnx_ml_pb2"
@@ -33,12 +33,14 @@ def _generated_module() -> ModuleType:
 if TYPE_CHECKING:
     from onnx import (
         AttributeProto,
+        FunctionProto,
         GraphProto,
         ModelProto,
         NodeProto,
         OperatorSetIdProto,
         SparseTensorProto,
         TensorProto,
+        TypeProto,
         ValueInfoProto,
     )
 else:
@@ -77,6 +79,10 @@ def dtype_of(code: int) -> np.dtype:
     from onnx import helper
 
     return helper.tensor_dtype_to_np_dtype(code)
+
+
+def numpy_dtype(name: str) -> np.dtype:
+    return np.dtype(object if name == "string" else name)
 
 
 def code_of(dtype: np.dtype) -> int:

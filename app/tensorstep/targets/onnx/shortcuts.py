@@ -59,7 +59,24 @@ def _integers(array: np.ndarray) -> list[int]:
 
 def _identity() -> Shortcut:
     # A new object, because tracing tells tensors apart by identity.
-    return lambda data: data.view()
+    return lambda data: data.view() if isinstance(data, np.ndarray) else data
+
+
+def _optional(type: Any = None) -> Callable[..., Any]:
+    return lambda value=None: value
+
+
+def _has_element() -> Shortcut:
+    return lambda value=None: np.array(value is not None)
+
+
+def _get_element() -> Callable[..., Any]:
+    def run(value: Any) -> Any:
+        if value is None:
+            raise RuntimeError("the optional is empty")
+        return value
+
+    return run
 
 
 def _shape(start: int = 0, end: int | None = None) -> Shortcut:
@@ -109,6 +126,9 @@ def _concat(axis: int) -> Shortcut:
 
 _MAKERS: dict[str, Callable[..., Shortcut]] = {
     "Identity": _identity,
+    "Optional": _optional,
+    "OptionalHasElement": _has_element,
+    "OptionalGetElement": _get_element,
     "Shape": _shape,
     "Reshape": _reshape,
     "Unsqueeze": _unsqueeze,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +11,18 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.onnx.protos import (
+    PLAIN_DTYPES,
     AttributeProto,
     NodeProto,
     SparseTensorProto,
     TensorProto,
+    dtype_of,
     literal,
     to_array,
 )
 
 Stored = TensorProto | SparseTensorProto
+_WORTH_MAPPING = 1 << 20
 
 
 def constant_of(proto: NodeProto) -> Stored | None:
@@ -25,6 +30,8 @@ def constant_of(proto: NodeProto) -> Stored | None:
     if proto.domain not in ("", "ai.onnx") or len(proto.attribute) != 1 or len(proto.output) != 1:
         return None
     attribute = proto.attribute[0]
+    if attribute.ref_attr_name:
+        return None
     if attribute.type == AttributeProto.TENSOR:
         return attribute.t
     if attribute.type == AttributeProto.SPARSE_TENSOR:
@@ -49,9 +56,8 @@ class Storage:
     """The tensors of the model at `path`, whether in the file or beside it."""
 
     def __init__(self, path: Path) -> None:
-        self._folder = path.parent.resolve()
-        # Hugging Face's cache links the model and its data into one folder of blobs.
-        self._roots = (self._folder, path.resolve().parent)
+        self._path, self._folder = path, path.parent.resolve()
+        self._files: dict[str, np.ndarray] = {}
 
     def array(self, tensor: Stored, name: str) -> np.ndarray:
         try:
@@ -65,9 +71,10 @@ class Storage:
                 )
                 return dense
             if tensor.data_location == TensorProto.EXTERNAL:
-                tensor = TensorProto(
-                    dims=tensor.dims, data_type=tensor.data_type, raw_data=self._read(tensor)
-                )
+                data, code = self._mapped(tensor), tensor.data_type
+                if code in PLAIN_DTYPES or code == TensorProto.BFLOAT16:
+                    return data.view(dtype_of(code)).reshape(tensor.dims[:])
+                tensor = TensorProto(dims=tensor.dims, data_type=code, raw_data=data.tobytes())
             return to_array(tensor)
         except (ValueError, TypeError, KeyError, IndexError, MemoryError):
             raise TensorstepError(
@@ -78,7 +85,7 @@ class Storage:
         """Pull in the external data of every tensor in a message, so that the runtime opens no file."""
         if isinstance(message, TensorProto):
             if message.data_location == TensorProto.EXTERNAL:
-                message.raw_data = self._read(message)
+                message.raw_data = self._mapped(message).tobytes()
                 message.ClearField("external_data")
                 message.ClearField("data_location")
             return
@@ -87,13 +94,24 @@ class Storage:
                 for each in [value] if hasattr(value, "ListFields") else value:
                     self.inline(each)
 
-    def _read(self, tensor: TensorProto) -> bytes:
+    def problem(self, tensors: Iterable[Stored]) -> str:
+        """Why one of these cannot be read from its data file, or "". No value is read."""
+        try:
+            for tensor in map(dense_part, tensors):
+                if tensor.data_location == TensorProto.EXTERNAL:
+                    self._mapped(tensor)
+        except TensorstepError as error:
+            return str(error)
+        return ""
+
+    def _mapped(self, tensor: TensorProto) -> np.ndarray:
+        """The tensor's bytes, which the system reads when they are touched."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = entries.get("location", "")
         about = f"The data file {location} of {tensor.name or 'a constant'}"
         try:
-            path = (self._folder / location).resolve()
-            if not any(path.is_relative_to(root) for root in self._roots):
+            path = self._folder / location
+            if not self._is_beside_model(path):
                 raise TensorstepError(f"{about} lies outside the model's folder, so it is not read.")
             if not path.is_file():
                 raise TensorstepError(f"{about} is missing from the model's folder.")
@@ -101,8 +119,23 @@ class Storage:
             length = int(entries.get("length") or 0) or size - offset
             if not 0 <= offset <= offset + length <= size:
                 raise TensorstepError(f"{about} is truncated: it ends after {size:,} bytes.")
-            with path.open("rb") as file:
-                file.seek(offset)
-                return file.read(length)
+            # Each mapping holds a file open, and a model may keep thousands of small tensors in a file each.
+            if size < _WORTH_MAPPING:
+                return np.fromfile(path, np.uint8, length, offset=offset)
+            if location not in self._files:
+                self._files[location] = np.asarray(np.memmap(path, mode="r"))
+            return self._files[location][offset : offset + length]
         except (OSError, ValueError, RuntimeError) as error:
             raise TensorstepError(f"{about} cannot be read: {error}.") from None
+
+    def _is_beside_model(self, path: Path) -> bool:
+        # Hugging Face's cache links the model and its data into one folder of blobs, which may be links too.
+        return path.resolve().is_relative_to(self._folder) or (
+            self._path.is_symlink()
+            and Path(os.path.normpath(path)).is_relative_to(self._folder)
+            and _linked_folder(path) == _linked_folder(self._path)
+        )
+
+
+def _linked_folder(path: Path) -> Path:
+    return (path.parent / path.readlink() if path.is_symlink() else path).parent.resolve()

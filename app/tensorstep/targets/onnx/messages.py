@@ -1,0 +1,23 @@
+"""ONNX Runtime's errors in plain words."""
+
+from __future__ import annotations
+
+import re
+
+_BOILERPLATE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|Non-zero status code returned while running \S+ node\. Name:'(?:op)?' Status Message: "
+    r"|Exception during (?:initialization|loading): "
+    r"|This is an invalid model\. |In Node, \(.*\) , Error "
+    r"|Node \(op\) Op \(\w+\) |\[\w+InferenceError\] "
+    r"|(?:[A-Z]:)?[\w/\\.-]+\.(?:cc|h|cpp):\d+ "
+    r"(?:[^()]*?::[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^]]*\])? |\w+ )?"
+    r"| (?:in node|for node with name|node with name) (?:\(op\)|'op')"
+)
+_FAILED_CHECK = re.compile(r"^.* was false\. (?=\S)")
+
+
+def plain_message(error: Exception) -> str:
+    """The error without status codes, C++ signatures and the name that the op has here."""
+    text = _BOILERPLATE.sub("", " ".join(str(error).split()))
+    return _FAILED_CHECK.sub("", text) or type(error).__name__
