@@ -31,6 +31,7 @@ class Breadcrumb(QWidget):
         self._outer = named(QToolButton(self, text="…  ›"), "Outer scopes")
         self._outer.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         self._outer.setMenu(QMenu(self))
+        self._outer.setProperty("role", "crumb")
         self._outer.hide()
 
     def show_path(self, whole: str, item: Item | None) -> None:

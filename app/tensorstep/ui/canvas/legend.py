@@ -81,11 +81,15 @@ class Legend(Overlay):
         for share in np.linspace(0, 1, 13).tolist():
             ramp.setColorAt(share, style.heat(share))
         painter.fillRect(bar, ramp)
-        for share, text in self._ticks:
+        written: list[QRectF] = []
+        for share, text in (self._ticks[-1], *self._ticks[:-1]):
             x, width = bar.left() + share * (bar.width() - 1), painter.fontMetrics().horizontalAdvance(text)
             painter.fillRect(QRectF(round(x), bar.bottom(), 1, 3), style.muted)
             left = min(max(x - width / 2, bar.left()), bar.right() - width)
-            painter.drawText(QRectF(left, line.bottom(), width + 2, _LINE - 2), _MIDDLE, text)
+            room = QRectF(left, line.bottom(), width + 4, _LINE - 2)
+            if not any(map(room.intersects, written)):
+                painter.drawText(room, _MIDDLE, text)
+                written.append(room)
 
 
 def _ticks(shading: Shading) -> list[tuple[float, str]]:

@@ -92,7 +92,7 @@ def _colours(window: MainWindow) -> list[Entry]:
 
     def colour(number: int, measure: str, text: str) -> Entry:
         return Entry(f"colour {measure or 'kind'}", f"&{text}", lambda: values.colour_by(measure),
-                     lambda: window.navigator.outline, f"Alt+{number}",
+                     lambda: window.runner.session, f"Alt+{number}",
                      checked=lambda: values.measure == measure, submenu=COLOUR_MENU, starts_group=number == 1)  # fmt: skip
 
     texts = {"": "Kind of op"} | {name: measure.title for name, measure in MEASURES.items()}
