@@ -115,6 +115,8 @@ class RunControls(QObject):
         )
         if session is not None and status.begun:
             parts.append(f"{'end of ' * (status.reason == 'step')}step {status.step:,}")
+        elif status.state is State.PAUSED and session is not None and session.info.cannot_run:
+            parts = ["View only"]
         elif status.state is State.PAUSED:
             parts.append("before the first step")
         if session is not None and status.current is not None:

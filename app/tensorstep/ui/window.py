@@ -183,7 +183,7 @@ class MainWindow(QMainWindow):
         if self.tabs.currentWidget() is self.pipeline_host and self.pipeline is None:
             from tensorstep.ui.pipeline.panel import PipelinePanel
 
-            self.pipeline = PipelinePanel(self.runner, [])
+            self.pipeline = PipelinePanel(self.runner, self.commands["full screen"])
             stack(self.pipeline_host, self.pipeline)
 
     def _build_toolbar(self) -> None:

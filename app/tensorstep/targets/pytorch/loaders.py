@@ -27,7 +27,7 @@ MOST_LOADERS, MOST_INPUTS = 16, 32
 _MOST_DATASETS, _MOST_OPERATORS, _DEEPEST = 200, 100, 12
 _TRANSFORM = re.compile(r"transform|augment|preprocess|^tfms?$", re.I)
 _CHOOSER = re.compile(r"Random|Choice|OneOf|SomeOf")
-_ASSIGNMENT = re.compile(r"([\w.]+(?:\[.*?\])?)\s*(?::[^=]+)?=(?!=)")
+_ASSIGNMENT = re.compile(r"([\w.]+(?:\[.*?\])?)\s*(?::[^=]+)?=(?!=|\s*(?:next|iter|list|sum|len)\()")
 _WORKER_SETTINGS = (
     "num_workers",
     "pin_memory",

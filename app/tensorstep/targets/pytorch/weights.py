@@ -12,6 +12,7 @@ import torch
 
 from tensorstep.agent.agent import Agent
 from tensorstep.graph.model import Node, Port, Program, TensorSpec
+from tensorstep.targets.pytorch.attributes import attributes
 from tensorstep.targets.pytorch.frames import is_users, walk
 from tensorstep.targets.pytorch.lens import dtype_name, shape_of
 from tensorstep.targets.pytorch.producers import Producers
@@ -215,4 +216,4 @@ def _variables(frame: FrameType | None) -> Iterator[tuple[str, Any]]:
                 elif issubclass(type(value), torch.nn.Module):
                     yield type(value).__name__, value
                 else:
-                    yield from getattr(value, "__dict__", {}).items()  # a trainer that holds its models
+                    yield from attributes(value).items()  # a trainer that holds its models

@@ -21,6 +21,13 @@ def entries(window: MainWindow) -> list[Entry]:
     def can_run_to() -> bool:
         return can_run() and navigator.node is not None and navigator.node.kind != "constant"
 
+    def can_terminate() -> bool:
+        return (
+            runner.can(Command.TERMINATE)
+            and runner.session is not None
+            and not runner.session.info.cannot_run
+        )
+
     def takes_inputs() -> bool:
         return can_run() and runner.session is not None and runner.session.info.takes_inputs
 
@@ -43,6 +50,6 @@ def entries(window: MainWindow) -> list[Entry]:
         Entry("launch", "Interpreter and &arguments…", scripts.relaunch, lambda: scripts.can_relaunch),
         Entry("restart", "&Restart", window.files.restart, lambda: runner.can(Command.RESTART),
               "Ctrl+Shift+F5", "restart"),
-        Entry("terminate", "&Terminate", run.terminate, lambda: runner.can(Command.TERMINATE),
+        Entry("terminate", "&Terminate", run.terminate, can_terminate,
               "Shift+F5", "stop", "origin"),
     ]  # fmt: skip

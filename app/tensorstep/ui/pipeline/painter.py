@@ -15,9 +15,9 @@ HUES: dict[Kind, str] = {
     "Create": "#009e73",
     "Map": "#0072b2",
     "Operator": "#8a6fdf",
-    "Shuffle": "#e69f00",
+    "Shuffle": "#d4b106",
     "Batch": "#cc79a7",
-    "Repeat": "#56c4e9",
+    "Repeat": "#d55e00",
     "Other": "#8b929c",
 }
 LEGEND_HEIGHT = 18

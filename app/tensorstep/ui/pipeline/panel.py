@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QSplitter, QWidget
 
@@ -22,7 +20,7 @@ _SIDE_WIDTH = 270
 
 
 class PipelinePanel(QWidget):
-    def __init__(self, runner: Runner, window_actions: Sequence[QAction]) -> None:
+    def __init__(self, runner: Runner, full_screen: QAction) -> None:
         super().__init__()
         self._runner = runner
         self._shown: Description | None = None
@@ -44,7 +42,7 @@ class PipelinePanel(QWidget):
         splitter.addWidget(self.side)
         splitter.setStretchFactor(0, 1)
         splitter.setSizes([1, _SIDE_WIDTH])
-        bar = panel_bar(self._summary, *self._actions, *window_actions)
+        bar = panel_bar(self._summary, *self._actions, full_screen)
         stack(self, bar, splitter, self.legend).setStretchFactor(splitter, 1)
         self.setFocusProxy(self.view)
         self.view.selection_changed.connect(self._show_selection)
