@@ -12,7 +12,22 @@ def main() -> None:
 
         del sys.argv[1]
         run_helper(sys.argv.pop(1))
-    else:
-        from tensorstep.cli.commands import run
+    elif _shows_a_model(sys.argv[1:]):
+        from tensorstep.session.process import head_start
 
-        sys.exit(run(sys.argv[1:]))
+        with head_start():
+            _run_command()
+    else:
+        _run_command()
+
+
+def _shows_a_model(arguments: list[str]) -> bool:
+    """A guess, made before the parser is loaded. A wrong one only costs a little time."""
+    models = [each for each in arguments if each.lower().endswith(".onnx")]
+    return bool(models) and arguments[0] in ("open", "--screenshot", models[0])
+
+
+def _run_command() -> None:
+    from tensorstep.cli.commands import run
+
+    sys.exit(run(sys.argv[1:]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 
 from tensorstep.graph import groups
 from tensorstep.graph.flow import Stage, stages_of
@@ -29,7 +30,22 @@ class Arranger:
         if len(folder.children) > (_MOST_LOOSE_OPS if overview else groups.MOST_MEMBERS):
             self._thin_out(folder, overview)
         else:
-            folder.children = self._bundled(folder, folder.children)
+            folder.children = self._bundled(
+                folder, self._with_lead_in(folder.children) if overview else folder.children
+            )
+
+    def _with_lead_in(self, members: list[Item]) -> list[Item]:
+        """A chain before the first scope, such as makes a mask, would push the model out of the first picture."""
+        ahead = takewhile(lambda member: member.kind == "leaf", members)
+        lead_in = [member for member in ahead if self._nodes[member.node].kind in ("op", "constant")]
+        if len(lead_in) < AGGREGATE_FROM or len(self._nodes) <= groups.MOST_MEMBERS:
+            return members
+        stages = stages_of(lead_in, self._nodes)
+        if stages[-1].depth < AGGREGATE_FROM:
+            return members
+        rest = [member for member in members if member not in lead_in]
+        first_folder = next(row for row, member in enumerate(rest) if member.kind != "leaf")
+        return [*rest[:first_folder], *groups.around_folders(stages), *rest[first_folder:]]
 
     def _thin_out(self, folder: Item, overview: bool) -> None:
         # Inputs and outputs stay outside any group, where they show which way the data flows.

@@ -15,7 +15,7 @@ from tensorstep.graph.repeats import find_repeats
 __all__ = ["Item", "Outline"]
 
 _WRAPPER_SHARE = 0.7
-_FIRST_BOXES = 24
+_FIRST_BOXES = 30
 
 
 class Outline:

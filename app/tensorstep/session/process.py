@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 from typing import IO
 
 from tensorstep.errors import TensorstepError
@@ -73,6 +74,11 @@ class TargetProcess:
         self.kill()
         self._reaped = True
 
+    def discard(self) -> None:
+        """End one that no session has taken."""
+        with self._listener, self._process:
+            self.kill()
+
     def ending(self, patience: float = 2.0) -> str:
         """How it ended, as the rest of a sentence."""
         try:
@@ -84,3 +90,25 @@ class TargetProcess:
         hint = " (the system does this when memory runs out)" if -code == 9 else ""
         name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
         return f"was killed by {name}{hint}"
+
+
+_spares: list[TargetProcess] = []
+
+
+@contextlib.contextmanager
+def head_start() -> Iterator[None]:
+    """Start a process now for a session that will want one, so that it loads its libraries meanwhile."""
+    with contextlib.suppress(TensorstepError):  # the session meets the same error, and reports it
+        _spares.append(TargetProcess())
+    try:
+        yield
+    finally:
+        while _spares:
+            _spares.pop().discard()
+
+
+def target_process(python: str | None, output: IO[str] | None, folder: str | None) -> TargetProcess:
+    if (python, output, folder) == (None, None, None):
+        with contextlib.suppress(IndexError):
+            return _spares.pop()
+    return TargetProcess(python, output, folder)

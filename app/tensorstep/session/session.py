@@ -21,7 +21,7 @@ from tensorstep.recording.recording import Recording
 from tensorstep.recording.schema import is_recording
 from tensorstep.session import intake
 from tensorstep.session.link import Link
-from tensorstep.session.process import TargetProcess
+from tensorstep.session.process import TargetProcess, target_process
 from tensorstep.session.ranks import choose_rank, rank_targets
 from tensorstep.session.state import ALLOWED, Command, State, Status
 from tensorstep.session.watchlist import Watchlist
@@ -302,7 +302,7 @@ class Session:
         if self.launch.rank and not self.launch.job:
             raise TensorstepError(f"{self.launch.target} has no ranks, so it has no rank {self.rank}.")
         self._begin_recording(record)
-        self.process = process = TargetProcess(self.launch.python, output, self.launch.folder)
+        self.process = process = target_process(self.launch.python, output, self.launch.folder)
         helpers = [threading.Thread(target=process.reap, name="tensorstep-reaper", daemon=True)]
         if process.pipe is not None:
             helpers.append(

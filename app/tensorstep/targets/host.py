@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -21,10 +22,13 @@ def main() -> None:
         launch = Launch.from_json(channel.receive()[0])
         inbox = Inbox(channel, _leave)
         try:
+            # A large graph is millions of objects and no garbage, which the collector would walk again and again.
+            gc.disable()
             target = open_target(launch)
         except TensorstepError as error:
             channel.send({"type": "refused", "message": str(error)})
             return
+        gc.enable()
         Agent(channel, inbox, target).serve()
     except Disconnected:
         _leave()

@@ -20,6 +20,7 @@ from tensorstep.session.state import State
 from tensorstep.ui.window import MainWindow
 
 _FULL_COLLECTION_EVERY = 120
+_QUICK_TO_COMPRESS = 80
 
 
 def run_window(
@@ -46,6 +47,7 @@ def run_window(
         app.exec()
     finally:
         window.shutdown()
+        gc.freeze()  # spares the exit a walk over every node
     if problems:
         raise TensorstepError(problems[0])
 
@@ -60,8 +62,6 @@ def _collect_garbage_on_this_thread(window: MainWindow) -> None:
     """Left to itself, the collector runs on whichever thread allocates, and may destroy widgets there."""
     gc.disable()
     gc.freeze()
-    # Background threads hand the interpreter back sooner, which keeps the window fluid.
-    sys.setswitchinterval(0.001)
 
     def collect() -> None:
         overdue = gc.get_count()[2] > _FULL_COLLECTION_EVERY
@@ -81,7 +81,7 @@ def _shoot_when_drawn(window: MainWindow, session: Session | None, path: Path, p
             window.navigator.outline and window.graph.view.settled and window.runner.reads.idle
         ):
             return
-        elif not window.grab().save(os.fspath(path), None if path.suffix else "PNG"):
+        elif not window.grab().save(os.fspath(path), None if path.suffix else "PNG", _QUICK_TO_COMPRESS):
             problems.append(f"Cannot write the screenshot {path}.")
         timer.stop()
         QApplication.exit()

@@ -8,8 +8,10 @@ from google.protobuf.message import DecodeError
 
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.onnx.protos import ModelProto
+from tensorstep.targets.onnx.skim import skim
 
 _MAX_FILE = 2**31
+_WORTH_SKIMMING = 1 << 24
 _IR_VERSION_TAG = b"\x08"
 _LOOKALIKES = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
@@ -22,15 +24,11 @@ _LOOKALIKES = {
 
 
 def read_model(path: Path) -> ModelProto:
-    """External data stays on disk."""
-    data = _read(path)
+    """External data stays on disk, and so do the weights of a large file."""
+    data, model = _read(path)
     for magic, what in _LOOKALIKES.items():
         if data.startswith(magic):
             raise TensorstepError(f"{path.name} is not an ONNX model: it is {what}.")
-    try:
-        model = ModelProto.FromString(data)
-    except DecodeError:
-        model = ModelProto()
     if not model.graph.node and not model.graph.output:
         if data.startswith(_IR_VERSION_TAG):
             raise TensorstepError(f"{path.name} is truncated or damaged: its graph cannot be read.")
@@ -41,14 +39,19 @@ def read_model(path: Path) -> ModelProto:
     return model
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path) -> tuple[bytes, ModelProto]:
+    """How the file begins, and the model, which is empty if it cannot be parsed."""
     try:
         size = path.stat().st_size
         if not size:
             raise TensorstepError(f"{path.name} is empty.")
         if size >= _MAX_FILE:
             raise TensorstepError(f"{path.name} is not an ONNX model: the format ends at 2 GB a file.")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            beginning = file.read(max(map(len, _LOOKALIKES)))
+        return beginning, skim(path) if size >= _WORTH_SKIMMING else ModelProto.FromString(path.read_bytes())
+    except DecodeError:
+        return beginning, ModelProto()
     except FileNotFoundError:
         raise TensorstepError(f"{path} does not exist.") from None
     except OSError as error:

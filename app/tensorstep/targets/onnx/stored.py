@@ -20,6 +20,7 @@ from tensorstep.targets.onnx.protos import (
     literal,
     to_array,
 )
+from tensorstep.targets.onnx.skim import IN_MODEL_FILE
 
 Stored = TensorProto | SparseTensorProto
 _WORTH_MAPPING = 1 << 20
@@ -58,6 +59,7 @@ class Storage:
     def __init__(self, path: Path) -> None:
         self._path, self._folder = path, path.parent.resolve()
         self._files: dict[str, np.ndarray] = {}
+        self._edition = _edition(path)
 
     def array(self, tensor: Stored, name: str) -> np.ndarray:
         try:
@@ -98,7 +100,8 @@ class Storage:
         """Why one of these cannot be read from its data file, or "". No value is read."""
         try:
             for tensor in map(dense_part, tensors):
-                if tensor.data_location == TensorProto.EXTERNAL:
+                skipped = any(entry.key == IN_MODEL_FILE for entry in tensor.external_data)
+                if tensor.data_location == TensorProto.EXTERNAL and not skipped:
                     self._mapped(tensor)
         except TensorstepError as error:
             return str(error)
@@ -110,6 +113,8 @@ class Storage:
         location = entries.get("location", "")
         about = f"The data file {location} of {tensor.name or 'a constant'}"
         try:
+            if IN_MODEL_FILE in entries:
+                return self._skipped(int(entries.get("offset", 0)), int(entries.get("length", 0)))
             path = self._folder / location
             if not self._is_beside_model(path):
                 raise TensorstepError(f"{about} lies outside the model's folder, so it is not read.")
@@ -128,6 +133,14 @@ class Storage:
         except (OSError, ValueError, RuntimeError) as error:
             raise TensorstepError(f"{about} cannot be read: {error}.") from None
 
+    def _skipped(self, offset: int, length: int) -> np.ndarray:
+        """A copy, since the next export may overwrite the file."""
+        if _edition(self._path) != self._edition:
+            raise TensorstepError(
+                f"{self._path.name} has changed since it was opened: restart to read it anew."
+            )
+        return np.fromfile(self._path, np.uint8, min(length, self._edition[0]), offset=offset)
+
     def _is_beside_model(self, path: Path) -> bool:
         # Hugging Face's cache links the model and its data into one folder of blobs, which may be links too.
         return path.resolve().is_relative_to(self._folder) or (
@@ -135,6 +148,15 @@ class Storage:
             and Path(os.path.normpath(path)).is_relative_to(self._folder)
             and _linked_folder(path) == _linked_folder(self._path)
         )
+
+
+def _edition(path: Path) -> tuple[int, int]:
+    """The file's size and when it was written."""
+    try:
+        status = path.stat()
+    except OSError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns
 
 
 def _linked_folder(path: Path) -> Path:
