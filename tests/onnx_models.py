@@ -85,3 +85,24 @@ def bad_reshape(folder):
         [fold] y = Reshape(positive, shape)
     }"""
     return build(folder, text, {"shape": np.array([-1, 5])}, "bad_reshape.onnx")
+
+
+def countdown(folder):
+    """A Loop around an If. The branch with `log` is first taken in the third pass, and gives NaN."""
+    text = """countdown (float[2] x) => (float[2] last, float[4, 2] logs) {
+        trips = Constant<value = int64 {4}>()
+        one = Constant<value = float {1}>()
+        [size] size = Abs(x)
+        [loop] last, logs = Loop(trips, , size) <body = pass (int64 i, bool go, float[2] v)
+            => (bool on, float[2] next, float[2] row) {
+            on = Identity(go)
+            [lower] next = Sub(v, one)
+            first = Constant<value = int64 {1}>()
+            late = Greater(i, first)
+            [choose] row = If(late) <
+                then_branch = yes () => (float[2] logged) { less = Neg(size) [log] logged = Log(less) },
+                else_branch = no () => (float[2] same) { same = Identity(next) }>
+        }>
+        [after] unused = Neg(last)
+    }"""
+    return build(folder, text, name="countdown.onnx")

@@ -76,13 +76,19 @@ class Run:
         budget: int = DEFAULT_BUDGET,
         python: str | os.PathLike[str] | None = None,
         arguments: Sequence[str | os.PathLike[str]] = (),
+        provider: str | None = None,
     ) -> None:
         if isinstance(arguments, str):
             raise TensorstepError(
                 f"A script's arguments are a list, such as {arguments.split()!r}, not one string."
             )
         launch = Launch(
-            os.fspath(target), os.fspath(inputs) if inputs else None, dict(dims or {}), threads, budget=budget
+            os.fspath(target),
+            os.fspath(inputs) if inputs else None,
+            dict(dims or {}),
+            threads,
+            budget=budget,
+            provider=provider,
         )
         launch = with_script_options(
             launch, None if python is None else os.fspath(python), map(str, arguments)

@@ -15,6 +15,7 @@ from tensorstep import __version__
 from tensorstep.cli import options as shared
 from tensorstep.cli.options import Detail, budget_bytes, parse_dims
 from tensorstep.cli.output import Exit, TargetFailed, say
+from tensorstep.cli.tuning import prepare_for_window
 from tensorstep.errors import TensorstepError
 from tensorstep.session.interpreter import with_script_options
 from tensorstep.wire.launch import Launch, is_script
@@ -72,12 +73,14 @@ def open_window(
     inputs: shared.Inputs = None,
     dim: shared.Dims = None,
     threads: shared.Threads = None,
+    provider: shared.Provider = None,
     budget: shared.Budget = None,
     rank: shared.Rank = None,
     python: shared.Python = None,
     arguments: shared.Arguments = None,
 ) -> None:
     """Open the window. This is what `tensorstep [TARGET]` does."""
+    prepare_for_window()
     from tensorstep.cli.watching import Watching
     from tensorstep.cli.window import show_window
 
@@ -87,7 +90,7 @@ def open_window(
         else None
     )
     if launch is not None:
-        launch = with_script_options(replace(launch, rank=rank), python, arguments)
+        launch = with_script_options(replace(launch, rank=rank, provider=provider), python, arguments)
     elif python is not None:
         raise TensorstepError("--python needs a script to run.")
     show_window(launch, Watching(watch, watch_file, recommended), screenshot, steps)
@@ -107,6 +110,7 @@ def check(
     inputs: shared.Inputs = None,
     dim: shared.Dims = None,
     threads: shared.Threads = None,
+    provider: shared.Provider = None,
     record: Annotated[Path | None, Option(metavar="OUT.tstep", help="Write a recording of the run.")] = None,
     budget: shared.Budget = None,
     json: shared.Json = False,
@@ -126,7 +130,7 @@ def check(
     launch = Launch(
         target, inputs, parse_dims(dim), threads, full, budget_bytes(budget), keep_recent=recording and full
     )
-    launch = with_script_options(replace(launch, rank=rank), python, arguments)
+    launch = with_script_options(replace(launch, rank=rank, provider=provider), python, arguments)
     return run_check(
         launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record, absorbed
     )
@@ -175,6 +179,7 @@ def tensor(
     inputs: shared.Inputs = None,
     dim: shared.Dims = None,
     threads: shared.Threads = None,
+    provider: shared.Provider = None,
     json: shared.Json = False,
     rank: shared.Rank = None,
     python: shared.Python = None,
@@ -183,7 +188,16 @@ def tensor(
     """Save one tensor as .npy."""
     from tensorstep.cli.tensor import save_tensor
 
-    launch = Launch(target, inputs, parse_dims(dim), threads, full_stats=False, keep_recent=False, rank=rank)
+    launch = Launch(
+        target,
+        inputs,
+        parse_dims(dim),
+        threads,
+        full_stats=False,
+        keep_recent=False,
+        rank=rank,
+        provider=provider,
+    )
     save_tensor(with_script_options(launch, python, arguments), name, step, output, json)
 
 

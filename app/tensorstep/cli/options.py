@@ -56,6 +56,9 @@ Dims = Annotated[
 Threads = Annotated[
     int | None, Option("--threads", min=1, max=1024, metavar="N", help="Threads for ONNX Runtime.")
 ]
+Provider = Annotated[
+    str | None, Option("--provider", metavar="NAME", help="ONNX Runtime's execution provider. Default: CPU.")
+]
 Budget = Annotated[
     int | None,
     Option(

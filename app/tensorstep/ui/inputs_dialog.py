@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
+    QComboBox,
     QDialog,
     QDialogButtonBox,
     QFormLayout,
@@ -42,19 +44,22 @@ class InputsDialog(QDialog):
         self.path = named(QLineEdit(session.launch.inputs or ""), "Inputs file")
         self.path.textEdited.connect(lambda: self.from_file.setChecked(True))
         self.sizes: dict[str, QSpinBox] = {}
+        self.provider = named(QComboBox(), "Execution provider")
+        runner.pull("providers", lambda session: session.call("providers"), self._list_providers)
         self.problem = label(role="error", wrap=True)
         self.buttons = QDialogButtonBox(
             QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
         )
         self.buttons.accepted.connect(self._apply)
         self.buttons.rejected.connect(self.reject)
-        self.finished.connect(lambda: runner.pulls.cancel("inputs"))
+        self.finished.connect(lambda: [runner.pulls.cancel(tag) for tag in ("inputs", "providers")])
         parts = (
             label(self._listing(), "muted"),
             self.made_up,
             self._dimensions(),
             self.from_file,
             self._browser(),
+            self._provider_row(),
         )
         stack(self, *parts, self.problem, self.buttons, margin=14, spacing=8)
 
@@ -97,6 +102,18 @@ class InputsDialog(QDialog):
             row.addWidget(part)
         return box
 
+    def _provider_row(self) -> QWidget:
+        box = QWidget()
+        form = QFormLayout(box)
+        form.setContentsMargins(0, 6, 0, 0)
+        form.addRow("Execution &provider", self.provider)
+        return box
+
+    def _list_providers(self, answer: dict[str, Any]) -> None:
+        for name in answer["installed"]:
+            self.provider.addItem(name.removesuffix("ExecutionProvider"), name)
+        self.provider.setCurrentIndex(self.provider.findData(answer["chosen"]))
+
     def _take_path(self, path: Path) -> None:
         self.path.setText(str(path))
         self.from_file.setChecked(True)
@@ -108,14 +125,16 @@ class InputsDialog(QDialog):
             self.problem.setText("Choose the file that holds the inputs.")
             return
 
+        provider = self.provider.currentData() or self._session.launch.provider
+
         def applied(_: object) -> None:
-            self._session.launch = replace(self._session.launch, inputs=inputs, dims=dims)
+            self._session.launch = replace(self._session.launch, inputs=inputs, dims=dims, provider=provider)
             self.accept()
             self._then()
 
         self._runner.pull(
             "inputs",
-            lambda session: session.call("set_inputs", inputs=inputs, dims=dims),
+            lambda session: session.call("set_inputs", inputs=inputs, dims=dims, provider=provider),
             applied,
             self.problem.setText,
         )

@@ -56,6 +56,12 @@ class RunControls(QObject):
         else:
             self._run(ops=1)
 
+    def step_over(self) -> None:
+        self._run(ops=1, climb=0)
+
+    def step_out(self) -> None:
+        self._run(ops=1, climb=1)
+
     def run_to_selected(self) -> None:
         node, session = self._navigator.node, self._runner.session
         if node is not None and session is not None:
@@ -93,7 +99,9 @@ class RunControls(QObject):
 
             InputsDialog(self._window, self._runner, session, settled).open()
 
-    def _run(self, steps: int | None = None, ops: int = 0, node: int | None = None) -> None:
+    def _run(
+        self, steps: int | None = None, ops: int = 0, node: int | None = None, climb: int | None = None
+    ) -> None:
         session = self._runner.session
         if session is None or not session.can(Command.RUN):
             return
@@ -101,9 +109,9 @@ class RunControls(QObject):
         if session.info.takes_inputs and not (
             launch.inputs or launch.dims or self._inputs_settled_for == launch.target
         ):
-            self.choose_inputs(partial(self._run, steps, ops, node))
+            self.choose_inputs(partial(self._run, steps, ops, node, climb))
         else:
-            session.run(steps, ops, node)
+            session.run(steps, ops, node, climb=climb)
             self._runner.refresh()
 
     def _show_status(self) -> None:
@@ -121,7 +129,11 @@ class RunControls(QObject):
             parts.append("before the first step")
         if session is not None and status.current is not None:
             node = session.program.nodes[status.current]
-            parts += [node.phase, node.name]
+            graph = session.program.graphs[node.graph]
+            parts.append(node.phase)
+            if graph.kind != "main" or status.occurrence:
+                parts.append(f"{graph.name}, " * (graph.kind != "main") + f"pass {status.occurrence + 1:,}")
+            parts.append(node.name)
         self.state.setText("  ·  ".join(parts))
         self.device.setText(shortened(session.info.device, 60) if session else "")
 

@@ -99,8 +99,8 @@ def test_a_dimension_must_agree_with_the_given_inputs(tmp_path):
 def test_made_up_inputs_suit_their_use(tmp_path):
     text = """g (int64[?, ?] words, int64[n, t] attention_mask, int64[n] lengths, float[n, ?, ?, ?] image)
         => (float[?, ?] y) { flat = Flatten(words) y = Gather(table, flat) }"""
-    program = OnnxTarget(Launch(build(tmp_path, text, {"table": normal(7, 2)}))).program
-    feed = Feed(program, program.nodes[:4], None, {"words_1": 200, "t": 200})
+    model = OnnxTarget(Launch(build(tmp_path, text, {"table": normal(7, 2)}))).model
+    feed = Feed(model, None, {"words_1": 200, "t": 200})
     arrays = feed.arrays(0)
     assert arrays["words"].shape == (1, 200) and set(arrays["words"].flat) == set(range(7))
     assert (arrays["attention_mask"] == 1).all() and arrays["lengths"].tolist() == [200]

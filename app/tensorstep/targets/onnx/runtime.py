@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tensorstep.targets.onnx.messages import plain_message
 from tensorstep.targets.onnx.model import Model
+from tensorstep.targets.onnx.old_opsets import converted_kernel, is_too_old
 from tensorstep.targets.onnx.order import Entry
 from tensorstep.targets.onnx.plan import Plan, function_key
 from tensorstep.targets.onnx.protos import ModelProto, NodeProto, TensorProto, ValueInfoProto, code_of
@@ -26,7 +29,7 @@ _PACKING_BUDGET = 128 << 20
 _WORTH_PACKING = 64 << 10
 # A kernel that has been made can still say, once it sees its inputs, that it lacks this case.
 _LACKS_THE_CASE = re.compile(
-    r"not.?(yet )?(implemented|supported)|unsupported|only support|not support", re.I
+    r"not.?(yet )?(implemented|support|defined for)|unsupported|only support|must have the shape set", re.I
 )
 
 OnFallback = Callable[[str], object]
@@ -106,7 +109,7 @@ class Runtime:
         if key not in self._kernels:
             model = _for_runtime(self._one_op_model(proto, dict(zip(reads, inputs)), plan))
             try:
-                self._kernels[key] = start_session(model, reads, writes, self._options, self.provider), ""
+                self._kernels[key] = self._start(model, reads, writes, inputs), ""
             except Exception as refusal:  # the runtime's errors share no narrower base
                 fall_back(refusal, inputs)
         kernel, reason = self._kernels[key]
@@ -129,6 +132,18 @@ class Runtime:
             return kernel(values)
 
         return run
+
+    def _start(self, model: ModelProto, reads: list[str], writes: list[str], inputs: Sequence[Any]) -> Kernel:
+        start = partial(
+            start_session, reads=reads, writes=writes, options=self._options, provider=self.provider
+        )
+        try:
+            return start(model)
+        except Exception:
+            if is_too_old(model):
+                with suppress(Exception):
+                    return converted_kernel(model, inputs, start)
+            raise
 
     def _one_op_model(self, proto: NodeProto, inputs: dict[str, Any], plan: Plan) -> ModelProto:
         model = ModelProto(ir_version=_IR_VERSION, opset_import=plan.opsets)

@@ -43,9 +43,7 @@ class OnnxTarget(Target):
         self._history: list[tuple[int, Feed, Replay]] = []
         """What each stretch of steps ran with, by its first step."""
         self._step = -1
-        self.services.update(
-            set_inputs=self._set_inputs, providers=self._providers, set_provider=self._set_provider
-        )
+        self.services.update(set_inputs=self._set_inputs, providers=self._providers)
         self.info = TargetInfo(
             format="onnx",
             device=_device(self._provider),
@@ -124,20 +122,20 @@ class OnnxTarget(Target):
 
         return find
 
-    def _set_inputs(self, inputs: str | None = None, dims: dict[str, int] | None = None) -> dict[str, Any]:
+    def _set_inputs(
+        self, inputs: str | None = None, dims: dict[str, int] | None = None, provider: str | None = None
+    ) -> dict[str, Any]:
+        """From the next step on."""
         self.feed = Feed(self.model, inputs, dims or {})
+        if provider:
+            self._provider = _find_provider(provider)
+            self.info = replace(self.info, device=_device(self._provider))
         return {}
 
     def _providers(self) -> dict[str, Any]:
         from tensorstep.targets.onnx.sessions import installed_providers
 
         return {"installed": installed_providers(), "chosen": _find_provider(self._provider)}
-
-    def _set_provider(self, provider: str) -> dict[str, Any]:
-        """From the next step on."""
-        self._provider = _find_provider(provider)
-        self.info = replace(self.info, device=_device(self._provider))
-        return {}
 
 
 def _find_provider(wanted: str | None) -> str:
