@@ -16,6 +16,10 @@ from tensorstep.ui.window import MainWindow
 LEFT = Qt.MouseButton.LeftButton
 
 
+def in_view(view, key):
+    return view.viewport().rect().contains(view.viewport_point(key))
+
+
 class User:
     def __init__(self, qtbot):
         self.qtbot = qtbot

@@ -97,6 +97,8 @@ class GraphPanel(QWidget):
         waiting = _WAITING.get(state, "There is no graph.")
         if self._runner.session is not None and self._runner.session.program.nodes:
             waiting = _WAITING[State.OPENING] if state is State.OPENING else ""
+        elif self._runner.session is not None and self._runner.session.info.cannot_run:
+            waiting = "There is no graph."
         self._empty.setText("" if self._navigator.outline and self._navigator.outline.leaves else waiting)
 
     def _show_selection(self) -> None:

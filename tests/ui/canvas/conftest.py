@@ -20,3 +20,13 @@ def view(qtbot, layouts):
         widget.show()
     yield widget
     widget.shutdown()
+
+
+@pytest.fixture
+def show(qtbot, view):
+    def show(outline, expanded=()):
+        with qtbot.waitSignal(view.drawn, timeout=60_000):
+            view.show_outline(outline, frozenset(expanded))
+        return outline
+
+    return show

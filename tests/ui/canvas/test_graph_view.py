@@ -8,22 +8,9 @@ from tensorstep.ui.canvas.marks import Highlights, Marks
 from tensorstep.ui.canvas.viewpoint import READABLE_ZOOM
 from tensorstep.ui.canvas.zoom_view import MAX_ZOOM
 from tensorstep.ui.theme import DARK, theme
+from window_user import in_view
 
 LEFT = Qt.MouseButton.LeftButton
-
-
-@pytest.fixture
-def show(qtbot, view):
-    def show(outline, expanded=()):
-        with qtbot.waitSignal(view.drawn, timeout=60_000):
-            view.show_outline(outline, frozenset(expanded))
-        return outline
-
-    return show
-
-
-def in_view(view, key):
-    return view.viewport().rect().contains(view.viewport_point(key))
 
 
 def wheel(view, position, notches):
