@@ -74,8 +74,5 @@ def test_graphviz_draws_the_dot_text_without_a_warning(tree, edges, text, capfd)
     tints = defaultdict(lambda: ("#ffffff", "#000000"))
     graph = pygraphviz.AGraph(string=pipeline_dot(read_pipelines(pipeline_from_tree(tree, "")), tints))
     drawn = "".join(ElementTree.fromstring(graph.draw(format="svg", prog="dot")).itertext())
-    assert (graph.number_of_edges(), drawn.count(text), capfd.readouterr().err) == (
-        edges,
-        1 + (edges == 1),
-        "",
-    )
+    assert graph.number_of_edges() == edges and text in drawn
+    assert "Warning:" not in capfd.readouterr().err

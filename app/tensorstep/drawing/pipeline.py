@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from tensorstep.drawing.captions import Measure, elided
+from tensorstep.drawing.captions import Measure, elided, sanitised
 from tensorstep.graph.pipeline import Pipeline, Stage, setting_text
 
 Point = tuple[float, float]
@@ -15,7 +15,7 @@ CAPTION_HEIGHT = 26
 _OPERATOR_HEIGHT, _OPERATOR_GAP = 26, 13
 _NARROWEST, _LOWEST = 80, 46
 _COLUMN_GAP, _JOIN_GAP, _ROW_GAP, _PIPELINE_GAP = 28, 52, 22, 30
-_MOST_DETAILS = 3
+_MOST_DETAILS, _LONGEST_CAPTION = 3, 70
 _HEADLINES = (
     "batch_size", "buffer_size", "count", "size", "input_columns", "columns", "dataset_dir", "root", "split",
     "usage", "attribute", "num_samples", "num_workers", "collate_fn",
@@ -67,9 +67,9 @@ def lay_out(pipelines: list[Pipeline], measure: Measure) -> PipelineMap:
     for pipeline in pipelines:
         top = result.height + _PIPELINE_GAP * bool(result.cards)
         if pipeline.name:
-            caption, width = elided(pipeline.name, "title", measure)
+            caption = sanitised(pipeline.name, _LONGEST_CAPTION)
             result.captions.append((caption, top))
-            result.width, top = max(result.width, width), top + CAPTION_HEIGHT
+            result.width, top = max(result.width, measure(caption, "title")), top + CAPTION_HEIGHT
         cards: list[Card] = []
         for stage in pipeline.stages:
             cards.append(card := _card(stage, measure))
@@ -87,7 +87,11 @@ def lay_out(pipelines: list[Pipeline], measure: Measure) -> PipelineMap:
 
 def headlines(stage: Stage) -> list[str]:
     values = {name: stage.settings.get(name) for name in _HEADLINES}
-    shown = [name for name, value in values.items() if value and value != "default_collate"]
+    shown = [
+        name
+        for name, value in values.items()
+        if value and value not in ("default_collate", "default_convert")
+    ]
     return [f"{name}: {setting_text(values[name])}" for name in shown[:_MOST_DETAILS]]
 
 

@@ -307,7 +307,9 @@ class MainWindow(QMainWindow):
             self.resizeDocks([source], [self.width() * 3 // 10], Qt.Orientation.Horizontal)
             self.resizeDocks([node, source], [2000, 3000], Qt.Orientation.Vertical)
         source.setVisible(wanted)
-        if not (wanted or session.program.nodes):  # a data pipeline alone, which no panel is about
+        pipeline_alone = not (wanted or session.program.nodes)
+        self.timeline.setVisible(not pipeline_alone)
+        if pipeline_alone:
             self._hidden_docks = [dock for dock in self.docks.values() if not dock.isHidden()]
             for dock in self._hidden_docks:
                 dock.hide()

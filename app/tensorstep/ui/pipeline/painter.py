@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF
 
 from tensorstep.drawing.captions import Face
@@ -22,7 +22,7 @@ HUES: dict[Kind, str] = {
 }
 LEGEND_HEIGHT = 18
 _SWATCH, _ENTRY_GAP, _HEAD = 12, 16, 6
-_TEXT_FROM_ZOOM = 0.25
+_SHAPES_FROM_ZOOM, TEXT_FROM_ZOOM = 0.05, 0.25
 
 
 def tints(colors: Colors) -> dict[Kind, tuple[str, str]]:
@@ -34,8 +34,11 @@ def tints(colors: Colors) -> dict[Kind, tuple[str, str]]:
 def paint_map(
     painter: QPainter, chart: PipelineMap, style: Style, area: QRectF, selected: Card | None = None
 ) -> None:
+    if painter.transform().m11() < _SHAPES_FROM_ZOOM:
+        _paint_from_afar(painter, chart, style)
+        return
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    colors, legible = tints(style.colors), painter.transform().m11() >= _TEXT_FROM_ZOOM
+    colors, legible = tints(style.colors), painter.transform().m11() >= TEXT_FROM_ZOOM
     for card in chart.cards:
         if (box := card_rect(card)).intersects(area):
             fill, line = colors[card.stage.kind]
@@ -82,6 +85,15 @@ def paint_legend(painter: QPainter, style: Style, corner: QPointF) -> None:
 
 def _entry_width(kind: Kind) -> float:
     return 1.5 * _SWATCH + QFontMetricsF(font("title")).horizontalAdvance(kind) + _ENTRY_GAP
+
+
+def _paint_from_afar(painter: QPainter, chart: PipelineMap, style: Style) -> None:
+    """Hairlines, which stay visible and are quick to draw by the thousand."""
+    painter.setPen(QPen(style.edge, 0))
+    painter.drawLines([QLineF(*start, *end) for start, end in chart.arrows])
+    for kind, hue in HUES.items():
+        painter.setPen(QPen(QColor(hue), 0))
+        painter.drawRects([card_rect(card) for card in chart.cards if card.stage.kind == kind])
 
 
 def _paint_text(painter: QPainter, card: Card, style: Style) -> None:

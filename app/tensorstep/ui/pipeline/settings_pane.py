@@ -10,7 +10,7 @@ from tensorstep.drawing.captions import sanitised
 from tensorstep.graph.pipeline import Stage, setting_rows
 from tensorstep.ui.widgets import Cell, ElidedLabel, EmptyState, RowsModel, stack, table
 
-_MOST_ROWS, _LONGEST_TEXT = 1000, 1000
+_MOST_ROWS, _LONGEST_TEXT = 200, 1000
 _KINDS = {"Create": "Source", "Operator": "Operator of a Map"}
 
 
@@ -22,6 +22,9 @@ class SettingsPane(QWidget):
         self.model = RowsModel(("Setting", "Value"), _cells, self)
         self._table = table(self.model, "Settings")
         self._table.horizontalHeader().hide()
+        self._table.setWordWrap(True)
+        self._table.verticalHeader().setMinimumSectionSize(self._table.verticalHeader().defaultSectionSize())
+        self._table.horizontalHeader().sectionResized.connect(self._table.resizeRowsToContents)
         self._empty = EmptyState(self._table)
         stack(self, self._head, self._table)
         self.show_stage(None)
@@ -37,11 +40,12 @@ class SettingsPane(QWidget):
         self.title.setText(sanitised(stage.type, _LONGEST_TEXT))
         self._kind.setText(_KINDS.get(stage.kind, "Stage"))
         self._table.setColumnWidth(0, min(self._table.sizeHintForColumn(0) + 8, self.width() * 3 // 5))
+        self._table.resizeRowsToContents()
 
 
 def _cells(row: tuple[int, str, str]) -> list[Cell]:
     depth, name, text = row
     return [
-        Cell("   " * depth + sanitised(name, _LONGEST_TEXT), "muted"),
+        Cell("\N{NO-BREAK SPACE}" * 3 * depth + sanitised(name, _LONGEST_TEXT), "muted"),
         Cell(sanitised(text, _LONGEST_TEXT)),
     ]

@@ -9,13 +9,13 @@ from PySide6.QtWidgets import QToolTip
 from tensorstep.drawing.pipeline import Card, PipelineMap
 from tensorstep.ui.canvas.style import Style
 from tensorstep.ui.canvas.zoom_view import ZoomView
-from tensorstep.ui.pipeline.painter import card_rect, paint_map
+from tensorstep.ui.pipeline.painter import TEXT_FROM_ZOOM, card_rect, paint_map
 from tensorstep.ui.theme import theme
 from tensorstep.ui.widgets import shortened, tooltip
 
 Key = Qt.Key
 _ARROWS = (Key.Key_Left, Key.Key_Right, Key.Key_Up, Key.Key_Down)
-_LEGIBLE_ZOOM = 0.5
+_LEGIBLE_ZOOM = 0.6
 
 
 class PipelineView(ZoomView):
@@ -31,13 +31,14 @@ class PipelineView(ZoomView):
 
     def show_chart(self, chart: PipelineMap) -> None:
         self.chart, self._content = chart, QRectF(0, 0, chart.width, chart.height)
-        self.fit()
+        self._frame_content()
+        self._moved = False
         self.select(None)
 
     def fit(self) -> None:
         """And keep fitting as the room changes, as it does when a panel folds away."""
         super().fit()
-        self._moved = False
+        self._moved = self.zoom < TEXT_FROM_ZOOM
 
     def select(self, card: Card | None) -> None:
         self.selected = card
@@ -67,6 +68,13 @@ class PipelineView(ZoomView):
             QToolTip.showText(event.globalPos(), tooltip(card.stage.type if card else ""), self.viewport())
             return True
         return super().viewportEvent(event)
+
+    def _frame_content(self) -> None:
+        """A map too large to read when it is fitted opens at its first source."""
+        if self.chart.cards and self._fitting_zoom() < TEXT_FROM_ZOOM:
+            self._look(card_rect(self.chart.cards[0]).topLeft(), self._middle() / 8, _LEGIBLE_ZOOM)
+        else:
+            self.fit()
 
     def _neighbour(self, key: int) -> Card:
         """Left and right follow the data; up and down go through every box in turn."""
