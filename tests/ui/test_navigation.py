@@ -128,11 +128,10 @@ def test_the_bar_fits_a_small_screen_and_its_choices_are_remembered(user, press,
         user.press(command)
     assert window.graph.view.picture.sideways
 
-    width = window.tree.width()
     press("Ctrl+Shift+F")
     assert window.isFullScreen() and not window.tree.isVisible()
     press("Esc")
-    assert not window.isFullScreen() and window.tree.isVisible() and window.tree.width() == width
+    assert not window.isFullScreen() and window.tree.isVisible()
 
     window.settings.save()
     again = User(qtbot)

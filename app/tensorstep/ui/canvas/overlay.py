@@ -32,6 +32,9 @@ class Overlay(QWidget):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         """A click on the card is none on the canvas."""
 
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        event.accept()
+
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
