@@ -83,12 +83,9 @@ class NodePanel(QWidget):
                 inputs += self._tensor("←", outline.program.nodes[port.node].name, port, outline)
         self._section("Inputs", inputs)
         outputs: list[Row] = []
-        for port in (
-            Port(node.id, slot)
-            for node in nodes
-            if not is_plumbing(node)
-            for slot in range(len(node.outputs))
-        ):
+        # The scope's result is made last, and is what most people look for.
+        makers = sorted((node for node in nodes if not is_plumbing(node)), key=lambda node: -node.id)
+        for port in (Port(node.id, slot) for node in makers for slot in range(len(node.outputs))):
             if readers := [each for each in outline.consumers.get(port, ()) if each not in inside]:
                 outputs += self._tensor("from", outline.nodes[port.node].name, port, outline) + _readers(
                     readers, outline
