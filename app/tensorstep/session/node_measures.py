@@ -91,7 +91,7 @@ def _gradient(step: _Step) -> Found:
 
 def _gradients_taken(nodes: Sequence[Node]) -> list[tuple[int, int]]:
     """Pairs of a node and a gradient that stands for it: its own result, or what differentiating it gave."""
-    pairs, interim = [], set[int]()
+    pairs, interim = list[tuple[int, int]](), set[int]()
     for node in nodes:
         sources = [nodes[port.node] for port in node.inputs if port is not None and port.node < len(nodes)]
         if node.forward is not None:

@@ -28,10 +28,9 @@ class Breadcrumb(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         self.buttons: list[QToolButton] = []
         self._crumbs: list[tuple[str, Item | None]] = []
-        self._outer = named(QToolButton(self, text="…  ›"), "Outer scopes")
+        self._outer = self._button("…  ›", "Outer scopes", "crumb")
         self._outer.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         self._outer.setMenu(QMenu(self))
-        self._outer.setProperty("role", "crumb")
         self._outer.hide()
 
     def show_path(self, whole: str, item: Item | None) -> None:
@@ -74,13 +73,19 @@ class Breadcrumb(QWidget):
             if row < first:
                 self._outer.menu().addAction(text.removesuffix("  ›"), choose)
                 continue
-            button = named(QToolButton(self, text=text, toolTip=tooltip(name)), sanitised(name, 200))
-            button.setProperty("role", "crumb" if row < len(texts) - 1 else "last crumb")
+            button = self._button(text, name, "crumb" if row < len(texts) - 1 else "last crumb")
             button.clicked.connect(lambda _=False, choose=choose: choose())
             button.setGeometry(x, 0, widths[row], self.height())
             button.show()
             self.buttons.append(button)
             x += widths[row]
+
+    def _button(self, text: str, name: str, role: str) -> QToolButton:
+        button = named(QToolButton(self), sanitised(name, 200))
+        button.setText(text)
+        button.setToolTip(tooltip(name))
+        button.setProperty("role", role)
+        return button
 
     def _width(self, text: str) -> int:
         return self.fontMetrics().horizontalAdvance(text) + _PADDING

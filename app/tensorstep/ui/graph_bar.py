@@ -33,7 +33,10 @@ class GraphBar(QWidget):
 
 def _menu_button(text: str, picture: str, menu: QMenu) -> QToolButton:
     name = menu.title().replace("&", "")
-    button = named(QToolButton(text=text, icon=icon(picture), toolTip=name), name)
+    button = named(QToolButton(), name)
+    button.setText(text)
+    button.setIcon(icon(picture))
+    button.setToolTip(name)
     button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
     button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
     button.setMenu(menu)

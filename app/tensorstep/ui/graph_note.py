@@ -21,7 +21,9 @@ class GraphNote(Overlay):
         super().__init__(view, Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignTop, "Note on the graph")
         self._view, self._navigator, self._marker = view, navigator, marker
         self.text = label()
-        self.clear = named(QToolButton(icon=icon("close"), iconSize=QSize(12, 12)), "Clear trace")
+        self.clear = named(QToolButton(), "Clear trace")
+        self.clear.setIcon(icon("close"))
+        self.clear.setIconSize(QSize(12, 12))
         self.clear.setToolTip("Clear trace (Esc)")
         self.text.setContentsMargins(8, 4, 6, 4)
         row = QHBoxLayout(self)

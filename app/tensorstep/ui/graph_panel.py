@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPoint, Qt, Signal
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QWidget
 
 from tensorstep.drawing.layout_process import LayoutProcess
@@ -21,6 +23,9 @@ from tensorstep.ui.runner import Runner
 from tensorstep.ui.settings import Settings
 from tensorstep.ui.trail import Trail
 from tensorstep.ui.widgets import EmptyState, stack
+
+if TYPE_CHECKING:
+    from tensorstep.ui.actions import Actions
 
 _WAITING = {
     State.OPENING: "Opening…",
@@ -41,6 +46,7 @@ class GraphPanel(QWidget):
         self._runner, self._navigator, self._marker, self._layouts = runner, navigator, marker, layouts
         self.view = GraphView(layouts)
         self._settings = settings
+        self._menu_groups: list[list[QAction]] = []
         self.view.set_look(_stored_look(settings))
         self.view.want_minimap(settings.get("minimap", True))
         self.trail = Trail(navigator, self.view)
@@ -58,6 +64,13 @@ class GraphPanel(QWidget):
         navigator.selection_changed.connect(self._show_selection)
         marker.changed.connect(lambda: self.view.set_marks(marker.marks))
         runner.status_changed.connect(self._explain_emptiness)
+
+    def offer(self, commands: Actions) -> None:
+        self.bar.offer(commands)
+        self._menu_groups = [
+            commands.some("trace inputs", "trace outputs", "clear trace"),
+            commands.some("expand inside", "collapse inside"),
+        ]
 
     def set_look(self, look: Look) -> None:
         for field, value in look._asdict().items():
@@ -125,6 +138,9 @@ class GraphPanel(QWidget):
         self._clicked(key)
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        for group in self._menu_groups:
+            menu.addActions([each for each in group if each.isEnabled()])
+            menu.addSeparator()
         self.menu_wanted.emit(menu)
         menu.popup(position)
 

@@ -106,9 +106,9 @@ class Navigator(QObject):
         if self.outline is not None:
             self.set_expanded(self.outline.expansion_to(depth))
 
-    def expand_inside(self, item: Item, opened: bool) -> None:
-        """Open the item and every scope in it, or close them all."""
-        keys, level = set[str](), [item]
+    def expand_inside(self, opened: bool) -> None:
+        """Open the selected scope and every scope in it, or close them all."""
+        keys, level = set[str](), [self.selected] if self.selected else []
         while level:
             keys.update(each.key for each in level)
             level = [child for each in level for child in each.children if child.children]

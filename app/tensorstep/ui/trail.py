@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import QEvent, QObject, Qt, Signal
@@ -65,7 +66,7 @@ class Trail(QObject):
         if source and self._navigator.outline is not None:
             target.append(self._here())
             whereabouts, viewpoint = source.pop()
-            self._navigator.return_to(whereabouts, lambda: viewpoint and self._view.return_to(viewpoint))
+            self._navigator.return_to(whereabouts, partial(self._view.return_to, viewpoint))
             self.changed.emit()
 
     def _forget(self) -> None:

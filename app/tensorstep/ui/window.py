@@ -209,7 +209,7 @@ class MainWindow(QMainWindow):
             if isinstance(button := bar.widgetForAction(action), QToolButton):
                 button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.addToolBar(bar)
-        self.graph.bar.offer(commands)
+        self.graph.offer(commands)
         self.tree.search_bar.offer(commands.some("previous match", "next match"))
         self.watchpoints.offer(
             commands.some("add watchpoint", "edit watchpoint", "delete watchpoint", "clear watchpoints")
@@ -316,9 +316,6 @@ class MainWindow(QMainWindow):
             self.tabs.setCurrentWidget(self.pipeline_host)
 
     def _fill_context_menu(self, menu: QMenu) -> None:
-        for names in (("trace inputs", "trace outputs", "clear trace"), ("expand inside", "collapse inside")):
-            menu.addActions([each for each in self.commands.some(*names) if each.isEnabled()])
-            menu.addSeparator()
         menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit"))
 
     def _show_page(self) -> None:

@@ -157,7 +157,7 @@ class PictureView(ZoomView):
             if move := place_to_see(picture, box, self._view(), self.zoom):
                 self._look(*move)
 
-    def return_to(self, viewpoint: Viewpoint) -> None:
+    def return_to(self, viewpoint: Viewpoint | None) -> None:
         """Now, or when the picture that is being laid out arrives."""
         self._to_reveal, self._held = None, viewpoint
         if self.settled:

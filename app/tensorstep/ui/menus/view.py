@@ -74,7 +74,7 @@ def _scopes(window: MainWindow) -> list[Entry]:
                      submenu=SCOPES_MENU)  # fmt: skip
 
     def inside(name: str, text: str, opened: bool, shortcut: str) -> Entry:
-        return Entry(name, text, lambda: navigator.selected and navigator.expand_inside(navigator.selected, opened),
+        return Entry(name, text, lambda: navigator.expand_inside(opened),
                      lambda: navigator.selected and navigator.selected.children, shortcut, submenu=SCOPES_MENU,
                      starts_group=opened)  # fmt: skip
 
