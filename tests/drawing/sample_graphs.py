@@ -20,8 +20,9 @@ class Builder:
 
     def add(self, path, *sources, op=None, **more):
         *scope, label = path.split("/")
-        node = Node(path, op or label, scope=tuple(scope), inputs=tuple(map(Port, sources)), **more)
-        node.outputs = (TensorSpec(path, "float32", (2, 8)),)
+        inputs = tuple(Port(source) if isinstance(source, int) else source for source in sources)
+        more.setdefault("outputs", (TensorSpec(path, "float32", (2, 8)),))
+        node = Node(path, op or label, scope=tuple(scope), inputs=inputs, **more)
         return self.program.add(node).id
 
     def outline(self):
@@ -52,6 +53,17 @@ def tangle():
     parts = [build.add(f"part{index}", last, op="Slice") for index in range(5)]
     build.add("Call", *parts, calls=(body,), control=(middle,))
     build.add("Again", build.add("p", kind="input", graph=body), graph=body, calls=(body,))
+    return build.outline()
+
+
+def many_ports():
+    """No inputs, no outputs, many of each, an omitted input and a tensor read twice, across scopes."""
+    build = Builder()
+    seed = build.add("Random")
+    split = build.add("a/Split", seed, outputs=(TensorSpec("", "float32", (2,)),) * 3)
+    wide = build.add("Wide", Port(split, 1), outputs=(TensorSpec("", "int8", (1,)),) * 12)
+    build.add("b/c/Join", Port(split, 2), None, split, split, Port(wide, 11), outputs=())
+    build.add("b/Concat", *(Port(wide, slot) for slot in reversed(range(12))))
     return build.outline()
 
 

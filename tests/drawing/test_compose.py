@@ -1,29 +1,17 @@
-from itertools import combinations
+from contextlib import closing
+from random import Random
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drawing.sample_graphs import HOSTILE_NAMES, Builder, all_open, blocks, tangle
+from drawing.geometry import LOOKS, Recorder, check_geometry, draw, on_border
+from drawing.sample_graphs import HOSTILE_NAMES, Builder, all_open, blocks, many_ports, tangle
 from tensorstep.drawing.captions import WIDEST_TEXT
-from tensorstep.drawing.compose import compose
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.drawing.look import Look
-from tensorstep.drawing.picture import touching
-
-
-class Recorder:
-    """Passes requests on to Graphviz, or fails them all like a layout that timed out."""
-
-    def __init__(self, layouts=None):
-        self.layouts, self.texts, self.failures = layouts, [], 0
-
-    def run(self, dot):
-        self.texts.append(dot)
-        answer = self.layouts and self.layouts.run(dot)
-        self.failures += answer is None
-        return answer
+from tensorstep.graph.model import Graph, Port, TensorSpec
 
 
 @pytest.fixture(scope="module")
@@ -33,45 +21,17 @@ def layouts():
     process.close()
 
 
-def draw(outline, expanded, layouts, **options):
-    return compose(outline, frozenset(expanded), lambda text, face: 7.0 * len(text), layouts, **options)
-
-
 def links(picture):
     return {(picture.boxes[a].key, picture.boxes[b].key) for a, b in picture.routes}
 
 
-def on_border(point, rect):
-    (x, y), (left, top, right, bottom) = point, rect
-    return abs(max(left - x, x - right, top - y, y - bottom)) < 0.1
-
-
-def check_geometry(picture, outline):
-    items = [outline.by_key[box.key] for box in picture.boxes]
-    for (a, outer), (b, inner) in combinations(zip(items, picture.rects), 2):
-        if a in b.ancestors():
-            assert (outer[:2] < inner[:2]).all() and (inner[2:] < outer[2:]).all()
-        else:
-            assert not touching(outer[None], tuple(inner))[0], (a.key, b.key)
-    for rect in picture.label_rects:
-        assert not touching(picture.rects[~picture.is_open], tuple(rect)).any()
-    for (source, target), edges in picture.routes.items():
-        pieces = [picture.segments[picture.segment_edge == edge] for edge in edges]
-        starts, ends = [piece[0, 0] for piece in pieces], [piece[-1, 3] for piece in pieces]
-        for points, box, others in ((starts, source, ends), (ends, target, starts)):
-            assert any(on_border(point, picture.rects[box]) for point in points)
-            for point in points:
-                joined = any(np.allclose(point, other, rtol=0, atol=0.1) for other in others)
-                assert joined or on_border(point, picture.rects[box])
-        assert any(on_border(tip, picture.rects[target]) for tip in picture.arrows[:, 0])
-
-
+@pytest.mark.parametrize("look", LOOKS)
 @pytest.mark.parametrize("graphviz", [True, False])
 @pytest.mark.parametrize("opened", [True, False])
-@pytest.mark.parametrize("make", [blocks, tangle])
-def test_nothing_overlaps_and_no_edge_ends_in_mid_air(layouts, make, opened, graphviz):
+@pytest.mark.parametrize("make", [blocks, tangle, many_ports])
+def test_nothing_overlaps_and_no_edge_ends_in_mid_air(layouts, make, opened, graphviz, look):
     outline, engine = make(), Recorder(layouts if graphviz else None)
-    check_geometry(draw(outline, all_open(outline) if opened else (), engine), outline)
+    check_geometry(draw(outline, all_open(outline) if opened else (), engine, look=look), outline)
     assert bool(engine.failures) != graphviz
 
 
@@ -85,7 +45,8 @@ def test_random_graphs_keep_the_invariants(layouts, data):
         build.add(f"{scope}n{index}", *sources, op=op, plumbing=data.draw(st.integers(0, 5)) == 5)
     outline, engine = build.outline(), Recorder(layouts)
     closed = data.draw(st.sets(st.sampled_from(sorted(all_open(outline))), max_size=2))
-    check_geometry(draw(outline, all_open(outline) - closed, engine), outline)
+    look = data.draw(st.sampled_from(LOOKS))
+    check_geometry(draw(outline, all_open(outline) - closed, engine, look=look), outline)
     assert not engine.failures
 
 
@@ -95,7 +56,7 @@ def test_an_edge_reaches_the_op_it_feeds_through_hidden_plumbing(layouts):
     picture = draw(outline, all_open(outline), layouts)
     assert {("0:x", product), (product, relu)} <= links(picture)
     assert picture.boxes[picture.box_of_node[outline.by_key[same].node]].key == "0:net/block0/"
-    assert "float32 2×8" in picture.labels
+    assert {"float32", "2×8"} == set(picture.labels)
     for options in ({"look": Look(full=True)}, {"pinned": frozenset([outline.by_key[same].node])}):
         assert {(product, same), (same, relu)} <= links(draw(outline, all_open(outline), layouts, **options))
 
@@ -153,3 +114,92 @@ def test_a_scope_beyond_the_size_of_an_html_label_keeps_its_edges(layouts):
 def test_an_empty_graph_is_an_empty_picture(layouts):
     picture = draw(Builder().outline(), (), layouts)
     assert picture.boxes == [] and picture.box_at(0, 0) is None
+
+
+@pytest.mark.parametrize("look", LOOKS)
+def test_real_shapes_change_labels_and_move_nothing(layouts, look):
+    build = Builder()
+    x = build.add("x", kind="input", outputs=(TensorSpec("x", "int64", ("batch", 4)),))
+    unknown = build.add("net/Gather", x, outputs=(TensorSpec("g"),))
+    build.add("y", build.add("net/Relu", unknown), kind="output")
+    outline = build.outline()
+    real = {
+        Port(x): TensorSpec("", "int64", (3, 4)),
+        Port(unknown): TensorSpec("", "float16", (3, 4, 384)),
+        Port(2): TensorSpec("", "float32", (12345,) * 30),
+    }
+    before, after = (draw(outline, all_open(outline), layouts, look=look, real=seen) for seen in ({}, real))
+    assert set(before.labels) == {"float32", "2×8"}
+    assert {"3×4", "float16", "3×4×384"} < set(after.labels) and "2×8" not in after.labels
+    assert np.array_equal(before.rects, after.rects) and np.array_equal(before.segments, after.segments)
+    check_geometry(after, outline)
+
+
+@pytest.mark.parametrize("direction", ["down", "right"])
+@pytest.mark.parametrize("graphviz", [True, False])
+def test_edges_attach_to_their_ports_through_open_scopes(layouts, direction, graphviz):
+    outline = many_ports()
+    engine = Recorder(layouts if graphviz else None)
+    picture = draw(outline, all_open(outline), engine, look=Look(style="ports", direction=direction))
+    along = 1 if direction == "right" else 0
+
+    def port_at(point, node, count, leaving):
+        rect = picture.rects[picture.box_of_node[node.id]]
+        if abs(point[1 - along] - rect[1 - along + 2 * leaving]) < 0.1 and on_border(point, rect):
+            return (point[along] - rect[along]) / (rect[along + 2] - rect[along]) * count - 0.5
+
+    def ends_from(point):
+        """Follow the drawn curves alone, whatever the picture says about routes."""
+        onward = picture.segments[np.abs(picture.segments[:, 0] - point).max(axis=1) < 0.1, 3]
+        return [end for each in onward for end in ends_from(each)] or [point]
+
+    drawn = set()
+    for start in picture.segments[:, 0]:
+        for source in outline.nodes:
+            slot = port_at(start, source, len(source.outputs), leaving=True)
+            for end in [] if slot is None else ends_from(start):
+                for target in outline.nodes:
+                    port = port_at(end, target, len(target.inputs), leaving=False)
+                    if port is not None:
+                        drawn.add((source.id, round(slot, 2), target.id, round(port, 2)))
+    assert drawn == {
+        (*source, node.id, port)
+        for node in outline.nodes
+        for port, source in enumerate(node.inputs)
+        if source
+    }
+    join = picture.boxes[picture.box_of_key["0:b/c/Join"]]
+    assert (join.form, join.inputs, join.outputs) == ("table", (True, False, True, True, True), 0)
+
+
+def test_a_function_lists_its_parameters(layouts):
+    build = Builder()
+    function = build.program.add_graph(Graph("f", "function", 0))
+    build.add("Call", calls=(function,))
+    build.add("Add", *(build.add(name, kind="input", graph=function) for name in "ab"), graph=function)
+    closed, opened = (draw(build.outline(), keys, layouts) for keys in ((), {"1:/"}))
+    assert closed.boxes[closed.box_of_key["1:/"]].parameters == ("a  float32 2×8", "b  float32 2×8")
+    assert opened.boxes[opened.box_of_key["1:/"]].detail == "function (a, b)"
+
+
+def test_a_recursive_call_points_at_the_box_that_it_lies_in(layouts):
+    picture = draw(tangle(), {"1:/"}, layouts)
+    assert picture.dashed[picture.routes[picture.box_of_key["1:Again"], picture.box_of_key["1:/"]]].all()
+
+
+def test_repeated_blocks_wear_a_badge(layouts):
+    picture = draw(blocks(3), {"0:net/"}, layouts)
+    assert [box.badge for box in picture.boxes if box.badge] == ["×3"] * 3
+
+
+@pytest.mark.parametrize("look", LOOKS[-2:])
+def test_a_layout_that_overruns_is_killed_and_replaced_by_the_cheap_one(look):
+    build, random = Builder(), Random(0)
+    for index in range(70):
+        build.add(f"n{index}", *random.choices(range(index), k=30 if index else 0), op=f"Op{index}")
+    outline = build.outline()
+    with closing(LayoutProcess(timeout=0.1)) as layouts:
+        engine = Recorder(layouts)
+        picture = draw(outline, all_open(outline), engine, look=look)
+    assert engine.failures and (picture.box_of_node >= 0).all()
+    check_geometry(picture, outline)

@@ -8,8 +8,8 @@ from types import MappingProxyType
 
 import numpy as np
 
-from tensorstep.drawing.captions import Measure, box_for, cell_for, elided, spec_text
-from tensorstep.drawing.edge_labels import find_room
+from tensorstep.drawing.captions import Measure, box_for, cell_for
+from tensorstep.drawing.edge_labels import EdgeLabels
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.drawing.level import Cell, Level, Wire
 from tensorstep.drawing.look import DEFAULT_LOOK, Look
@@ -36,10 +36,11 @@ def compose(
     unwanted: Callable[[], bool] = lambda: False,
 ) -> Picture:
     """Blocks while Graphviz works. `unwanted` is asked between scopes, and gives up with an error."""
-    measure = cache(measure)
-    visible = Visible(outline, expanded, look.full, pinned)
+    measure, sideways = cache(measure), look.direction == "right"
+    visible = Visible(outline, expanded, look, pinned)
     wiring = Wiring(visible)
-    boxes = {item: box_for(item, outline, item in visible.members, measure) for item in visible.container}
+    labels = EdgeLabels(outline.nodes, real, sideways, measure)
+    boxes = {item: box_for(item, visible, measure) for item in visible.container}
     place_once = cache(place)
     placements: dict[Item, Placement] = {}
     for scope, members in reversed(visible.members.items()):
@@ -47,21 +48,26 @@ def compose(
             raise TensorstepError("The layout was cancelled.")
         if members:
             cells = [
-                placements[item].frame if item in placements else cell_for(boxes[item]) for item in members
+                placements[item].frame if item in placements else cell_for(boxes[item], sideways, measure)
+                for item in members
             ]
-            least_width = cell_for(boxes[scope]).width if scope in boxes else 0
-            placements[scope] = place_once(_level(members, cells, wiring.scopes[scope]), least_width, layouts)
-    return _nest(visible, wiring, boxes, placements, measure, real)
+            least_width = cell_for(boxes[scope], sideways, measure).width if scope in boxes else 0
+            level = _level(members, cells, wiring.scopes[scope], labels)
+            placements[scope] = place_once(level, least_width, sideways, layouts)
+    return _nest(visible, wiring, boxes, placements, labels, sideways)
 
 
-def _level(members: list[Item], cells: list[Cell], wiring: ScopeWiring) -> Level:
+def _level(members: list[Item], cells: list[Cell], wiring: ScopeWiring, labels: EdgeLabels) -> Level:
     index = {item: row for row, item in enumerate(members)}
     first_entry, first_exit = len(members), len(members) + len(wiring.entries)
+    rooms = {wire: labels.room(tensor) for wire, tensor in labels.tensors(wiring).items()}
     wires = []
-    for piece in wiring.pieces:
+    lanes: dict[Port | None, int] = {}
+    for wire, piece in enumerate(wiring.pieces):
         tail = (index[piece.tail], piece.tail_port) if piece.tail else (first_entry + piece.tail_port, -1)
         head = (index[piece.head], piece.head_port) if piece.head else (first_exit + piece.head_port, -1)
-        wires.append(Wire(*tail, *head))
+        lane = lanes.setdefault(wiring.tensors.get(wire), len(lanes))
+        wires.append(Wire(*tail, *head, piece.arrow, lane, rooms.get(wire)))
     return Level(tuple(cells), len(wiring.entries), len(wiring.exits), tuple(wires))
 
 
@@ -70,8 +76,8 @@ def _nest(
     wiring: Wiring,
     boxes: dict[Item, Box],
     placements: dict[Item, Placement],
-    measure: Measure,
-    real: Mapping[Port, TensorSpec],
+    labels: EdgeLabels,
+    sideways: bool,
 ) -> Picture:
     outline = visible.outline
     index = {item: row for row, item in enumerate(boxes)}
@@ -79,11 +85,10 @@ def _nest(
     segments, arrows = [np.zeros((0, 4, 2))], [np.zeros((0, 3, 2))]
     segment_edge, arrow_edge = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
     dashed: list[bool] = []
-    labels: list[str] = []
+    texts: list[str] = []
     label_rects: list[Rect] = []
     label_edge: list[int] = []
     first_edge: dict[Item, int] = {}
-    find_room_once = cache(find_room)
     for scope, placement in reversed(placements.items()):
         # The root has no title bar.
         x, y = rects[index[scope], :2].tolist() if scope in index else (0.0, -TITLE_HEIGHT)
@@ -94,12 +99,12 @@ def _nest(
         arrows.append(placement.arrows + np.array([x, y]))
         arrow_edge.append(placement.arrow_wire + len(dashed))
         dashed += [piece.dashed for piece in wiring.scopes[scope].pieces]
-        texts = _edge_texts(wiring.scopes[scope], outline, measure, real)
-        widths = tuple((wire, width) for wire, (_, width) in texts.items())
-        for wire, (left, top, right, bottom) in find_room_once(placement, widths):
-            label_edge.append(first_edge[scope] + wire)
-            labels.append(texts[wire][0])
-            label_rects.append((left + x, top + y, right + x, bottom + y))
+        tensors = labels.tensors(wiring.scopes[scope])
+        for wire, (across, down) in placement.labels.items():
+            for text, rect in labels.texts(tensors[wire], (x + across, y + down)):
+                texts.append(text)
+                label_rects.append(rect)
+                label_edge.append(first_edge[scope] + wire)
 
     routes: dict[tuple[int, int], list[int]] = {}
     for link, route in wiring.routes.items():
@@ -119,29 +124,12 @@ def _nest(
         arrows=np.concatenate(arrows),
         arrow_edge=np.concatenate(arrow_edge),
         dashed=np.array(dashed, bool),
-        labels=labels,
+        labels=texts,
         label_rects=np.array(label_rects).reshape(-1, 4),
         label_edge=label_edge,
         routes=routes,
         box_of_key={item.key: row for item, row in index.items()},
         box_of_node=box_of_node,
         hidden=frozenset(visible.hidden),
+        sideways=sideways,
     )
-
-
-def _edge_texts(
-    wiring: ScopeWiring, outline: Outline, measure: Measure, real: Mapping[Port, TensorSpec]
-) -> dict[int, tuple[str, float]]:
-    """Each op's output once, by wire. Inputs and weights have theirs written on them."""
-    wires: dict[Port, int] = {}
-    for wire, tensor in wiring.tensors.items():
-        if tensor is not None:
-            wires.setdefault(tensor, wire)
-    texts = {}
-    for tensor, wire in wires.items():
-        node = outline.nodes[tensor.node]
-        if node.kind == "op" and tensor.slot < len(node.outputs):
-            text = spec_text(real.get(tensor) or node.outputs[tensor.slot])
-            if text:
-                texts[wire] = elided(text, "detail", measure)
-    return texts

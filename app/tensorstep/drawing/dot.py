@@ -34,8 +34,12 @@ def dot_text(level: Level, scale: float = 1.0) -> str:
     ]
     if len(level.wires) >= HURRY_FROM:
         lines.append("nslimit=4; mclimit=0.3;")
+    # A port in the middle of a side needs no table, and a plain box is much cheaper.
+    tables = {
+        index for index, cell in enumerate(level.cells) if {*cell.inlets, *cell.outlets} - {cell.width / 2}
+    }
     for index, cell in enumerate(level.all_cells):
-        if cell.inlets or cell.outlets:
+        if index in tables:
             lines.append(f"n{index} [shape=plain, fixedsize=false, label=<{_table(cell, scale)}>];")
         else:
             lines.append(f"n{index} [width={cell.width / inch:.4f}, height={cell.height / inch:.4f}];")
@@ -45,10 +49,14 @@ def dot_text(level: Level, scale: float = 1.0) -> str:
             lines.append(f"{{rank={rank}; {' '.join(f'n{first + each};' for each in range(count))}}}")
         first += count
     for index, wire in enumerate(level.wires):
-        tail = f"n{wire.tail}" + (f":o{wire.tail_port}:s" if wire.tail_port >= 0 else "")
-        head = f"n{wire.head}" + (f":i{wire.head_port}:n" if wire.head_port >= 0 else "")
+        tail = _end(wire.tail, f"o{wire.tail_port}", "s", tables) if wire.tail_port >= 0 else f"n{wire.tail}"
+        head = _end(wire.head, f"i{wire.head_port}", "n", tables) if wire.head_port >= 0 else f"n{wire.head}"
         lines.append(f"{tail} -> {head} [id=e{index}];")
     return "\n".join([*lines, "}"])
+
+
+def _end(cell: int, port: str, side: str, tables: set[int]) -> str:
+    return f"n{cell}:{port}:{side}" if cell in tables else f"n{cell}:{side}"
 
 
 def _table(cell: Cell, scale: float) -> str:

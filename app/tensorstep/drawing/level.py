@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Literal, NamedTuple
 
 NODE_GAP = 22.0
-RANK_GAP = 36.0
+RANK_GAP = 32.0
 TERMINAL_SIZE = 2.0
 
 Point = tuple[float, float]
+Size = tuple[float, float]
+ArrowEnd = Literal["head", "tail", "none"]
 
 
 class Cell(NamedTuple):
@@ -17,8 +20,16 @@ class Cell(NamedTuple):
     corner: float = 0.0
     """How far from its corners an edge must end to touch the drawn outline."""
     inlets: tuple[float, ...] = ()
-    """For an open scope, where nets cross its top border, measured from its left."""
+    """Where edges attach to a table or cross into an open scope, along the side that faces the flow."""
     outlets: tuple[float, ...] = ()
+
+    def turned(self) -> Cell:
+        return self._replace(width=self.height, height=self.width)
+
+    def anchor(self, centre: Point, port: int, leaving: bool) -> Point:
+        """Where a wire meets a port, or for -1 the middle of that side."""
+        along = (self.outlets if leaving else self.inlets)[port] - self.width / 2 if port >= 0 else 0
+        return centre[0] + along, centre[1] + (self.height if leaving else -self.height) / 2
 
 
 class Wire(NamedTuple):
@@ -28,6 +39,11 @@ class Wire(NamedTuple):
     tail_port: int
     head: int
     head_port: int
+    arrow: ArrowEnd = "head"
+    lane: int = 0
+    """Wires that leave a cell with the same tensor have the same."""
+    label: Size | None = None
+    """Room to keep free around its start."""
 
 
 class Level(NamedTuple):
@@ -42,6 +58,13 @@ class Level(NamedTuple):
         """The cells, then the entries, then the exits."""
         return self.cells + (Cell(TERMINAL_SIZE, TERMINAL_SIZE),) * (self.entries + self.exits)
 
+    def turned(self) -> Level:
+        """Mirrored in the diagonal. Engines lay out downwards, and mirroring that gives left to right."""
+        return self._replace(
+            cells=tuple(cell.turned() for cell in self.cells),
+            wires=tuple(wire._replace(label=wire.label and wire.label[::-1]) for wire in self.wires),
+        )
+
 
 class Arrangement(NamedTuple):
     """A layout engine's answer, with y downwards."""
@@ -49,3 +72,15 @@ class Arrangement(NamedTuple):
     centres: list[Point]
     splines: list[list[Point]]
     """Per wire, the 3n+1 control points of n cubic Béziers; empty where the engine found no route."""
+
+
+def straight(start: Point, end: Point) -> list[Point]:
+    """The three control points that continue a spline from `start`, or none if it is there already."""
+    return [] if math.dist(start, end) < 0.01 else [start, end, end]
+
+
+def bend(start: Point, end: Point) -> list[Point]:
+    """Like `straight`, but leaving and arriving downwards."""
+    drop = end[1] - start[1]
+    reach = min(drop / 2, 3 * RANK_GAP) if drop > 0 else RANK_GAP
+    return [(start[0], start[1] + reach), (end[0], end[1] - reach), end]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tensorstep.drawing.look import Look
 from tensorstep.graph.model import Port
 from tensorstep.graph.outline import Item, Outline
 
@@ -15,17 +16,20 @@ class Link(NamedTuple):
     """0 for a closed scope, whose outputs leave as one net."""
     dashed: bool
     target: Item
+    port: int = -1
+    """Which input of the target, if that is a table."""
 
 
 class Visible:
-    """`pinned` nodes are shown even if they are plumbing; `full` shows all."""
+    """`pinned` nodes are shown even if they are plumbing."""
 
     def __init__(
-        self, outline: Outline, expanded: frozenset[str], full: bool, pinned: frozenset[int]
+        self, outline: Outline, expanded: frozenset[str], look: Look, pinned: frozenset[int]
     ) -> None:
         self.outline = outline
         self._expanded = expanded
-        self._plumbing = set() if full else _plumbing(outline) - pinned
+        self._ports = look.style == "ports"
+        self._plumbing = set() if look.full else _plumbing(outline) - pinned
         self._through: dict[int, tuple[Port, ...]] = {}
         self.members: dict[Item, list[Item]] = {}
         """What lies directly in each open scope. A scope comes before those in it."""
@@ -41,6 +45,11 @@ class Visible:
         for link, tensor in self._links():
             if link.source is not link.target:
                 self.links[link] = tensor if self.links.get(link, tensor) == tensor else None
+
+    def is_table(self, item: Item) -> bool:
+        return (
+            self._ports and item.kind == "leaf" and self.outline.nodes[item.node].kind in ("op", "constant")
+        )
 
     def _fill(self, folder: Item, container: Item) -> None:
         for item in folder.children:
@@ -81,19 +90,18 @@ class Visible:
             if node_id in self._plumbing:
                 continue
             node = self.outline.nodes[node_id]
-            direct = [port for port in node.inputs if port is not None]
-            for port in direct:
-                for real in self._sources(port):
+            table = self.is_table(target)
+            for number, port in enumerate(node.inputs):
+                for real in () if port is None else self._sources(port):
                     source = units[real.node]
-                    link = Link(source, real.slot if source.kind == "leaf" else 0, False, target)
-                    yield link, real
+                    slot = real.slot if source.kind == "leaf" else 0
+                    yield Link(source, slot, False, target, number if table else -1), real
             for earlier in node.control:
                 for real in self._sources(Port(earlier)):
                     yield Link(units[real.node], 0, True, target), None
             for graph in node.calls:
                 body = self._drawn(self.outline.folder_of_graph.get(graph))
-                # A recursive call already lies in the box that it would point at.
-                if body is not None and body not in target.ancestors():
+                if body is not None:
                     yield Link(target, 0, True, body), None
 
     def _drawn(self, item: Item | None) -> Item | None:

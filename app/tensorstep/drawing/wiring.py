@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tensorstep.drawing.level import ArrowEnd
 from tensorstep.drawing.visible import Link, Visible
 from tensorstep.graph.model import Port
 from tensorstep.graph.outline import Item
@@ -21,6 +22,7 @@ class Piece(NamedTuple):
     head_port: int
     slot: int
     dashed: bool
+    arrow: ArrowEnd
 
 
 @dataclass
@@ -37,12 +39,13 @@ class Wiring:
         self.scopes = {scope: ScopeWiring() for scope in visible.members}
         self.routes: dict[Link, list[tuple[Item, int]]] = {}
         """Each link's pieces, as scope and index."""
-        self._container = visible.container
+        self._visible, self._container = visible, visible.container
         self.depth = {visible.outline.root: 0}
         for item, container in visible.container.items():
             self.depth[item] = self.depth[container] + 1
         for link, tensor in visible.links.items():
-            self.routes[link] = self._cut(link, tensor)
+            recursive = link.dashed and link.target in link.source.ancestors()
+            self.routes[link] = self._cut_recursion(link) if recursive else self._cut(link, tensor)
 
     def _cut(self, link: Link, tensor: Port | None) -> list[tuple[Item, int]]:
         net = link[:3]
@@ -50,13 +53,15 @@ class Wiring:
 
         def add(scope: Item, tail: Item | None, tail_port: int, head: Item | None, head_port: int) -> None:
             wiring, first = self.scopes[scope], tail is link.source
-            piece = Piece(tail, tail_port, head, head_port, link.slot if first else 0, link.dashed)
+            arrow: ArrowEnd = "head" if head is link.target else "none"
+            piece = Piece(tail, tail_port, head, head_port, link.slot if first else 0, link.dashed, arrow)
             index = wiring.pieces.setdefault(piece, len(wiring.pieces))
             if first:
                 wiring.tensors[index] = tensor if wiring.tensors.get(index, tensor) == tensor else None
             route.append((scope, index))
 
-        tail, tail_port, head, head_port = link.source, -1, link.target, -1
+        tail, tail_port = link.source, self._port(link.source, -1 if link.dashed else link.slot, leaving=True)
+        head, head_port = link.target, self._port(link.target, link.port, leaving=False)
         while self._container[tail] is not self._container[head]:
             if self.depth[tail] >= self.depth[head]:
                 scope = self._container[tail]
@@ -72,3 +77,26 @@ class Wiring:
                 head, head_port = scope, terminal
         add(self._container[tail], tail, tail_port, head, head_port)
         return route
+
+    def _cut_recursion(self, link: Link) -> list[tuple[Item, int]]:
+        """The call lies in the box that it points at, so it runs against the flow, up to that box's border."""
+        head, head_port = link.source, self._port(link.source, -1, leaving=False)
+        route = []
+        while head is not link.target:
+            scope = self._container[head]
+            wiring = self.scopes[scope]
+            terminal = wiring.entries.setdefault((link.target, -1, True), len(wiring.entries))
+            piece = Piece(
+                None, terminal, head, head_port, 0, True, "tail" if scope is link.target else "none"
+            )
+            route.append((scope, wiring.pieces.setdefault(piece, len(wiring.pieces))))
+            head, head_port = scope, terminal
+        return route
+
+    def _port(self, item: Item, number: int, leaving: bool) -> int:
+        """On a table, what carries no value uses the place after the last port."""
+        if not self._visible.is_table(item):
+            return -1
+        node = self._visible.outline.nodes[item.node]
+        count = len(node.outputs if leaving else node.inputs)
+        return number if 0 <= number < count else count

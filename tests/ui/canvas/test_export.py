@@ -18,7 +18,7 @@ def test_a_worker_thread_writes_real_text_and_marks(qtbot, layouts, tmp_path):
     outline, path = blocks(), tmp_path / "graph.svg"
     with ThreadPoolExecutor(1) as pool:
         pool.submit(export_graph, outline, all_open(outline), Marks(origin=3), path, layouts).result()
-    assert {"MatMul", "block1", "Identity", "float32 2×8"} <= texts(path)
+    assert {"MatMul", "block1", "Identity", "float32", "2×8"} <= texts(path)
     assert theme.colors.origin in path.read_text(encoding="utf-8")
     assert "<image" not in path.read_text(encoding="utf-8")
 
