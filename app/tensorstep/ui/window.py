@@ -185,6 +185,7 @@ class MainWindow(QMainWindow):
 
             self.pipeline = PipelinePanel(self.runner, self.commands["full screen"])
             stack(self.pipeline_host, self.pipeline)
+            self.pipeline_host.setFocusProxy(self.pipeline)
 
     def _build_toolbar(self) -> None:
         self.toolbar = bar = QToolBar("Run", movable=False, iconSize=QSize(18, 18))
@@ -314,6 +315,7 @@ class MainWindow(QMainWindow):
             for dock in self._hidden_docks:
                 dock.hide()
             self.tabs.setCurrentWidget(self.pipeline_host)
+            self.pipeline_host.setFocus()
 
     def _fill_context_menu(self, menu: QMenu) -> None:
         menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit"))

@@ -42,6 +42,7 @@ def test_a_pipeline_file_opens_at_its_map_and_lists_settings(user, tmp_path):
     assert not any(
         each.isEnabled() for each in window.commands.some("continue", "step", "next op", "terminate")
     )
+    assert window.focusWidget() is panel.view
     click_card(user, "Cifar10Dataset")
     assert listed(panel) == {"sampler": "", "sampler_name": "RandomSampler", "usage": "None"}
     click_card(user, "Resize")

@@ -9,6 +9,7 @@ import os
 import pathlib
 import re
 import types
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ import torch
 _MOST_SETTINGS, _LONGEST_LIST, _LONGEST_TEXT = 40, 8, 300
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType, np.ufunc)
 # Recordings get passed around.
+_LOGIN_IN_ADDRESS = re.compile(r"(?<=://)[^/@\s]+@")
 _SECRET = re.compile(
     r"passw|secret|credential|(api|access|private)_?key|(^|auth_|access_|api_|hf_)token$", re.I
 )
@@ -66,7 +68,7 @@ def name_of(value: Any) -> str:
     return value.__name__.strip("<>") if is_a(value, *_FUNCTIONS, type) else type(value).__name__
 
 
-def settings_of(value: Any, left_out: Any = ()) -> dict[str, Any]:
+def settings_of(value: Any, left_out: Container[str] = ()) -> dict[str, Any]:
     if is_a(value, types.FunctionType):
         code = inspect.unwrap(
             value, stop=lambda each: not is_a(each.__wrapped__, types.FunctionType)
@@ -85,7 +87,7 @@ def summary(value: Any, depth: int = 2) -> Any:
     if value is None or kind in (bool, float) or (kind is int and value.bit_length() <= 128):
         return value
     if kind in (str, pathlib.PosixPath, pathlib.WindowsPath, torch.dtype, torch.device, range):
-        return re.sub(r"(?<=://)[^/@\s]+@", "", str(value)[:_LONGEST_TEXT])
+        return _LOGIN_IN_ADDRESS.sub("", str(value)[:_LONGEST_TEXT])
     if is_a(value, enum.Enum):
         return attributes(value).get("_name_")
     if is_a(value, np.integer, np.floating, np.bool_) and kind.__module__ == "numpy":
