@@ -65,12 +65,16 @@ class Loaders:
 
 
 def _name(stack: tuple[Frame, ...]) -> str:
-    """The variable that it was put in, past any helper that returns it."""
-    for file, line, _, code in stack:
-        if not code.startswith("return"):
-            place, assignment = f"{os.path.basename(file)}:{line}", _ASSIGNMENT.match(code)
-            return f"{assignment[1]} ({place})" if assignment else place
-    return ""
+    """The variable that it was put in, or else the function that returned it to a library."""
+    name = ""
+    for file, line, function, code in stack:
+        place = f"{os.path.basename(file)}:{line}"
+        if assignment := _ASSIGNMENT.match(code):
+            return f"{assignment[1]} ({place})"
+        if not code.startswith(("return", "super(")):
+            return name or place
+        name = f"{function} ({place})"
+    return name
 
 
 def describe_loader(loader: Any) -> Description:
