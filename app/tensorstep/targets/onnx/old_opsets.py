@@ -1,39 +1,40 @@
-"""ONNX Runtime starts at opset 7. An older op is converted, since the reference ignores how it broadcasts."""
+"""ONNX Runtime starts at opset 7, and both the reference and the converter mistake how older ops broadcast."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 from tensorstep.targets.onnx.protos import ModelProto
 from tensorstep.targets.onnx.shortcuts import Kernel
 
-OLDEST_OPSET = 7
-_CONVERTED_TO = 11
+_OLDEST_OPSET = 7
+_DROPPED_ATTRIBUTES = ("broadcast", "consumed_inputs", "is_test")
 
 
 def is_too_old(model: ModelProto) -> bool:
     domain = model.graph.node[0].domain
-    return not domain and any(not each.domain and each.version < OLDEST_OPSET for each in model.opset_import)
+    return not domain and any(not each.domain and each.version < _OLDEST_OPSET for each in model.opset_import)
 
 
-def converted_kernel(
-    model: ModelProto, inputs: Sequence[Any], start: Callable[[ModelProto], Kernel]
-) -> Kernel:
-    """Raises if the op cannot be converted. The converter needs real shapes, so it runs for each set of them."""
-    from onnx import version_converter
+def updated_kernel(model: ModelProto, start: Callable[[ModelProto], Kernel]) -> Kernel:
+    """Runs the model's one op as of opset 7. Raises if that has other inputs or attributes."""
+    for opset in model.opset_import:
+        opset.version = opset.version if opset.domain else _OLDEST_OPSET
+    proto = model.graph.node[0]
+    given = {each.name: each.i for each in proto.attribute}
+    # The second input used to be lined up from this axis of the first, instead of from its last.
+    axis = 1 if proto.op_type == "PRelu" else given.get("axis") if "broadcast" in given else None
+    for index, attribute in reversed(list(enumerate(proto.attribute))):
+        if attribute.name in _DROPPED_ATTRIBUTES or (attribute.name == "axis" and axis is not None):
+            del proto.attribute[index]
+    kernel = start(model)
+    if axis is None:
+        return kernel
 
-    @lru_cache(maxsize=16)
-    def for_shapes(*shapes: tuple[int, ...]) -> Kernel:
-        for info, shape in zip(model.graph.input, shapes):
-            info.type.tensor_type.shape.Clear()
-            for size in shape:
-                info.type.tensor_type.shape.dim.add(dim_value=size)
-        return start(version_converter.convert_version(model, _CONVERTED_TO))
+    def run(inputs: Sequence[Any]) -> Sequence[Any]:
+        first, second = inputs
+        trailing = first.ndim - axis % max(first.ndim, 1) - second.ndim
+        return kernel([first, second.reshape(second.shape + (1,) * trailing)])
 
-    def kernel_for(values: Sequence[Any]) -> Kernel:
-        return for_shapes(*(each.shape for each in values if each is not None))
-
-    kernel_for(inputs)
-    return lambda values: kernel_for(values)(values)
+    return run

@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorstep.targets.onnx.messages import plain_message
 from tensorstep.targets.onnx.model import Model
-from tensorstep.targets.onnx.old_opsets import converted_kernel, is_too_old
+from tensorstep.targets.onnx.old_opsets import is_too_old, updated_kernel
 from tensorstep.targets.onnx.order import Entry
 from tensorstep.targets.onnx.plan import Plan, function_key
 from tensorstep.targets.onnx.protos import ModelProto, NodeProto, TensorProto, ValueInfoProto, code_of
@@ -109,7 +109,7 @@ class Runtime:
         if key not in self._kernels:
             model = _for_runtime(self._one_op_model(proto, dict(zip(reads, inputs)), plan))
             try:
-                self._kernels[key] = self._start(model, reads, writes, inputs), ""
+                self._kernels[key] = self._start(model, reads, writes), ""
             except Exception as refusal:  # the runtime's errors share no narrower base
                 fall_back(refusal, inputs)
         kernel, reason = self._kernels[key]
@@ -133,7 +133,7 @@ class Runtime:
 
         return run
 
-    def _start(self, model: ModelProto, reads: list[str], writes: list[str], inputs: Sequence[Any]) -> Kernel:
+    def _start(self, model: ModelProto, reads: list[str], writes: list[str]) -> Kernel:
         start = partial(
             start_session, reads=reads, writes=writes, options=self._options, provider=self.provider
         )
@@ -142,7 +142,7 @@ class Runtime:
         except Exception:
             if is_too_old(model):
                 with suppress(Exception):
-                    return converted_kernel(model, inputs, start)
+                    return updated_kernel(model, start)
             raise
 
     def _one_op_model(self, proto: NodeProto, inputs: dict[str, Any], plan: Plan) -> ModelProto:
