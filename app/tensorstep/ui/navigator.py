@@ -22,6 +22,7 @@ class Whereabouts(NamedTuple):
     expanded: frozenset[str]
     selected_key: str
     slot: int
+    occurrence: int | None
 
 
 class Navigator(QObject):
@@ -75,13 +76,13 @@ class Navigator(QObject):
 
     @property
     def whereabouts(self) -> Whereabouts:
-        return Whereabouts(self.graph, self.expanded, self._selected_key, self.slot)
+        return Whereabouts(self.graph, self.expanded, self._selected_key, self.slot, self.occurrence)
 
     def return_to(self, whereabouts: Whereabouts, arrive: Callable[[], object]) -> None:
         """`arrive` is called once the panels have been told."""
         before = self.graph
-        self.graph, expanded, self._selected_key, self.slot = whereabouts
-        self.occurrence = self._pending = self._arrive = None
+        self.graph, expanded, self._selected_key, self.slot, self.occurrence = whereabouts
+        self._pending = self._arrive = None
         if self.outline is None or not before == self.graph == self.outline.graph:
             self.expanded, self._arrive = expanded, arrive
             self._rebuild()

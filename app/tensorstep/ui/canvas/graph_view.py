@@ -75,7 +75,9 @@ class GraphView(PictureView):
         self._to_reveal = None
         self._report(item, self.toggled.emit)
         if not self.settled:
-            self._held = Viewpoint(item.key, min(max(across, 0.05), 0.95), 0.5, position, self.zoom)
+            self._held = Viewpoint(
+                item.key, min(max(across, 0.05), 0.95), 0.5, position - self._middle(), self.zoom
+            )
 
     def _selected_item(self) -> Item | None:
         drawn = self.picture is not None and self._selected in self.picture.box_of_key

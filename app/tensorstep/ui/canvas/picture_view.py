@@ -227,14 +227,14 @@ class PictureView(ZoomView):
     def _take_held(self) -> None:
         held, self._held = self._held, None
         if held is not None and self.picture is not None and held.key in self.picture.box_of_key:
-            self._look(held.spot(self.picture), held.position, held.zoom)
+            self._look(held.spot(self.picture), self._middle() + held.offset, held.zoom)
             self._come_to_rest()
 
     def _viewpoint_at(self, box: int) -> Viewpoint:
         assert self.picture is not None
         viewpoint = Viewpoint(self.picture.boxes[box].key, 0.5, 0, QPointF(), self.zoom)
         spot = viewpoint.spot(self.picture)
-        return viewpoint._replace(position=self.viewportTransform().map(spot))
+        return viewpoint._replace(offset=self.viewportTransform().map(spot) - self._middle())
 
     def _steady_viewpoint(self, new: Picture) -> Viewpoint | None:
         """The best landmark that the new picture has too, or has closed a scope over."""

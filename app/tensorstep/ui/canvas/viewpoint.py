@@ -17,12 +17,12 @@ _LEAD = 120.0
 
 
 class Viewpoint(NamedTuple):
-    """Keeps a spot of an item's handle, given as shares of its width and height, at a viewport position."""
+    """Keeps a spot of an item's handle, given as shares of its width and height, at an offset from the view's middle."""
 
     key: str
     across: float
     down: float
-    position: QPointF
+    offset: QPointF
     zoom: float
 
     def spot(self, picture: Picture) -> QPointF:

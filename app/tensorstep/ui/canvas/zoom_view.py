@@ -94,10 +94,14 @@ class ZoomView(QGraphicsView):
         self.looked.emit()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        corner = self._to_scene(QPointF())
+        # One side moves when a banner or a panel appears, and the picture stays put. Both move with the window.
+        old, new = event.oldSize(), event.size()
+        share = 0.5 if old.isValid() and old.width() != new.width() and old.height() != new.height() else 0
+        point = self._to_scene(QPointF(old.width(), old.height()) * share)
         super().resizeEvent(event)
         if self._moved:
-            self._look(corner, QPointF(), self.zoom)
+            self._look(point, QPointF(new.width(), new.height()) * share, self.zoom)
+            self._come_to_rest()
         else:
             self._frame_content()
             self._moved = False
