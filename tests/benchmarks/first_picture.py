@@ -1,6 +1,7 @@
 """From launch to the drawn graph: real models against a bare Qt process, and 100,000 ops against 10,000."""
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 import psutil
 from common import model_path, report
 from onnx import TensorProto, helper, save
+
+import tensorstep
 
 FLOOR = """
 import sys, onnx
@@ -74,6 +77,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", choices=("models", "growth"))
     options, met = parser.parse_args(), True
+    compileall.compile_dir(Path(tensorstep.__file__).parent, quiet=1)  # as an install does
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
     with tempfile.TemporaryDirectory() as folder:

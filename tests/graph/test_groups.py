@@ -120,6 +120,18 @@ def test_a_bundle_of_thousands_is_cut_and_so_are_thousands_of_weights_and_scopes
     assert outline.by_key["0:long/"].children[0].label.startswith("layer.0 … layer.")
 
 
+def test_a_few_scopes_stay_in_sight_among_many_loose_ops():
+    add = Builder()
+    x = add("Input", kind="input")
+    for scope in ("first", "second"):
+        for _ in range(30):
+            x = add.residual(x)
+        x = add("Neg", x, scope=(scope,))
+    outline = Outline(add.program)
+    check(outline)
+    assert [item.kind for item in outline.root.children] == ["leaf", "group", "scope", "group", "scope"]
+
+
 def test_ticking_a_group_watches_exactly_its_nodes():
     add = Builder()
     x = add("Input", kind="input")

@@ -26,7 +26,7 @@ class Arranger:
         for child in folder.children:
             if child.kind == "leaf" and child.label in scope_names:
                 child.label = f"({child.label})"
-        overview = bool(scope_names) and folder.kind in ("root", "graph")
+        overview = 0 < len(scope_names) <= groups.AT_A_GLANCE and folder.kind in ("root", "graph")
         if len(folder.children) > (_MOST_LOOSE_OPS if overview else groups.MOST_MEMBERS):
             self._thin_out(folder, overview)
         else:
@@ -45,7 +45,7 @@ class Arranger:
             return members
         rest = [member for member in members if member not in lead_in]
         first_folder = next(row for row, member in enumerate(rest) if member.kind != "leaf")
-        return [*rest[:first_folder], *groups.around_folders(stages), *rest[first_folder:]]
+        return [*rest[:first_folder], *groups.along_the_flow(stages, self._nodes), *rest[first_folder:]]
 
     def _thin_out(self, folder: Item, overview: bool) -> None:
         # Inputs and outputs stay outside any group, where they show which way the data flows.
@@ -55,10 +55,8 @@ class Arranger:
             ends.get(self._nodes[child.node].kind if child.kind == "leaf" else "", inner).append(child)
         stages = stages_of(inner, self._nodes)
         loose, width = self._after_bundling(stages)
-        if width > groups.MOST_MEMBERS:
+        if width > groups.MOST_MEMBERS or (overview and loose > _MOST_LOOSE_OPS):
             inner = groups.along_the_flow(stages, self._nodes)
-        elif overview and loose > _MOST_LOOSE_OPS:
-            inner = groups.around_folders(stages)
         elif len(inner) > groups.MOST_MEMBERS:
             inner = groups.members_of(stages)
         folder.children = self._bundled(folder, [*ends["input"], *inner, *ends["output"]])

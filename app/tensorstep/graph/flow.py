@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -35,14 +35,11 @@ def is_plumbing(node: Node) -> bool:
 def stages_of(members: list[Item], nodes: Sequence[Node]) -> list[Stage]:
     """In an order in which any run of stages can be boxed without making a cycle."""
     row_of = {node: row for row, member in enumerate(members) for node in _leaves(member)}
-    reads: list[list[int]] = [[] for _ in members]
+    feeders: list[list[int]] = [[] for _ in members]
     for node, row in row_of.items():
-        reads[row] += [port.node for port in nodes[node].inputs if port is not None]
-        reads[row] += nodes[node].control
-    feeders = [
-        [feeder for node in read if (feeder := row_of.get(node, row)) != row]
-        for row, read in enumerate(reads)
-    ]
+        for port in nodes[node].inputs:
+            if port is not None and (feeder := row_of.get(port.node, row)) != row:
+                feeders[row].append(feeder)
     serving = _serving(members, feeders, nodes)
 
     stages: list[Stage] = []
@@ -61,25 +58,31 @@ def stages_of(members: list[Item], nodes: Sequence[Node]) -> list[Stage]:
             weights.append(member)
             weighty.add(row)
 
-    lives: dict[int, list[int]] = {}
-    for row, read in enumerate(reads):
-        here = stage_of[row]
-        for node in read:
-            if node in lives:
-                life = lives[node]
-                life[:] = min(life[0], here), max(life[1], here)
-            elif node in row_of:
-                if not serving[row_of[node]] and not _is_stored(nodes[node]):
-                    lives[node] = sorted((stage_of[row_of[node]], here))
-            elif node < len(nodes) and not _is_stored(nodes[node]):
-                lives[node] = [here, here]
+    made_at = {node: stage_of[row] for node, row in row_of.items() if not serving[row]}
+    readers = ((node, stage_of[row]) for node, row in row_of.items())
     changes = [0] * (len(stages) + 1)
-    for born, dead in lives.values():
+    for born, dead in _lives(readers, made_at, row_of.keys(), nodes):
         changes[born + 1] += 1
         changes[dead + 1] -= 1
     for stage, crossing in zip(stages, accumulate(changes)):
         stage.crossing = crossing
     return stages
+
+
+def _lives(
+    readers: Iterable[tuple[int, int]], made_at: dict[int, int], inside: Container[int], nodes: Sequence[Node]
+) -> Iterable[tuple[int, int]]:
+    """The first and last stage of each tensor that flows. What is saved for the backward pass does not."""
+    lives: dict[int, tuple[int, int]] = {}
+    for reader, here in readers:
+        for port in filter(None, nodes[reader].inputs):
+            source = port.node
+            if source >= len(nodes) or (source in inside and source not in made_at):
+                continue
+            if nodes[source].phase == nodes[reader].phase and not _is_stored(nodes[source]):
+                born, dead = lives.get(source) or (made_at.get(source, here),) * 2
+                lives[source] = (here if here < born else born, here if here > dead else dead)
+    return lives.values()
 
 
 def _is_stored(node: Node) -> bool:

@@ -64,4 +64,4 @@ def span(items: Sequence[Item]) -> str:
         first = first.children[0]
     while last.kind == "group":
         last = last.children[-1]
-    return f"{first.label} … {last.label}"
+    return first.label if first is last else f"{first.label} … {last.label}"

@@ -17,7 +17,7 @@ from tensorstep.graph.model import Node
 
 MOST_MEMBERS = 72
 _SHORTEST_BLOCK = 4
-_AT_A_GLANCE = 12
+AT_A_GLANCE = 12
 """A chain of this many boxes can be read without zooming."""
 _MOST_WEIGHTS = 8
 _LONGEST_PERIOD = 8
@@ -51,20 +51,21 @@ def evenly(items: list[Item]) -> list[Item]:
     return items
 
 
-def around_folders(stages: Sequence[Stage]) -> list[Item]:
-    """Box the runs of loose ops between subfolders, so that the subfolders stand out."""
+def along_the_flow(stages: Sequence[Stage], nodes: Sequence[Node]) -> list[Item]:
+    """A few subfolders stay in sight, between groups of the ops around them."""
+    folders = sum(stage.item.kind != "leaf" for stage in stages)
+    if folders > AT_A_GLANCE or (not folders and sum(map(width, stages)) > MOST_MEMBERS):
+        return _Cutter(stages, nodes).members
     members = []
     for loose, same in groupby(stages, lambda stage: stage.item.kind == "leaf"):
         run = list(same)
-        if loose and len(run) >= _SHORTEST_BLOCK:
-            members.append(_group(names.span([stage.item for stage in run]), members_of(run)))
+        needed = sum(map(width, run))
+        if loose and (len(run) >= _SHORTEST_BLOCK or needed > _MOST_WEIGHTS):
+            inner = _Cutter(run, nodes).members if needed > MOST_MEMBERS else members_of(run)
+            members.append(_group(names.span([stage.item for stage in run]), inner))
         else:
             members += members_of(run)
     return members
-
-
-def along_the_flow(stages: Sequence[Stage], nodes: Sequence[Node]) -> list[Item]:
-    return _Cutter(stages, nodes).members
 
 
 def _group(label: str, members: list[Item]) -> Item:
@@ -102,7 +103,7 @@ class _Cutter:
             self._block(run, name if self._label(name := names.usual_words(block)) else "", number)
             for number, (run, block) in enumerate(zip(runs, telling), 1)
         ]
-        self.members = _flat(self._nested(blocks, _AT_A_GLANCE))
+        self.members = _flat(self._nested(blocks, AT_A_GLANCE))
 
     def _cuts(self) -> Iterator[int]:
         start, widths = 0, [width(stage) for stage in self._stages]
@@ -130,10 +131,10 @@ class _Cutter:
             if narrow - end < _SHORTEST_BLOCK:
                 return narrow
             return end + self._is_activation(stages[end])
-        if narrow - start <= _AT_A_GLANCE:
+        if narrow - start <= AT_A_GLANCE:
             return narrow
         # A plain chain: prefer to cut where a layer begins.
-        return max(range(end, start + _AT_A_GLANCE + 1), key=lambda place: (self._begins_layer(place), place))
+        return max(range(end, start + AT_A_GLANCE + 1), key=lambda place: (self._begins_layer(place), place))
 
     def _is_activation(self, stage: Stage) -> bool:
         return stage.item.kind == "leaf" and self._nodes[stage.item.node].role == "activation"
@@ -160,13 +161,10 @@ class _Cutter:
         return name.removeprefix(self._common[: self._common.rfind("/") + 1]).strip(names.SEPARATORS)
 
     def _nested(self, blocks: list[_Block], most: int) -> list[_Block]:
+        while len(blocks) > most and (runs := _natural_runs(blocks)):
+            blocks, most = [self._joined(run) for run in runs], max(most, 2 * AT_A_GLANCE)
         while len(blocks) > most:
-            for runs in (_named_alike, _repeating, _even_runs):
-                found = list(runs(blocks))
-                if 1 < len(found) <= len(blocks) * 2 / 3:
-                    break
-            blocks = [self._joined(run) for run in found]
-            most = 2 * _AT_A_GLANCE if runs is not _even_runs else most
+            blocks = [self._joined(run) for run in _even_runs(blocks)]
         return blocks
 
     def _joined(self, run: list[_Block]) -> _Block:
@@ -184,6 +182,12 @@ class _Cutter:
 
 def _flat(blocks: list[_Block]) -> list[Item]:
     return [member for block in blocks for member in block.members]
+
+
+def _natural_runs(blocks: list[_Block]) -> list[list[_Block]]:
+    """Empty unless there is a way to join the blocks that leaves clearly fewer."""
+    ways = (list(way(blocks)) for way in (_named_alike, _repeating))
+    return next((runs for runs in ways if 1 < len(runs) <= len(blocks) * 2 / 3), [])
 
 
 def _named_alike(blocks: list[_Block]) -> Iterator[list[_Block]]:
@@ -214,8 +218,8 @@ def _repeating(blocks: list[_Block]) -> Iterator[list[_Block]]:
 
 def _even_runs(blocks: list[_Block]) -> Iterator[list[_Block]]:
     start = 0
-    while len(blocks) - start > _AT_A_GLANCE:
-        places = range(start + _AT_A_GLANCE, start + _AT_A_GLANCE // 2, -1)
+    while len(blocks) - start > AT_A_GLANCE:
+        places = range(start + AT_A_GLANCE, start + AT_A_GLANCE // 2, -1)
         end = min(places, key=lambda place: blocks[place].crossing)
         yield blocks[start:end]
         start = end
