@@ -104,11 +104,10 @@ def test_a_scope_beyond_the_size_of_an_html_label_keeps_its_edges(layouts):
     for index in range(1000):
         last = build.add(f"long/n{index}", last, op="Relu")
     build.add("y", last, kind="output")
-    picture = draw(build.outline(), {"0:long/"}, engine)
+    outline = build.outline()
+    picture = draw(outline, all_open(outline), engine)
     assert picture.bounds[3] > 65535 and not engine.failures
-    inner, outer = picture.routes[picture.box_of_key["0:x"], picture.box_of_key["0:long/n0"]]
-    end = picture.segments[picture.segment_edge == outer][-1, 3]
-    assert picture.segments[picture.segment_edge == inner][0, 0] == pytest.approx(end, abs=0.1)
+    check_geometry(picture, outline)
 
 
 def test_an_empty_graph_is_an_empty_picture(layouts):
@@ -147,6 +146,7 @@ def test_edges_attach_to_their_ports_through_open_scopes(layouts, direction, gra
         rect = picture.rects[picture.box_of_node[node.id]]
         if abs(point[1 - along] - rect[1 - along + 2 * leaving]) < 0.1 and on_border(point, rect):
             return (point[along] - rect[along]) / (rect[along + 2] - rect[along]) * count - 0.5
+        return None
 
     def ends_from(point):
         """Follow the drawn curves alone, whatever the picture says about routes."""

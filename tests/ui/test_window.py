@@ -43,7 +43,7 @@ def test_the_nan_demo_from_start_page_to_cause(user, tmp_path):
     ]
     user.click_row(window.history.table, 2, VALUE_COLUMN)
     assert window.tensor.isVisible()
-    user.press("export svg", settle=False)
+    user.press("export", settle=False)
     user.pick_file(tmp_path / "graph.svg")
     assert "standardise" in "".join(ElementTree.parse(tmp_path / "graph.svg").getroot().itertext())
 
@@ -76,7 +76,7 @@ def test_ticking_a_scope_decides_what_hits(user):
     user.click(window.tree.all, window.tree.all.rect().topLeft() + QPointF(8, 8).toPoint())
     user.settle()
     assert user.tree_index("train").data(CHECK) == Qt.CheckState.Unchecked
-    assert len(window.tree.model.loaded) == 2
+    assert len(window.tree.model.loaded) == 1 + len(window.navigator.expanded)
     user.tick("train", "network", "fc2")
     assert user.tree_index("train").data(CHECK) == Qt.CheckState.PartiallyChecked
     user.press("step")
@@ -106,6 +106,7 @@ def test_ticking_under_a_search_takes_only_the_matches(user):
 def test_tree_and_graph_follow_each_other(user, qtbot, qtmodeltester):
     window = user.window
     user.open("demo")
+    user.press("depth 1")
     view, index = window.graph.view, user.tree_index("train", "network")
     key = window.tree.model.item(index).key
     qtbot.mouseDClick(view.viewport(), Qt.MouseButton.LeftButton, pos=view.viewport_point(key))

@@ -6,7 +6,7 @@ import io
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -16,6 +16,7 @@ from tensorstep.cli import options as shared
 from tensorstep.cli.options import Detail, budget_bytes, parse_dims
 from tensorstep.cli.output import Exit, TargetFailed, say
 from tensorstep.cli.tuning import prepare_for_window
+from tensorstep.drawing.look import Direction, Look, NodeStyle
 from tensorstep.errors import TensorstepError
 from tensorstep.session.interpreter import with_script_options
 from tensorstep.wire.launch import Launch, is_script
@@ -206,14 +207,17 @@ def export(
     target: shared.Target,
     output: shared.Output,
     expand: Annotated[str | None, Option(metavar="N|all", help="How many levels of scopes to open.")] = None,
+    style: Annotated[NodeStyle, Option(help="Ops as boxes, or as tables with their ports.")] = "compact",
+    view: Annotated[
+        Literal["graph", "pipeline"] | None, Option(help="The graph, or the data pipeline.")
+    ] = None,
+    direction: Annotated[Direction, Option(help="Which way the data flows.")] = "down",
+    full: Annotated[bool, Option("--full", help="Show constants and plumbing too.")] = False,
     python: shared.Python = None,
     arguments: shared.Arguments = None,
 ) -> None:
-    """Draw the graph to an .svg file."""
+    """Draw the graph or the data pipeline to an .svg, .png or .dot file."""
     from tensorstep.cli.export import export_picture
 
-    export_picture(
-        with_script_options(Launch(target, full_stats=False, keep_recent=False), python, arguments),
-        output,
-        expand,
-    )
+    launch = with_script_options(Launch(target, full_stats=False, keep_recent=False), python, arguments)
+    export_picture(launch, output, expand, Look(full, style, direction), view)

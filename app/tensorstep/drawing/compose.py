@@ -28,14 +28,17 @@ def compose(
     outline: Outline,
     expanded: frozenset[str],
     measure: Measure,
-    layouts: LayoutProcess,
+    layouts: LayoutProcess | None,
     *,
     look: Look = DEFAULT_LOOK,
     real: Mapping[Port, TensorSpec] = NONE_SEEN,
     pinned: frozenset[int] = frozenset(),
     unwanted: Callable[[], bool] = lambda: False,
 ) -> Picture:
-    """Blocks while Graphviz works. `unwanted` is asked between scopes, and gives up with an error."""
+    """Blocks while Graphviz works; without `layouts`, every scope gets the cheap layout.
+
+    `unwanted` is asked between scopes, and gives up with an error.
+    """
     measure, sideways = cache(measure), look.direction == "right"
     visible = Visible(outline, expanded, look, pinned)
     wiring = Wiring(visible)

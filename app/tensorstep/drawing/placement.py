@@ -34,7 +34,7 @@ class Placement:
     labels: dict[int, Point]
 
 
-def place(level: Level, least_width: float, sideways: bool, layouts: LayoutProcess) -> Placement:
+def place(level: Level, least_width: float, sideways: bool, layouts: LayoutProcess | None) -> Placement:
     if not sideways:
         return _place_downwards(level, (least_width, 0), (0, TITLE_HEIGHT), layouts)
     mirrored = _place_downwards(level.turned(), (0, least_width), (TITLE_HEIGHT, 0), layouts)
@@ -48,12 +48,12 @@ def place(level: Level, least_width: float, sideways: bool, layouts: LayoutProce
     )
 
 
-def _place_downwards(level: Level, least: Size, title: Size, layouts: LayoutProcess) -> Placement:
+def _place_downwards(level: Level, least: Size, title: Size, layouts: LayoutProcess | None) -> Placement:
     """`title` is the room that the title bar takes on the left and at the top."""
     cells, count = level.all_cells, len(level.cells)
     grown, aprons = with_aprons(level)
     worthwhile = len(cells) > 1 and len(cells) + len(level.wires) <= DOT_LIMIT
-    spots, splines = (worthwhile and arrange_with_dot(grown, layouts)) or arrange_in_layers(grown)
+    spots, splines = (worthwhile and layouts and arrange_with_dot(grown, layouts)) or arrange_in_layers(grown)
     centres = [aprons[index].centre(spot) if index in aprons else spot for index, spot in enumerate(spots)]
     labels: dict[int, Point] = {}
     grown_cells = grown.all_cells

@@ -9,6 +9,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Qt
 from PySide6.QtWidgets import QInputDialog, QWidget
 
+from tensorstep.drawing.formats import FORMATS
 from tensorstep.recording.schema import SUFFIX
 from tensorstep.ui.attach_dialog import wait_for_job
 from tensorstep.ui.file_dialogs import choose_destination, choose_file, choose_folder
@@ -100,9 +101,22 @@ class FileCommands(QObject):
         dialog.intValueSelected.connect(self._set_budget)
         dialog.open()
 
-    def export_svg(self) -> None:
-        choose_destination(
-            self._window, "Export the graph", "SVG picture", f"{self._stem}.svg", self._graph.export
+    def export(self, pipeline: bool) -> None:
+        """The data pipeline's map, or else the graph as it is on screen."""
+        title, name = (
+            ("data pipeline", f"{self._stem}-pipeline.svg") if pipeline else ("graph", f"{self._stem}.svg")
+        )
+        write = self._export_pipeline if pipeline else self._graph.export
+        choose_destination(self._window, f"Export the {title}", FORMATS["svg"], name, write, **FORMATS)
+
+    def _export_pipeline(self, path: Path) -> None:
+        from tensorstep.ui.pipeline.export import export_pipeline
+
+        pipeline = self._runner.session.info.pipeline if self._runner.session else None
+        self._runner.chores.submit(
+            f"export {path}",
+            lambda: export_pipeline(pipeline, path),
+            lambda _: self._runner.message.emit(f"Saved {path.name}."),
         )
 
     def _set_budget(self, mebibytes: int) -> None:

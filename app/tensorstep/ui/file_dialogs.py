@@ -31,13 +31,18 @@ def choose_folder(parent: QWidget, title: str, chosen: Callable[[Path], object])
 
 
 def choose_destination(
-    parent: QWidget, title: str, kind: str, name: str, chosen: Callable[[Path], object]
+    parent: QWidget, title: str, kind: str, name: str, chosen: Callable[[Path], object], **others: str
 ) -> None:
-    """`name` is the suggestion, whose suffix is the file type; `kind` says that type in words."""
+    """`name` is the suggestion, whose suffix is the file type; `kind` says that type in words.
+
+    `others` are more types to choose from, in words by suffix.
+    """
     dialog = _dialog(parent, title, chosen)
     suffix = name.rpartition(".")[2]
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.setNameFilter(f"{kind} (*.{suffix})")
+    suffixes = {f"{words} (*.{each})": each for each, words in {suffix: kind, **others}.items()}
+    dialog.setNameFilters(list(suffixes))
+    dialog.filterSelected.connect(lambda name_filter: dialog.setDefaultSuffix(suffixes[name_filter]))
     dialog.setDefaultSuffix(suffix)
     dialog.selectFile(
         "".join(each if each.isalnum() or each in ".-" else "_" for each in name[-100:]).lstrip("._")

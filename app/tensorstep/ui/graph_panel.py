@@ -95,7 +95,7 @@ class GraphPanel(QWidget):
             self._runner.chores.submit(
                 f"export {path}",
                 lambda: export_graph(outline, expanded, marks, path, self._layouts, look=look, real=real),
-                lambda _: self._runner.message.emit(f"Saved {path.name}."),
+                lambda note: self._runner.message.emit(f"Saved {path.name}. {note}".strip()),
             )
 
     def shutdown(self) -> None:

@@ -73,7 +73,7 @@ def test_the_tab_is_built_when_first_shown_and_exports_its_map(user, tmp_path):
     assert user.window.pipeline is None
     cards = show_tab(user).view.chart.cards
     assert {each.stage.kind for each in cards} == {"Create", "Shuffle", "Map", "Operator", "Batch", "Repeat"}
-    user.press("export svg", settle=False)
+    user.press("export", settle=False)
     user.pick_file(tmp_path / "map.svg")
     assert all(each.title in svg_text(tmp_path / "map.svg") for each in cards)
 

@@ -8,21 +8,24 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import numpy as np
 from PySide6.QtCore import QBuffer, QRectF, QSize, QSizeF
 from PySide6.QtGui import QImage, QPainter
 from PySide6.QtSvg import QSvgGenerator
 
-from tensorstep.drawing.captions import sanitised
 from tensorstep.drawing.compose import NONE_SEEN, compose
+from tensorstep.drawing.dot_export import Ink, graph_dot
+from tensorstep.drawing.formats import format_of
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.drawing.look import DEFAULT_LOOK, Look
+from tensorstep.drawing.visible import Visible
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port, TensorSpec
 from tensorstep.graph.outline import Outline
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.painter import Scenery, paint
 from tensorstep.ui.canvas.style import Style, text_measure
-from tensorstep.ui.theme import theme
+from tensorstep.ui.theme import LIGHT, theme
 
 MARGIN = 12
 PNG_SCALE = 2.0
@@ -42,13 +45,22 @@ def export_graph(
     *,
     look: Look = DEFAULT_LOOK,
     real: Mapping[Port, TensorSpec] = NONE_SEEN,
-) -> None:
-    """Blocks, and may be called from any thread once a QGuiApplication exists."""
+) -> str:
+    """Blocks, and may be called from any thread once a QGuiApplication exists. Returns what to tell the user."""
+    as_dot = format_of(path) == "dot"
     pinned = marks.hits | {node for node in (marks.origin, marks.current) if node is not None}
-    picture = compose(outline, expanded, text_measure(), layouts, look=look, real=real, pinned=pinned)
-    scenery, style = Scenery(picture), Style(theme.colors)
+    picture = compose(
+        outline, expanded, text_measure(), None if as_dot else layouts, look=look, real=real, pinned=pinned
+    )
+    scenery = Scenery(picture)
     scenery.highlights.mark(marks)
-    save_picture(
+    if as_dot:
+        # Graphviz draws on white.
+        inks = _inks(scenery, Style(LIGHT))
+        write_file(path, graph_dot(Visible(outline, expanded, look, pinned), picture, real, *inks).encode())
+        return ""
+    style = Style(theme.colors)
+    return save_picture(
         path,
         QSizeF(*picture.bounds[2:]),
         lambda painter: paint(painter, scenery, style, picture.bounds, min(painter.transform().m11(), 1.0)),
@@ -56,13 +68,54 @@ def export_graph(
     )
 
 
+def _inks(scenery: Scenery, style: Style) -> tuple[list[Ink], Callable[[int, int], Ink]]:
+    picture, highlights, colors = scenery.picture, scenery.highlights, style.colors
+    coats = map(style.coat, scenery.coats(np.arange(len(picture.boxes))).tolist())
+    inks = [Ink(coat.fill.name(), coat.line.name(), coat.text.name()) for coat in coats]
+    for box in np.flatnonzero(picture.is_open).tolist():
+        inks[box] = Ink(style.floors[picture.depths[box] % 2].name(), style.frame.name(), colors.text)
+    for boxes, line, mark in (
+        (highlights.matches, colors.accent, "match"),
+        (highlights.current, colors.current, "current"),
+        (highlights.hits, colors.hit, "hit"),
+        (highlights.faulty, colors.origin, "NaN or Inf"),
+        (highlights.origin, colors.origin, "origin"),
+    ):
+        for box in boxes.tolist():
+            inks[box] = inks[box]._replace(line=line, mark=mark)
+    on_path, dim = set(highlights.path_edges.tolist()), highlights.dim_edges
+
+    def edge_ink(source: int, target: int) -> Ink:
+        edges = picture.routes[source, target]
+        if on_path.issuperset(edges):
+            return Ink("", colors.origin, colors.muted, "path")
+        toned = style.dimmed if dim is not None and dim[edges].any() else style
+        return Ink("", toned.edge.name(), toned.muted.name())
+
+    return inks, edge_ink
+
+
 def save_picture(
     path: str | os.PathLike[str], size: QSize | QSizeF, paint_with: PaintWith, title: str
-) -> None:
-    """PNG or SVG, by the suffix. `paint_with` draws from (0, 0) to `size`; background and margin are added."""
+) -> str:
+    """PNG or SVG, by the suffix. `paint_with` draws from (0, 0) to `size`; background and margin are added.
+
+    Returns a sentence if the picture had to be scaled down.
+    """
     page = QSize(math.ceil(size.width()) + 2 * MARGIN, math.ceil(size.height()) + 2 * MARGIN)
-    encode = _png if Path(path).suffix.lower() == ".png" else _svg
-    write_file(path, encode(page, paint_with, sanitised(title, 200)))
+    if format_of(path) != "png":
+        write_file(path, _svg(page, paint_with, title))
+        return ""
+    width, height = page.width(), page.height()
+    scale = min(PNG_SCALE, LONGEST_SIDE / max(width, height), math.sqrt(MOST_PIXELS / (width * height)))
+    if scale < LEAST_PNG_SCALE:
+        raise TensorstepError(
+            f"The picture is {width:,} by {height:,} pixels, too large for PNG: close some scopes or export SVG."
+        )
+    write_file(path, _png(page, scale, paint_with))
+    return (
+        "" if scale >= 1 else f"It is scaled down to {math.floor(100 * scale)}%; an SVG keeps every detail."
+    )
 
 
 def write_file(path: str | os.PathLike[str], content: bytes) -> None:
@@ -87,15 +140,8 @@ def _svg(page: QSize, paint_with: PaintWith, title: str) -> bytes:
     return re.sub(rb'font-family="([^"\']*)"', rb"""font-family="'\1', sans-serif" """, buffer.data().data())
 
 
-def _png(page: QSize, paint_with: PaintWith, title: str) -> bytes:
-    width, height = page.width(), page.height()
-    scale = min(PNG_SCALE, LONGEST_SIDE / max(width, height), math.sqrt(MOST_PIXELS / (width * height)))
-    if scale < LEAST_PNG_SCALE:
-        raise TensorstepError(
-            f"The picture is {width:,} by {height:,} pixels, too large for PNG: close some scopes or export SVG."
-        )
-    image = QImage(math.ceil(width * scale), math.ceil(height * scale), QImage.Format.Format_RGB32)
-    image.setText("Title", title)
+def _png(page: QSize, scale: float, paint_with: PaintWith) -> bytes:
+    image = QImage(page * scale, QImage.Format.Format_RGB32)
     _fill(QPainter(image), page, scale, paint_with)
     buffer = QBuffer()
     image.save(buffer, "PNG")  # type: ignore[call-overload]

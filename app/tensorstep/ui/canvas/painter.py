@@ -58,6 +58,21 @@ class Scenery:
         area = np.abs(reach[..., 0] * chord[:, None, 1] - reach[..., 1] * chord[:, None, 0]).max(axis=1)
         self.segment_bulge = area / np.maximum(np.hypot(chord[:, 0], chord[:, 1]), 1e-6)
 
+    def coats(self, boxes: Ints, tint_marks: bool = True) -> Ints:
+        """Each box's argument for `Style.coat`."""
+        highlights, coats = self.highlights, self.categories.copy()
+        if highlights.shaded:
+            coats[:] = COATS.index("other")
+        elif tint_marks:
+            coats[highlights.current] = COATS.index("current")
+            coats[highlights.hits] = COATS.index("hit")
+            coats[highlights.origin] = COATS.index("origin")
+        hot = boxes[~np.isnan(highlights.heat[boxes])]
+        coats[hot] = len(COATS) + np.rint(highlights.heat[hot].clip(0, 1) * (HEAT_STEPS - 1))
+        coats[highlights.faulty] = COATS.index("faulty")
+        dim = highlights.dim_boxes
+        return coats[boxes] + (0 if dim is None else (len(COATS) + HEAT_STEPS) * dim[boxes])
+
 
 def paint(painter: QPainter, scenery: Scenery, style: Style, area: Rect, zoom: float) -> None:
     """`painter` is already transformed so that it takes the picture's coordinates."""
@@ -103,23 +118,10 @@ class _Frame:
         return self.style.dimmed if dim is not None and dim[index] else self.style
 
     def _by_coat(self, units: Ints) -> Iterator[tuple[Coat, Ints]]:
-        highlights, count = self.highlights, len(self.style.coats)
-        coats = self.scenery.categories.copy()
-        if highlights.shaded:
-            coats[:] = COATS.index("other")
-        if self.near and not highlights.shaded:
-            coats[highlights.current] = COATS.index("current")
-            coats[highlights.hits] = COATS.index("hit")
-            coats[highlights.origin] = COATS.index("origin")
-        hot = units[~np.isnan(highlights.heat[units])]
-        coats[hot] = len(COATS) + np.rint(highlights.heat[hot].clip(0, 1) * (HEAT_STEPS - 1))
-        coats[highlights.faulty] = COATS.index("faulty")
-        coats = coats[units]
-        if highlights.dim_boxes is not None:
-            coats += count * highlights.dim_boxes[units]
+        coats = self.scenery.coats(units, tint_marks=self.near)
         for coat in np.flatnonzero(np.bincount(coats))[::-1].tolist():
             yield (
-                (self.style if coat < count else self.style.dimmed).coats[coat % count],
+                self.style.coat(coat),
                 units[coats == coat],
             )
 

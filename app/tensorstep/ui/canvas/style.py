@@ -99,13 +99,16 @@ class Style:
         for fill in (QColor(colors.origin), *heats):
             ink = QColor("#000000" if _lightness(fill) > 0.18 else "#ffffff")
             coats.append(Coat(fill, mix(fill, colors.text, 0.3), ink, ink))
-        self.coats = [Coat(*map(self._toned, coat)) for coat in coats]
-        """Those that `COATS` names, then the steps of the heat ramp."""
-        self.fills = {name: coat.fill for name, coat in zip(COATS, self.coats)}
+        self._coats = [Coat(*map(self._toned, coat)) for coat in coats]
+        self.fills = {name: coat.fill for name, coat in zip(COATS, self._coats)}
 
     @cached_property
     def dimmed(self) -> Style:
         return Style(self.colors, DIMMED)
+
+    def coat(self, index: int) -> Coat:
+        """Those that `COATS` names, then the steps of the heat ramp, then all of these dimmed."""
+        return self._coats[index] if index < len(self._coats) else self.dimmed.coat(index - len(self._coats))
 
     def heat(self, share: float) -> QColor:
         """From 0 to 1. The high end is the one that stands out from the background."""

@@ -14,7 +14,11 @@ def entries(window: MainWindow) -> list[Entry]:
     runner, files = window.runner, window.files
 
     def drawn() -> bool:
-        return window.navigator.outline is not None
+        outline = window.navigator.outline
+        return bool((outline and outline.leaves) or (runner.session and runner.session.info.pipeline))
+
+    def export() -> None:
+        files.export(pipeline=window.tabs.currentWidget() is window.pipeline_host)
 
     return [
         Entry("open", "&Open…", files.browse, shortcut="Ctrl+O", icon="open"),
@@ -23,7 +27,7 @@ def entries(window: MainWindow) -> list[Entry]:
         Entry("save", "&Save recording…", files.save, lambda: runner.ready, "Ctrl+S", "save"),
         Entry("budget", "Value &budget…", files.choose_budget),
         Entry("editor", "E&ditor command…", window.editor.choose),
-        Entry("export svg", "&SVG…", files.export_svg, drawn, submenu="&Export"),
+        Entry("export", "&Export…", export, drawn, "Ctrl+Shift+E"),
         Entry("close", "&Close", files.close_target, lambda: runner.session, "Ctrl+W", starts_group=True),
         Entry("quit", "&Quit", window.close, shortcut="Ctrl+Q"),
     ]  # fmt: skip
