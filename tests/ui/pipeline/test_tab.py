@@ -8,6 +8,7 @@ from PySide6.QtGui import QImage
 import onnx_models
 from pipeline_files import WITH_NASTY_NAMES, write
 from support import refusal, tensorstep
+from tensorstep.ui.pipeline.export import export_pipeline
 
 Key = Qt.Key
 
@@ -76,21 +77,18 @@ def test_the_tab_is_built_when_first_shown_and_exports_its_map(user, tmp_path):
     user.press("export", settle=False)
     user.pick_file(tmp_path / "map.svg")
     assert all(each.title in svg_text(tmp_path / "map.svg") for each in cards)
+    export_pipeline(user.session.info.pipeline, tmp_path / "map.DOT")
+    assert (tmp_path / "map.DOT").read_text("utf-8").count("->") == 4
 
 
 def test_export_from_the_command_line(tmp_path):
     nasty = write(tmp_path, WITH_NASTY_NAMES)
-    for arguments in (
-        [nasty, "-o", "a.svg"],
-        ["demo", "--view", "pipeline", "-o", "b.png"],
-        [nasty, "-o", "c.DOT"],
-    ):
+    for arguments in ([nasty, "-o", "a.svg"], ["demo", "--view", "pipeline", "-o", "b.png"]):
         done = tensorstep("export", *arguments, cwd=tmp_path)
         assert (done.returncode, done.stderr) == (0, "")
     assert '<b>"a"</b>' in svg_text(tmp_path / "a.svg") and "z" * 100 not in svg_text(tmp_path / "a.svg")
     picture = QImage(str(tmp_path / "b.png"))
     assert picture.width() > picture.height() > 0
-    assert (tmp_path / "c.DOT").read_text("utf-8").startswith("digraph")
     assert "pipeline" in refusal(
         "export", onnx_models.mlp(tmp_path), "--view", "pipeline", "-o", tmp_path / "d.svg"
     )

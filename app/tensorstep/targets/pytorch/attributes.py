@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import inspect
 import os
 import pathlib
 import re
@@ -69,10 +68,11 @@ def name_of(value: Any) -> str:
 
 
 def settings_of(value: Any, left_out: Container[str] = ()) -> dict[str, Any]:
+    if is_a(value, type):
+        return {}
     if is_a(value, types.FunctionType):
-        code = inspect.unwrap(
-            value, stop=lambda each: not is_a(each.__wrapped__, types.FunctionType)
-        ).__code__
+        undecorated = attributes(value).get("__wrapped__", value)
+        code = (undecorated if is_a(undecorated, types.FunctionType) else value).__code__
         return {"defined_at": f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"}
     stored = value.keywords if type(value) is functools.partial else attributes(value)
     names = [name for name in stored if not name.startswith("_") and name not in left_out]

@@ -40,11 +40,11 @@ def paint_map(
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     colors, legible = tints(style.colors), painter.transform().m11() >= TEXT_FROM_ZOOM
     for card in chart.cards:
-        if (box := card_rect(card)).intersects(area):
+        if card_rect(card).intersects(area):
             fill, line = colors[card.stage.kind]
             painter.setBrush(QColor(fill))
             painter.setPen(QPen(QColor(line), 1.2))
-            painter.drawRoundedRect(box, *[5 if card.holder else 8] * 2)
+            _paint_box(painter, card)
             if legible:
                 _paint_text(painter, card, style)
     for start, end in chart.arrows:
@@ -57,9 +57,7 @@ def paint_map(
     if selected is not None:
         painter.setBrush(Qt.BrushStyle.NoBrush)
         painter.setPen(QPen(QColor(style.colors.accent), 2.5))
-        painter.drawRoundedRect(
-            card_rect(selected).adjusted(-3, -3, 3, 3), *[7 if selected.holder else 10] * 2
-        )
+        _paint_box(painter, selected, 3)
 
 
 def card_rect(card: Card) -> QRectF:
@@ -94,6 +92,11 @@ def _paint_from_afar(painter: QPainter, chart: PipelineMap, style: Style) -> Non
     for kind, hue in HUES.items():
         painter.setPen(QPen(QColor(hue), 0))
         painter.drawRects([card_rect(card) for card in chart.cards if card.stage.kind == kind])
+
+
+def _paint_box(painter: QPainter, card: Card, outset: int = 0) -> None:
+    radius = (5 if card.holder else 8) + outset
+    painter.drawRoundedRect(card_rect(card).adjusted(-outset, -outset, outset, outset), radius, radius)
 
 
 def _paint_text(painter: QPainter, card: Card, style: Style) -> None:
