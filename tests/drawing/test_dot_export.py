@@ -1,11 +1,11 @@
 """The DOT export, judged by Graphviz itself."""
 
 import json
-import warnings
+from xml.etree import ElementTree
 
 import pygraphviz
 import pytest
-from hypothesis import example, given
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from drawing.geometry import LOOKS
@@ -22,22 +22,16 @@ NAMES = st.lists(
 )
 
 
-@pytest.fixture(scope="module")
-def through_graphviz(qapp, tmp_path_factory):
-    path = tmp_path_factory.mktemp("dot") / "graph.dot"
-
-    def run(outline, expanded=None, marks=None, **options):
-        export_graph(
-            outline,
-            all_open(outline) if expanded is None else expanded,
-            marks or Marks(),
-            path,
-            None,
-            **options,
-        )
-        with warnings.catch_warnings(action="error"):
-            drawn = pygraphviz.AGraph(string=path.read_text(encoding="utf-8")).draw(format="json", prog="dot")
-        return json.loads(drawn, strict=False)
+@pytest.fixture
+def through_graphviz(qapp, tmp_path, capfd):
+    def run(outline, expanded=None, marks=None, form="json", **options):
+        path, expanded = tmp_path / "graph.dot", all_open(outline) if expanded is None else expanded
+        export_graph(outline, expanded, marks or Marks(), path, None, **options)
+        drawn = pygraphviz.AGraph(string=path.read_text(encoding="utf-8")).draw(format=form, prog="dot")
+        assert [
+            line for line in capfd.readouterr().err.splitlines() if not line.startswith("Fontconfig")
+        ] == []
+        return json.loads(drawn) if form == "json" else ElementTree.fromstring(drawn)
 
     return run
 
@@ -83,12 +77,12 @@ def test_edges_join_the_ports_of_tables(through_graphviz, direction):
 
 @pytest.mark.parametrize("look", LOOKS)
 @pytest.mark.parametrize(("expanded", "dashed"), [(None, 3), (frozenset(), 2)])
-def test_calls_recursion_and_control_edges_are_dashed(through_graphviz, capfd, look, expanded, dashed):
+def test_calls_recursion_and_control_edges_are_dashed(through_graphviz, look, expanded, dashed):
     graph = through_graphviz(tangle(), expanded, look=look)
     assert sum(edge.get("style") == "dashed" for edge in graph["edges"]) == dashed
-    assert capfd.readouterr().err == ""
 
 
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(NAMES.map("".join), st.sampled_from(LOOKS))
 @example("".join(HOSTILE_NAMES), LOOKS[0])
 @example("".join(HOSTILE_NAMES[::-1]), LOOKS[-1])
@@ -101,7 +95,8 @@ def test_any_name_stays_text(through_graphviz, name, look):
     build.program.add(Node(name, name, "input", function, label=name, outputs=spec))
     first = build.program.add(Node(name, name, scope=(name,), label=name, outputs=spec, calls=(function,)))
     build.add("Last", first.id)
-    graph = through_graphviz(build.outline(), look=look)
-    assert (len(graph["objects"]), len(graph["edges"])) == (5, 2)
+    svg = through_graphviz(build.outline(), look=look, form="svg")
+    kinds = [each.get("class") for each in svg.iter()]
+    assert [kinds.count(kind) for kind in ("node", "cluster", "edge")] == [3, 2, 2]
     if name.isprintable() and len(name) <= 60 and " " not in name:
-        assert sum(name in texts(each) for each in graph["objects"]) == 2
+        assert [each.text for each in svg.findall(".//{*}text")].count(name) == 2

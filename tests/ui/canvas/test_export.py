@@ -1,13 +1,21 @@
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QColor, QImage, QPainter
+from PySide6.QtSvg import QSvgRenderer
+from PySide6.QtWidgets import QComboBox
 
+from drawing.geometry import LOOKS
 from drawing.sample_graphs import HOSTILE_NAMES, Builder, all_open, blocks
 from tensorstep.errors import TensorstepError
-from tensorstep.ui.canvas.export import export_graph
+from tensorstep.session.shading import Scale, Shading
+from tensorstep.ui.canvas.export import MOST_PIXELS, export_graph, save_picture
 from tensorstep.ui.canvas.marks import Marks
-from tensorstep.ui.theme import theme
+from tensorstep.ui.canvas.style import COATS, HEAT_STEPS, Style
+from tensorstep.ui.theme import DARK, LIGHT, theme
 
 
 def texts(path):
@@ -34,3 +42,69 @@ def test_hostile_names_give_valid_xml(qtbot, layouts, tmp_path):
 def test_an_unwritable_path_is_one_sentence(qtbot, layouts, tmp_path):
     with pytest.raises(TensorstepError, match=r"Cannot write .*graph\.svg: No such file or directory\.$"):
         export_graph(blocks(), frozenset(), Marks(), tmp_path / "missing" / "graph.svg", layouts)
+
+
+def pixels(image):
+    image = image.convertToFormat(QImage.Format.Format_Grayscale8)
+    return np.array(image.constBits()).reshape(image.height(), -1)[:, : image.width()].astype(int)
+
+
+@pytest.mark.parametrize("look", [LOOKS[0], LOOKS[-1]])
+def test_svg_and_png_show_the_same_picture(qtbot, layouts, tmp_path, look):
+    outline = blocks(1)
+    for name in ("graph.svg", "graph.PNG"):
+        assert (
+            export_graph(outline, all_open(outline), Marks(origin=2), tmp_path / name, layouts, look=look)
+            == ""
+        )
+    png = QImage(str(tmp_path / "graph.PNG"))
+    svg = QImage(png.size(), png.format())
+    with QPainter(svg) as painter:
+        QSvgRenderer(str(tmp_path / "graph.svg")).render(painter)
+    differing, inked = (np.abs(pixels(png) - other) > 60 for other in (pixels(svg), pixels(png)[0, 0]))
+    assert differing.sum() < 0.3 * inked.sum()
+    assert ({"I0", "I1", "O0"} <= texts(tmp_path / "graph.svg")) == (look.style == "ports")
+
+
+def test_a_huge_png_is_scaled_down_or_refused(qtbot, tmp_path):
+    path = tmp_path / "huge.png"
+    assert "scaled down to 31%" in save_picture(path, QSize(100, 100_000), lambda painter: None, "")
+    assert 0 < QImage(str(path)).sizeInBytes() <= 4 * MOST_PIXELS
+    with pytest.raises(TensorstepError, match="too large for PNG"):
+        save_picture(path, QSize(900_000, 900_000), lambda painter: None, "")
+
+
+@pytest.mark.parametrize("name", ["graph.svg", "graph.dot"])
+def test_exports_show_heat_and_dimming(qtbot, layouts, tmp_path, name):
+    outline, style = blocks(1), Style(theme.colors if name.endswith("svg") else LIGHT)
+    values = np.array([np.nan, np.nan, 1.0, np.nan, 0.0, np.nan, np.nan])
+    marks = Marks(shading=Shading("Heat", values, Scale(0, 1, log=False)), traced=frozenset({0, 2}))
+    export_graph(outline, all_open(outline), marks, tmp_path / name, layouts)
+    written = (tmp_path / name).read_text(encoding="utf-8")
+    assert style.heat(1).name() in written and style.heat(0).name() not in written
+    assert style.dimmed.edge.name() in written
+
+
+@pytest.mark.parametrize("colors", [LIGHT, DARK])
+def test_text_is_legible_on_every_fill(qtbot, colors):
+    def luminance(color: QColor):
+        channels = np.array(color.getRgbF()[:3])
+        linear = np.where(channels <= 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4)
+        return linear @ [0.2126, 0.7152, 0.0722] + 0.05
+
+    for coat in map(Style(colors).coat, range(len(COATS) + HEAT_STEPS)):
+        darker, lighter = sorted([luminance(coat.fill), luminance(coat.text)])
+        assert lighter / darker >= 4.5
+
+
+def test_one_dialog_exports_what_is_on_screen_in_each_type(user, tmp_path):
+    user.open("demo")
+    user.window.graph.set_look(LOOKS[-1])
+    user.window.graph.expand_to(9)
+    user.press("export", settle=False)
+    types = user.dialog().findChild(QComboBox, "fileTypeCombo")
+    assert [types.itemText(row)[-7:] for row in range(types.count())] == ["(*.svg)", "(*.png)", "(*.dot)"]
+    user.qtbot.keyClicks(types, "G")
+    user.pick_file(tmp_path / "seen")
+    written = (tmp_path / "seen.dot").read_text(encoding="utf-8")
+    assert "rankdir=LR" in written and 'PORT="I0"' in written

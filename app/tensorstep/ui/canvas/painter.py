@@ -267,6 +267,7 @@ class _Frame:
             for box in boxes.tolist() if self.near or len(boxes) <= MOST_BADGES_FROM_AFAR else ():
                 _, top, right, _ = self.picture.handle(box)
                 placed[box] = placed.get(box, -1) + 1
+                right += 8 if self.picture.boxes[box].form == "table" else 0
                 centre = QPointF(right - 4 - placed[box] * (2 * BADGE_RADIUS + 4) * scale, top - 1)
                 draw_badge(painter, kind, centre, scale, QColor(color), self.style.background)
 
