@@ -14,6 +14,7 @@ from common import model_path, report
 from PySide6.QtCore import QEventLoop, QPointF, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
+from tensorstep.cli.tuning import prepare_for_window
 from tensorstep.drawing.look import Look
 from tensorstep.ui.application import _collect_garbage_on_this_thread
 from tensorstep.ui.window import MainWindow
@@ -93,6 +94,7 @@ def measure(window, parts):
 
 
 def main():
+    prepare_for_window()
     _app = QApplication([])
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TENSORSTEP_HOME"] = folder

@@ -11,8 +11,8 @@ _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 def prepare_for_window() -> None:
     # Loading makes no garbage. Later the window collects on its own thread.
     gc.disable()
-    # Background threads hand the interpreter back sooner, which keeps the window fluid.
-    sys.setswitchinterval(0.001)
+    # Each of the thousands of calls that Qt makes into a model waits this long for a busy background thread.
+    sys.setswitchinterval(0.00002)
     # OpenBLAS starts a spinning thread for each core, and the window multiplies no large matrices.
     if _BLAS_THREADS not in os.environ:
         os.environ[_BLAS_THREADS] = "1"
