@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 
 from tensorstep.cli.opening import opened, refuse_to_overwrite
-from tensorstep.cli.output import TargetFailed, say_json
+from tensorstep.cli.output import say_json
 from tensorstep.cli.ranks import check_as_rank, check_folder
 from tensorstep.cli.verdict import exit_code, print_report
 from tensorstep.cli.watching import Watching
+from tensorstep.errors import TargetFailed
 from tensorstep.graph.model import Program
 from tensorstep.recording.schema import is_recording
 from tensorstep.session.ranks import rank_targets

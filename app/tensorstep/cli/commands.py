@@ -14,10 +14,10 @@ from typer import Argument, Option
 from tensorstep import __version__
 from tensorstep.cli import options as shared
 from tensorstep.cli.options import Detail, budget_bytes, parse_dims
-from tensorstep.cli.output import Exit, TargetFailed, say
+from tensorstep.cli.output import Exit, say
 from tensorstep.cli.tuning import prepare_for_window
 from tensorstep.drawing.look import Direction, Look, NodeStyle
-from tensorstep.errors import TensorstepError
+from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.session.interpreter import with_script_options
 from tensorstep.wire.launch import Launch, is_script
 
@@ -52,9 +52,7 @@ def run(arguments: list[str]) -> int:
         say(f"tensorstep: {message}", sys.stderr)
     except TensorstepError as error:
         say(f"tensorstep: {error}", sys.stderr)
-    except TargetFailed as error:
-        say(f"tensorstep: {error}", sys.stderr)
-        return Exit.TARGET_FAILED
+        return Exit.TARGET_FAILED if isinstance(error, TargetFailed) else Exit.BAD_INPUT
     except (typer.Abort, KeyboardInterrupt):
         return 130
     return Exit.BAD_INPUT
@@ -221,3 +219,30 @@ def export(
 
     launch = with_script_options(Launch(target, full_stats=False, keep_recent=False), python, arguments)
     export_picture(launch, output, expand, Look(full, style, direction), view)
+
+
+@app.command("compare")
+def compare(
+    a: Annotated[str, Argument(metavar="A", help="The model or recording that is taken to be right.")],
+    b: Annotated[
+        str | None,
+        Argument(metavar="[B]", help="The other. Without it, A under the runtime's optimisations."),
+    ] = None,
+    rtol: Annotated[float | None, Option(metavar="X", help="Relative tolerance. Default: by dtype.")] = None,
+    atol: Annotated[float | None, Option(metavar="X", help="Absolute tolerance. Default: by dtype.")] = None,
+    level: Annotated[
+        str, Option(metavar="basic|extended|all", help="How far to optimise A, if there is no B.")
+    ] = "all",
+    inputs: shared.Inputs = None,
+    dim: shared.Dims = None,
+    threads: shared.Threads = None,
+    provider: shared.Provider = None,
+    json: shared.Json = False,
+) -> int:
+    """Find where two models, or two recordings, part."""
+    from tensorstep.analysis.compare import Request
+    from tensorstep.cli.compare import run_compare
+
+    return run_compare(
+        Request(Launch(a, inputs, parse_dims(dim), threads, provider=provider), b, level, rtol, atol), json
+    )

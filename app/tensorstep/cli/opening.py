@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from tensorstep.cli.output import TargetFailed
-from tensorstep.errors import TensorstepError
+from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
 from tensorstep.wire.launch import Launch

@@ -19,10 +19,6 @@ class Exit(IntEnum):
     TARGET_FAILED = 3
 
 
-class TargetFailed(Exception):
-    """The target raised or died before a command had what it needed."""
-
-
 def say(text: str = "", file: IO[str] | None = None) -> None:
     print(text.translate(_CONTROLS), file=file or sys.stdout, flush=True)
 

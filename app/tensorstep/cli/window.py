@@ -8,10 +8,9 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from tensorstep.cli.opening import learn_graph
-from tensorstep.cli.output import TargetFailed
 from tensorstep.cli.watching import Watching
 from tensorstep.drawing.layout_process import LayoutProcess
-from tensorstep.errors import TensorstepError
+from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.graph.model import Program
 from tensorstep.qt_libraries import missing_packages
 from tensorstep.session.scratch import ScratchSession

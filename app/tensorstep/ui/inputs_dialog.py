@@ -52,7 +52,8 @@ class InputsDialog(QDialog):
         )
         self.buttons.accepted.connect(self._apply)
         self.buttons.rejected.connect(self.reject)
-        self.finished.connect(lambda: [runner.pulls.cancel(tag) for tag in ("inputs", "providers")])
+        self.finished.connect(lambda: runner.pulls.cancel("inputs"))
+        self.finished.connect(lambda: runner.pulls.cancel("providers"))
         parts = (
             label(self._listing(), "muted"),
             self.made_up,

@@ -24,6 +24,7 @@ _NOT_TENSORS = ("map", "sparse_tensor", "opaque")
 class Feed:
     def __init__(self, model: Model, file: str | None, dims: dict[str, int]) -> None:
         self._program, self._nodes = model.program, model.main.inputs
+        self.is_given, self.dims = bool(file), dims
         declared = [unwrapped(each) for each in model.main.input_types]
         self._specs = [spec for _, spec in declared]
         self._wrappers = {spec.name: wrappers for wrappers, spec in declared}

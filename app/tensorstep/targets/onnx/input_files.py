@@ -43,7 +43,7 @@ def read_inputs(path: Path, specs: Sequence[TensorSpec], wrappers: Wrappers | No
         )
     if missing := [name for name in names if name not in arrays and "optional" not in wrappers[name][:1]]:
         raise TensorstepError(f"{path.name} lacks the model's input {listing(missing)}.")
-    return {spec.name: _conform_all(arrays.get(spec.name), spec, wrappers[spec.name], path) for spec in specs}
+    return {spec.name: conformed(arrays.get(spec.name), spec, wrappers[spec.name], path) for spec in specs}
 
 
 def _read_numpy(path: Path, names: list[str]) -> dict[str, np.ndarray]:
@@ -102,7 +102,7 @@ def read_message(file: Path, wrappers: tuple[str, ...]) -> tuple[str, Any]:
         ) from None
 
 
-def _conform_all(value: Any, spec: TensorSpec, wrappers: tuple[str, ...], path: Path) -> Any:
+def conformed(value: Any, spec: TensorSpec, wrappers: tuple[str, ...], path: Path) -> Any:
     if value is None or "sequence" not in wrappers:
         return value if value is None else _conform(np.asarray(value), spec, path)
     # NumPy's files hold a sequence as one array, a tensor to a row.

@@ -33,7 +33,7 @@ _KEEP_FINITE = frozenset(
 )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Instruction:
     node: Node
     entry: Entry

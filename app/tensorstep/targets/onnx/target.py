@@ -15,6 +15,7 @@ from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.onnx.executor import Executor
 from tensorstep.targets.onnx.feed import Feed
+from tensorstep.targets.onnx.jobs import Jobs
 from tensorstep.targets.onnx.model import Model
 from tensorstep.targets.onnx.replay import Replay
 from tensorstep.targets.onnx.reporter import Reporter
@@ -43,7 +44,13 @@ class OnnxTarget(Target):
         self._history: list[tuple[int, Feed, Replay]] = []
         """What each stretch of steps ran with, by its first step."""
         self._step = -1
-        self.services.update(set_inputs=self._set_inputs, providers=self._providers)
+        jobs = Jobs(self)
+        self.services.update(
+            set_inputs=self._set_inputs,
+            providers=self._providers,
+            begin_job=jobs.begin,
+            advance_job=jobs.advance,
+        )
         self.info = TargetInfo(
             format="onnx",
             device=_device(self._provider),
@@ -54,11 +61,13 @@ class OnnxTarget(Target):
             cannot_run=self.model.missing_data(),
         )
 
-    def executor(self) -> Executor:
+    def executor(self, model: Model | None = None) -> Executor:
+        """A new one, for this model or another, with this target's threads and provider."""
         # Importing the runtime takes as long as opening a model, and drawing needs none of it.
         from tensorstep.targets.onnx.runtime import Runtime
 
-        return Executor(self.model, Runtime(self.model, self.launch.threads, self._provider))
+        model = model or self.model
+        return Executor(model, Runtime(model, self.launch.threads, self._provider))
 
     def run(self, agent: Agent) -> None:
         model = self.model

@@ -1,0 +1,144 @@
+"""Compare the target, as A, with another model or with its optimised self, as B."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Program
+from tensorstep.targets.onnx.compare.differences import Differences
+from tensorstep.targets.onnx.compare.lockstep import Lockstep
+from tensorstep.targets.onnx.compare.optimised import save_optimised
+from tensorstep.targets.onnx.compare.pairing import Pairing, match_names
+from tensorstep.targets.onnx.compare.side import Side
+from tensorstep.targets.onnx.compare.verdict import judge
+from tensorstep.targets.onnx.describe import unwrapped
+from tensorstep.targets.onnx.feed import Feed
+from tensorstep.targets.onnx.input_files import conformed, listing
+from tensorstep.targets.onnx.jobs import Job
+from tensorstep.targets.onnx.model import Model
+from tensorstep.targets.onnx.plan import Instruction
+from tensorstep.targets.onnx.replay import Replay
+from tensorstep.watch.mismatch import Tolerance
+from tensorstep.watch.stats import portable
+
+if TYPE_CHECKING:
+    from tensorstep.targets.onnx.target import OnnxTarget
+
+
+def compare(
+    target: OnnxTarget, other: str | None, level: str, folder: str, rtol: float | None, atol: float | None
+) -> Job:
+    """`folder` is for scratch files. Afterwards the service `save_pair` gives any pair's values."""
+    executor = target.executor()
+    if other is None:
+        yield 0.0, "Optimising the model"
+        path = save_optimised(
+            target.model.path, Path(folder), level, executor.runtime.provider, target.launch.threads
+        )
+    model = Model(path if other is None else Path(other), Program())
+    if problem := model.missing_data():
+        raise TensorstepError(problem)
+    feed = _feed_for_both(target, model)
+    a = Side(executor, feed.arrays(0))
+    b = Side(target.executor(model), _inputs_for(model, a))
+    yield from _counted(a.first_run(), a, 0.0, 0.25, "Running A")
+    if a.failure:
+        return {"failed": f"In {a.model.path.name}, {a.failure}"}
+    yield from _counted(b.first_run(_same_draws(a)), b, 0.25, 0.25, "Running B")
+    matches = Pairing(a, b).matches
+    lockstep = Lockstep(a, b, matches, Tolerance(rtol=rtol, atol=atol))
+    yield from _counted(lockstep.run(), b, 0.5, 0.5, "Measuring each op's own error")
+    found = judge(a, b, lockstep, Differences(a, b, matches))
+    paired = {a.root(each.name) for each in matches.values()}
+    found.unpaired_a = [name for name in a.maker if a.root(name) not in paired]
+    found.unpaired_b = [name for name in b.maker if name not in matches]
+    found.notes = [feed.notice] * bool(feed.notice)
+    found.notes += ["B's random ops were given the numbers that A's drew."] * bool(a.drawn and b.drawn)
+    target.services["save_pair"] = partial(_save_pair, a, b)
+    comparison = {each.name: getattr(found, each.name) for each in fields(found)}
+    return {"comparison": comparison, "program": model.program.to_json()}
+
+
+def _counted(
+    work: Iterator[None], side: Side, start: float, share: float, doing: str
+) -> Iterator[tuple[float, str]]:
+    for done, _ in enumerate(work):
+        yield start + share * done / len(side.instructions), doing
+
+
+def _feed_for_both(target: OnnxTarget, other: Model) -> Feed:
+    """Made-up inputs take B's fixed sizes where A's are symbolic."""
+    if target.feed.is_given:
+        return target.feed
+    ours, theirs = (
+        {spec.name: spec for _, spec in map(unwrapped, each.main.input_types)}
+        for each in (target.model, other)
+    )
+    dims = {
+        symbol: size
+        for name, own in match_names([*ours], [*theirs]).items()
+        for symbol, size in zip(ours[own].shape or (), theirs[name].shape or ())
+        if isinstance(symbol, str) and isinstance(size, int)
+    }
+    return Feed(target.model, None, dims | target.feed.dims)
+
+
+def _inputs_for(model: Model, a: Side) -> dict[str, Any]:
+    declared = {spec.name: (wrappers, spec) for wrappers, spec in map(unwrapped, model.main.input_types)}
+    names = match_names([*a.inputs], [*declared])
+    if extra := [name for name in declared if name not in names]:
+        raise TensorstepError(
+            f"{model.path.name} takes {listing(extra)}, which {a.model.path.name} does not: "
+            f"its inputs are {listing([*a.inputs])}."
+        )
+    try:
+        return {
+            name: conformed(a.inputs[names[name]], spec, wrappers, a.model.path)
+            for name, (wrappers, spec) in declared.items()
+        }
+    except TensorstepError as error:
+        raise TensorstepError(str(error).replace("the model takes", f"{model.path.name} takes")) from None
+
+
+def _same_draws(a: Side) -> Callable[[Instruction, list[Any]], list[Any]]:
+    """B's random ops take A's numbers, in turn for each type and shape."""
+
+    def key(op: str, made: Any) -> tuple[Any, ...]:
+        return op, *(getattr(each, "shape", None) for each in made)
+
+    waiting: dict[tuple[Any, ...], deque[Any]] = defaultdict(deque)
+    for node, made in a.drawn.items():
+        waiting[key(a.model.program.nodes[node].op, made)].append(made)
+
+    def draw(op: Instruction, made: list[Any]) -> list[Any]:
+        ours = waiting[key(op.node.op, made)]
+        return (
+            [
+                own.astype(each.dtype) if isinstance(each, np.ndarray) else own
+                for own, each in zip(ours.popleft(), made)
+            ]
+            if ours
+            else made
+        )
+
+    return draw
+
+
+def _save_pair(a: Side, b: Side, ours: list[int], theirs: list[int], path: str) -> dict[str, Any]:
+    """Makes both tensors again, and saves the numbers that they stand for as `a` and `b` of an .npz file."""
+    arrays = {}
+    for key, side, (node, slot) in (("a", a, ours), ("b", b, theirs)):
+        name, known = side.model.program.nodes[node].outputs[slot].name, side.start()
+        for op in side.instructions:
+            known.update(zip(op.entry.writes, side.drawn.get(op.node.id, ())))
+        arrays[key] = portable(side.real(name, Replay(side.executor).value(name, known.get)))
+    np.savez(path, allow_pickle=False, **arrays)
+    return {}
