@@ -91,7 +91,7 @@ class Pairing:
             return None
         ours = source.name
         # Quantizers drop a Relu or a Clip, and let the range of the integers do its work.
-        users = a.readers.get(ours, ())
+        users = a.readers.get(ours, [])
         clamped = len(users) == 1 and users[0].node.op in _CLAMPS and users[0].entry.writes[0] in a.samples
         if clamped and "uantize" in op.node.op and users[0].node.op not in _used_as(self._b, name):
             ours = users[0].entry.writes[0]
