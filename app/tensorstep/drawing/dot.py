@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tensorstep.drawing.layout_process import LayoutProcess
-from tensorstep.drawing.level import NODE_GAP, RANK_GAP, Arrangement, Cell, Level
+from tensorstep.drawing.level import NODE_GAP, Arrangement, Cell, Level
 
 # Sizes in HTML labels are 16-bit, so a level with a larger cell is laid out in miniature.
 LARGEST_CELL = 30_000
@@ -29,7 +29,7 @@ def dot_text(level: Level, scale: float = 1.0) -> str:
     inch = 72 / scale
     lines = [
         "digraph {",
-        f"nodesep={NODE_GAP / inch:.4f}; ranksep={RANK_GAP / inch:.4f};",
+        f"nodesep={NODE_GAP / inch:.4f}; ranksep={level.rank_gap / inch:.4f};",
         'node [shape=box, fixedsize=true, label=""]; edge [dir=none];',
     ]
     if len(level.wires) >= HURRY_FROM:

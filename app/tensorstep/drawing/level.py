@@ -58,6 +58,14 @@ class Level(NamedTuple):
         """The cells, then the entries, then the exits."""
         return self.cells + (Cell(TERMINAL_SIZE, TERMINAL_SIZE),) * (self.entries + self.exits)
 
+    @property
+    def rank_gap(self) -> float:
+        """Edges between ports far apart run almost level, and need more room to bend."""
+        widest = max(
+            (cell.width for cell in self.cells if max(len(cell.inlets), len(cell.outlets)) > 1), default=0
+        )
+        return RANK_GAP + min(widest / 12, RANK_GAP)
+
     def turned(self) -> Level:
         """Mirrored in the diagonal. Engines lay out downwards, and mirroring that gives left to right."""
         return self._replace(

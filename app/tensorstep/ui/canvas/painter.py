@@ -91,7 +91,7 @@ class _Frame:
         self.shown = touching(self.picture.rects, self.area)
 
     def paint(self) -> None:
-        scopes = np.flatnonzero(self.shown & self.scenery.is_open)
+        scopes = self._uncovered(np.flatnonzero(self.shown & self.scenery.is_open))
         units = np.flatnonzero(self.shown & ~self.scenery.is_open)
         if self.near:
             self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -110,6 +110,12 @@ class _Frame:
             self._units_from_afar(units)
         self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         self._marks()
+
+    def _uncovered(self, scopes: Ints) -> Ints:
+        """A scope that fills the view hides those around it, and each would cost a fill of every pixel."""
+        rects = self.picture.rects[scopes]
+        filling = (rects[:, :2] < self.area[:2]).all(axis=1) & (rects[:, 2:] > self.area[2:]).all(axis=1)
+        return scopes[max(int(filling.sum()) - 1, 0) :]
 
     def _pen(self, color: QColor | str, width: float = 1.0, least: float = 1.0) -> QPen:
         return pen_at(self.zoom, color, width, least)
