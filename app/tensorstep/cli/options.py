@@ -8,8 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tensorstep.errors import TensorstepError
-from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, MAX_STEPS
+from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, MAX_STEPS, read_dims
 
 
 class Detail(str, Enum):
@@ -77,13 +76,7 @@ Output = Annotated[Path, Option("-o", "--output", metavar="OUT", help="The file 
 
 
 def parse_dims(given: list[str] | None) -> dict[str, int]:
-    dims = {}
-    for pair in given or ():
-        name, _, size = (part.strip() for part in pair.rpartition("="))
-        if not name or not size.isdecimal() or len(size) > 18:
-            raise TensorstepError(f"--dim takes NAME=N with a whole number N, not '{pair}'.")
-        dims[name] = int(size)
-    return dims
+    return read_dims(given or (), "--dim")
 
 
 def budget_bytes(mebibytes: int | None) -> int:

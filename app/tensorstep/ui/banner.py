@@ -5,28 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton, QToolButton, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QToolButton
 
 from tensorstep.session import across
 from tensorstep.session.describe import count_text, finding_details, hit_sentence
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
+from tensorstep.ui.banner_frame import BannerFrame
 from tensorstep.ui.evidence import EvidenceRow, Exhibit, exhibits_of
 from tensorstep.ui.icons import icon
 from tensorstep.ui.marker import Marker
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.runner import Runner
-from tensorstep.ui.widgets import label, named, restyle, shortened, stack
+from tensorstep.ui.widgets import named
 from tensorstep.watch.conditions import CONDITIONS
 from tensorstep.wire.events import Finding, Place
-
-_PICTURES = {
-    "origin": ("warning", "origin"),
-    "hit": ("hit", "hit"),
-    "good": ("check", "current"),
-    "info": ("info", "accent"),
-}
 
 
 class News(NamedTuple):
@@ -40,7 +34,7 @@ class News(NamedTuple):
     """Which rank of a job it is about."""
 
 
-class Banner(QFrame):
+class Banner(BannerFrame):
     restart_wanted = Signal()
     findings_wanted = Signal()
     told = Signal()
@@ -49,22 +43,13 @@ class Banner(QFrame):
         super().__init__()
         self._runner, self._navigator, self._marker = runner, navigator, marker
         self._act: Callable[[], object] | None = None
-        self._picture = label()
-        self.text, self.details = label(role="heading", wrap=True), label(wrap=True)
-        for each in (self.text, self.details):
-            each.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        words, self.evidence = QWidget(), EvidenceRow()
-        stack(words, self.text, self.details, self.evidence, spacing=2)
-        self.button = QPushButton()
+        self.evidence = EvidenceRow()
+        self.column.addWidget(self.evidence)
         self.button.clicked.connect(lambda: self._act and self._act())
         dismiss = named(QToolButton(), "Dismiss")
         dismiss.setIcon(icon("close", "muted"))
         dismiss.clicked.connect(self.hide)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(12, 8, 8, 8)
-        row.setSpacing(10)
-        for part, stretch in ((self._picture, 0), (words, 1), (self.button, 0), (dismiss, 0)):
-            row.addWidget(part, stretch)
+        self.row.addWidget(dismiss)
         self.hide()
         runner.status_changed.connect(lambda: self.hide() if runner.status.busy else None)
         runner.stopped.connect(self.read)
@@ -81,13 +66,7 @@ class Banner(QFrame):
         elif news.absorbed:
             button, act = "List them", self.findings_wanted.emit
         self.evidence.offer(list(news.exhibits), about.details if isinstance(about, Finding) else "")
-        restyle(self, "tone", news.tone)
-        self._picture.setPixmap(icon(*_PICTURES[news.tone]).pixmap(22))
-        self.text.setText(shortened(news.text, 500))
-        self.details.setText(shortened(news.details, 400))
-        self.details.setVisible(bool(news.details))
-        self.button.setText(button)
-        self.button.setVisible(bool(button))
+        self.say(news.tone, news.text, news.details, button)
         self._act = act
         self.told.emit()
 

@@ -53,7 +53,8 @@ def difference(now: np.ndarray, before: np.ndarray, bound: float = 0.0) -> np.nd
         else:
             wide = np.complex128 if now.dtype.kind == "c" else np.float64
             change = now.astype(wide) - before.astype(wide)
-        return np.where(np.abs(change) <= bound, 0, change)
+        # An Inf that stays, such as a mask's, is no difference.
+        return np.where((np.abs(change) <= bound) | (now == before), 0, change)
 
 
 class _Difference:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypeVar
+
+from tensorstep.errors import TensorstepError
 
 MAX_STEPS = 2**31 - 1
 DEFAULT_BUDGET, MAX_BUDGET = 128 << 20, 1 << 40
@@ -86,3 +89,13 @@ def is_demo(target: str) -> bool:
 
 def is_script(target: str) -> bool:
     return target.lower().endswith(".py")
+
+
+def read_dims(pairs: Iterable[str], typed_in: str) -> dict[str, int]:
+    dims = {}
+    for pair in pairs:
+        name, _, size = (part.strip() for part in pair.rpartition("="))
+        if not name or not size.isdecimal() or len(size) > 18:
+            raise TensorstepError(f"{typed_in} takes NAME=N with a whole number N, not '{pair}'.")
+        dims[name] = int(size)
+    return dims

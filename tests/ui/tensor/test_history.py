@@ -77,7 +77,7 @@ def test_a_recorded_value_compares_with_a_live_one_and_outlives_the_target(viewe
     assert panel.subject.comparison.difference.max == np.nanmax(expected)
 
     viewer.turn_to(NEIGHBOURS)
-    neighbours, node = viewer.pages.neighbours, session.program.nodes[origin.node]
+    neighbours, node = viewer.panel.neighbours, session.program.nodes[origin.node]
     producers = [row for row in neighbours.model.rows if row.relation == "Producer"]
     assert [row.place.port for row in producers] == list(node.inputs)
     forward, backward = (row for row in neighbours.model.rows if row.relation == "Consumer")

@@ -10,8 +10,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from tensorstep.session.session import Session
-from tensorstep.ui.runner import Runner
+from tensorstep.ui.tensor.source import Fetcher, Source
 from tensorstep.ui.theme import theme
 from tensorstep.ui.widgets import EmptyState
 from tensorstep.watch.views import Answer
@@ -25,10 +24,10 @@ class Chart(QWidget):
     pointed = Signal(str)
     """Words for what is under the cursor."""
 
-    def __init__(self, runner: Runner, name: str) -> None:
+    def __init__(self, fetcher: Fetcher, name: str) -> None:
         super().__init__()
-        self._runner, self._tag = runner, f"tensor-{name}"
-        self._question: Callable[[Session], Answer] | None = None
+        self._fetcher, self._tag = fetcher, f"tensor-{name}"
+        self._question: Callable[[Source], Answer] | None = None
         self.about: dict[str, Any] = {}
         self.data: np.ndarray | None = None
         self.notice = EmptyState(self)
@@ -37,8 +36,8 @@ class Chart(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         theme.changed.connect(self.update)
 
-    def ask(self, question: Callable[[Session], Answer] | None, notice: str = "Reading the values…") -> None:
-        self._runner.pulls.cancel(self._tag)
+    def ask(self, question: Callable[[Source], Answer] | None, notice: str = "Reading the values…") -> None:
+        self._fetcher.pulls.cancel(self._tag)
         self._question, self.data = question, None
         self.notice.setText(notice)
         self.update()
@@ -56,7 +55,7 @@ class Chart(QWidget):
     def _send(self) -> None:
         question, self._question = self._question, None
         if question is not None:
-            self._runner.pull(self._tag, question, self.take, self.notice.setText)
+            self._fetcher.pull(self._tag, question, self.take, self.notice.setText)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._send()

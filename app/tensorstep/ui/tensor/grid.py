@@ -24,9 +24,8 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QAbstractScrollArea, QFrame
 
 from tensorstep.session.describe import count_text
-from tensorstep.session.session import Session
-from tensorstep.ui.runner import Runner
 from tensorstep.ui.tensor.sheets import Sheet, Tile
+from tensorstep.ui.tensor.source import Fetcher, Source
 from tensorstep.ui.theme import theme
 from tensorstep.ui.widgets import EmptyState
 
@@ -45,9 +44,9 @@ class Grid(QAbstractScrollArea):
     current_changed = Signal()
     """The current cell has moved, or its values have arrived."""
 
-    def __init__(self, runner: Runner, name: str) -> None:
+    def __init__(self, fetcher: Fetcher, name: str) -> None:
         super().__init__()
-        self._runner = runner
+        self._fetcher = fetcher
         self.sheet: Sheet | None = None
         self.current: Spot = (0, 0)
         self._anchor: Spot = (0, 0)
@@ -71,7 +70,7 @@ class Grid(QAbstractScrollArea):
     def set_sheet(self, sheet: Sheet | None, notice: str = "") -> None:
         """A sheet of the same size keeps the scroll position and the selection."""
         before = self._counts
-        self._runner.pulls.cancel(self._tag)
+        self._fetcher.pulls.cancel(self._tag)
         self.sheet, self._tiles, self._asked = sheet, {}, []
         if self._counts != before:
             self.current = self._anchor = (0, 0)
@@ -104,17 +103,17 @@ class Grid(QAbstractScrollArea):
         self.current_changed.emit()
 
     def copy(self) -> None:
-        sheet, runner = self.sheet, self._runner
+        sheet, fetcher = self.sheet, self._fetcher
         if sheet is None or not all(self._counts):
             return
         rows, columns = self._selection
         count = len(rows) * len(columns)
         if count > MOST_COPIED:
-            runner.message.emit(f"At most {MOST_COPIED:,} cells can be copied. Save the tensor instead.")
+            fetcher.message.emit(f"At most {MOST_COPIED:,} cells can be copied. Save the tensor instead.")
             return
 
-        def write(session: Session) -> str:
-            tile = sheet.fetch(session, slice(rows.start, rows.stop), slice(columns.start, columns.stop))
+        def write(source: Source) -> str:
+            tile = sheet.fetch(source, slice(rows.start, rows.stop), slice(columns.start, columns.stop))
             return "\n".join(
                 "\t".join(
                     field
@@ -126,9 +125,9 @@ class Grid(QAbstractScrollArea):
 
         def deliver(text: str) -> None:
             QGuiApplication.clipboard().setText(text)
-            runner.message.emit(f"Copied {count_text(count, 'cell')}.")
+            fetcher.message.emit(f"Copied {count_text(count, 'cell')}.")
 
-        runner.pull("tensor-copy", write, deliver)
+        fetcher.pull("tensor-copy", write, deliver)
 
     def refresh(self) -> None:
         self._measure()
@@ -196,17 +195,17 @@ class Grid(QAbstractScrollArea):
             return
         self._asked = missing
 
-        def fetch(session: Session) -> dict[Spot, Tile]:
+        def fetch(source: Source) -> dict[Spot, Tile]:
             return {
                 (down, across): sheet.fetch(
-                    session,
+                    source,
                     slice(down * TILE_ROWS, (down + 1) * TILE_ROWS),
                     slice(across * TILE_COLUMNS, (across + 1) * TILE_COLUMNS),
                 )
                 for down, across in missing
             }
 
-        self._runner.pull(self._tag, fetch, self._take, self._fail)
+        self._fetcher.pull(self._tag, fetch, self._take, self._fail)
 
     def _take(self, tiles: dict[Spot, Tile]) -> None:
         self._tiles.update(tiles)

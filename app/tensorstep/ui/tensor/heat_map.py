@@ -7,9 +7,8 @@ from PySide6.QtCore import QPoint, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QPainter, QPen
 
 from tensorstep.session.describe import number_text
-from tensorstep.session.session import Session
-from tensorstep.ui.runner import Runner
 from tensorstep.ui.tensor.chart import CENTRE, LEFT, RIGHT, Chart
+from tensorstep.ui.tensor.source import Fetcher, Source
 from tensorstep.ui.tensor.subject import Subject
 from tensorstep.ui.theme import theme
 from tensorstep.watch.slices import Plane
@@ -40,8 +39,8 @@ class HeatMap(Chart):
     picked = Signal(object)
     """The tensor's index of the cell that was clicked."""
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner, "Heat map")
+    def __init__(self, fetcher: Fetcher) -> None:
+        super().__init__(fetcher, "Heat map")
         self._subject: Subject | None = None
         self._plane = Plane(())
         self._spot: tuple[int, int] | None = None
@@ -185,11 +184,11 @@ class HeatMap(Chart):
         corner = [at * side for at, side in zip(self._spot, self.about["block"])]
         cuts = [slice(at, at + side) for at, side in zip(corner, self.about["block"])]
 
-        def locate(session: Session) -> tuple[int, ...]:
-            found = subject.ask(session, "find", what="peak", index=plane.cut(*cuts))[0]["index"]
+        def locate(source: Source) -> tuple[int, ...]:
+            found = subject.ask(source, "find", what="peak", index=plane.cut(*cuts))[0]["index"]
             return tuple(found) if found is not None else plane.position(*corner)
 
-        self._runner.pull("tensor-find", locate, self.picked.emit)
+        self._fetcher.pull("tensor-find", locate, self.picked.emit)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         self._point_at(self._spot_at(event.position().toPoint()))

@@ -9,8 +9,8 @@ from PySide6.QtCore import QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter
 
 from tensorstep.session.describe import count_text, number_text
-from tensorstep.ui.runner import Runner
 from tensorstep.ui.tensor.chart import CENTRE, RIGHT, Chart
+from tensorstep.ui.tensor.source import Fetcher
 from tensorstep.ui.tensor.subject import Subject
 from tensorstep.ui.theme import theme
 from tensorstep.watch.views import Answer
@@ -31,15 +31,15 @@ def round_ticks(low: float, high: float, most: int) -> list[float]:
 
 
 class Histogram(Chart):
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner, "Histogram")
+    def __init__(self, fetcher: Fetcher) -> None:
+        super().__init__(fetcher, "Histogram")
         self._logarithmic = False
         self._bin: int | None = None
 
     def show_subject(self, subject: Subject) -> None:
         self._bin = None
         if subject.numeric:
-            self.ask(lambda session: subject.ask(session, "histogram", bins=BINS))
+            self.ask(lambda source: subject.ask(source, "histogram", bins=BINS))
         else:
             self.ask(None, "This tensor holds text, which has no histogram. See Values.")
 

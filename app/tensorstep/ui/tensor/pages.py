@@ -17,14 +17,13 @@ from PySide6.QtWidgets import (
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port, shape_text
 from tensorstep.session.tensor_files import exact_text
-from tensorstep.ui.runner import Runner
 from tensorstep.ui.tensor.furniture import Rule, row_of
 from tensorstep.ui.tensor.grid import Grid
 from tensorstep.ui.tensor.heat_map import HeatMap
 from tensorstep.ui.tensor.histogram import Histogram
-from tensorstep.ui.tensor.neighbours import Neighbours
 from tensorstep.ui.tensor.sheets import ChannelSheet, ValueSheet
 from tensorstep.ui.tensor.slice_bar import SliceBar
+from tensorstep.ui.tensor.source import Fetcher
 from tensorstep.ui.tensor.subject import Subject
 from tensorstep.ui.widgets import ElidedLabel, label, named, stack
 from tensorstep.watch.slices import Plane, parse
@@ -40,24 +39,20 @@ _FINDS = {
 
 
 class Pages(QWidget):
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, fetcher: Fetcher, neighbours: QWidget | None = None) -> None:
         super().__init__()
-        self._runner = runner
+        self._fetcher = fetcher
         self._subject: Subject | None = None
         self.plane = Plane(())
         self._slices: dict[Port, tuple[tuple[int, ...], Plane, str]] = {}
         self._axes: dict[Port, int] = {}
         self.tabs = named(QTabBar(expanding=False), "Views of the tensor")
         self.slice_bar = SliceBar()
-        self.grid, self.channels = Grid(runner, "Tensor values"), Grid(runner, "Statistics per channel")
-        self.heat_map, self.histogram, self.neighbours = (
-            HeatMap(runner),
-            Histogram(runner),
-            Neighbours(runner),
-        )
+        self.grid, self.channels = Grid(fetcher, "Tensor values"), Grid(fetcher, "Statistics per channel")
+        self.heat_map, self.histogram = HeatMap(fetcher), Histogram(fetcher)
         self._pages = QStackedWidget()
         for title, page in zip(
-            _TITLES, (self.grid, self.heat_map, self.histogram, self.channels, self.neighbours)
+            _TITLES, filter(None, (self.grid, self.heat_map, self.histogram, self.channels, neighbours))
         ):
             self.tabs.addTab(title)
             self._pages.addWidget(page)
@@ -69,7 +64,6 @@ class Pages(QWidget):
         self.heat_map.picked.connect(self.reveal)
         for chart in (self.heat_map, self.histogram):
             chart.pointed.connect(self.readout.setText)
-        runner.session_changed.connect(self._forget)
         self._turn()
 
     def _make_tools(self) -> QWidget:
@@ -101,17 +95,12 @@ class Pages(QWidget):
         tools.setMinimumHeight(self.digits.sizeHint().height() + 8)
         return tools
 
-    def show_subject(self, subject: Subject | None, step: int = 0) -> None:
-        """`step` is the cursor's."""
+    def show_subject(self, subject: Subject | None) -> None:
         self._subject = subject
-        self._runner.pulls.cancel("tensor-find")
+        self._fetcher.pulls.cancel("tensor-find")
         usable = subject is not None and not subject.missing
         for part in (self.slice_bar, *self._tools):
             part.setEnabled(usable)
-        if subject is None:
-            self.neighbours.clear()
-        else:
-            self.neighbours.show_subject(subject, step)
         if subject is None or subject.missing or subject.shape is None or subject.stats is None:
             notice = subject.missing if subject else ""
             for grid in (self.grid, self.channels):
@@ -147,7 +136,7 @@ class Pages(QWidget):
     def copy(self) -> None:
         (self.channels if self.tabs.currentIndex() == CHANNELS else self.grid).copy()
 
-    def _forget(self) -> None:
+    def forget_slices(self) -> None:
         self._slices.clear()
         self._axes.clear()
 
@@ -238,9 +227,9 @@ class Pages(QWidget):
 
         def arrive(position: list[int] | None) -> None:
             if position is None:
-                self._runner.message.emit("This tensor has no such value.")
+                self._fetcher.message.emit("This tensor has no such value.")
             else:
                 self.reveal(tuple(position))
 
         if subject is not None:
-            self._runner.pull("tensor-find", lambda s: subject.ask(s, "find", what=what)[0]["index"], arrive)
+            self._fetcher.pull("tensor-find", lambda s: subject.ask(s, "find", what=what)[0]["index"], arrive)

@@ -19,6 +19,7 @@ from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.runner import Runner
 from tensorstep.ui.tensor.compare_bar import CompareBar
 from tensorstep.ui.tensor.furniture import Rule, row_of
+from tensorstep.ui.tensor.neighbours import Neighbours
 from tensorstep.ui.tensor.pages import Pages
 from tensorstep.ui.tensor.subject import Cursor, Subject, load, when_text
 from tensorstep.ui.tensor.summary import Summary
@@ -44,14 +45,15 @@ class TensorPanel(QWidget):
         self._element: tuple[Place, tuple[int, ...]] | None = None
         self.setAccessibleName("Tensor viewer")
         bar = self._make_bar()
-        self.summary, self.pages = Summary(), Pages(runner)
+        self.neighbours = Neighbours(runner)
+        self.summary, self.pages = Summary(), Pages(runner, self.neighbours)
         self.remark = label(role="error", wrap=True)
         self.remark.setContentsMargins(10, 2, 10, 2)
         self._body = QWidget()
         stack(self._body, bar, Rule(), self.summary, self.remark, self.pages).setStretchFactor(self.pages, 1)
         stack(self, self._body)
         self.notice = EmptyState(self)
-        self.pages.neighbours.chosen.connect(self._go_to)
+        self.neighbours.chosen.connect(self._go_to)
         self.compare.changed.connect(self._load)
         navigator.selection_changed.connect(self._follow)
         navigator.step_changed.connect(self._follow)
@@ -125,6 +127,7 @@ class TensorPanel(QWidget):
     def _reset(self) -> None:
         self._wanted = self._cursor = None
         self.pin.setChecked(False)
+        self.pages.forget_slices()
         self._load()
 
     def _go_to(self, place: Place) -> None:
@@ -152,9 +155,11 @@ class TensorPanel(QWidget):
         self.notice.setText("" if subject else NOTHING_SELECTED)
         self._body.setVisible(subject is not None)
         self.summary.show_subject(subject)
-        self.pages.show_subject(subject, self._navigator.step)
+        self.pages.show_subject(subject)
         if subject is None:
+            self.neighbours.clear()
             return
+        self.neighbours.show_subject(subject, self._navigator.step)
         spec = [] if subject.shape is None else [subject.dtype, shape_text(subject.shape)]
         self.title.setText(subject.name)
         self.about.setText(" · ".join([*spec, when_text(subject.place)]))

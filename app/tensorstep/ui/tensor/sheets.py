@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tensorstep.session.describe import number_text
-from tensorstep.session.session import Session
 from tensorstep.session.tensor_files import exact_text, field_text
+from tensorstep.ui.tensor.source import Source
 from tensorstep.ui.tensor.subject import Subject
 from tensorstep.watch.slices import Plane
 from tensorstep.watch.views import difference
@@ -38,7 +38,7 @@ class Sheet(Protocol):
 
     def heading(self, column: int) -> str: ...
 
-    def fetch(self, session: Session, rows: slice, columns: slice) -> Tile: ...
+    def fetch(self, source: Source, rows: slice, columns: slice) -> Tile: ...
 
     def cell(self, values: list[Any], column: int) -> list[Line]: ...
 
@@ -83,11 +83,11 @@ class ValueSheet:
     def heading(self, column: int) -> str:
         return str(self.plane.columns[column]) if len(self.plane.axes) == 2 else "value"
 
-    def fetch(self, session: Session, rows: slice, columns: slice) -> Tile:
+    def fetch(self, source: Source, rows: slice, columns: slice) -> Tile:
         shape = len(self.plane.rows[rows]), len(self.plane.columns[columns])
 
         def read(place: Place) -> np.ndarray:
-            _, values = session.view(place, view="slice", index=self.plane.cut(rows, columns))
+            _, values = source.view(place, view="slice", index=self.plane.cut(rows, columns))
             assert values is not None
             return values.reshape(shape)
 
@@ -135,8 +135,8 @@ class ChannelSheet:
     def heading(self, column: int) -> str:
         return self._HEADINGS[column]
 
-    def fetch(self, session: Session, rows: slice, columns: slice) -> Tile:
-        _, table = self.subject.ask(session, "channels", axis=self.axis, start=rows.start, stop=rows.stop)
+    def fetch(self, source: Source, rows: slice, columns: slice) -> Tile:
+        _, table = self.subject.ask(source, "channels", axis=self.axis, start=rows.start, stop=rows.stop)
         assert table is not None
         return (table[:, columns],)
 

@@ -12,6 +12,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
 from tensorstep.recording.recording import Reading
 from tensorstep.session.session import Session
+from tensorstep.ui.tensor.source import Source
 from tensorstep.watch.stats import Stats
 from tensorstep.watch.views import Answer
 from tensorstep.wire.events import INITIAL_STEP, Place
@@ -58,11 +59,11 @@ class Subject:
         """Whether `ask` has numbers to work on."""
         return self.kind not in "SU" or self.comparison is not None
 
-    def ask(self, session: Session, view: str, **request: Any) -> Answer:
+    def ask(self, source: Source, view: str, **request: Any) -> Answer:
         """About the values, or in a comparison, about their differences."""
         if self.comparison is not None:
             request.update(other=self.comparison.place, bound=self.comparison.bound)
-        return session.view(self.place, view=view, **request)
+        return source.view(self.place, view=view, **request)
 
 
 def when_text(place: Place) -> str:
@@ -114,7 +115,7 @@ def _first_with_values(session: Session, places: list[Place]) -> Subject:
         try:
             about, _ = session.view(place, view="about")
             reading, dtype = _reading_at(session, place), np.dtype(about["dtype"])
-            stats = reading.stats if reading else _measure(session, place)
+            stats = reading.stats if reading else measure(session, place)
         except TensorstepError as error:
             reason = reason or str(error)
             continue
@@ -136,8 +137,8 @@ def _advice(session: Session, place: Place, reading: Reading | None) -> str:
     )
 
 
-def _measure(session: Session, place: Place, **request: Any) -> Stats:
-    return Stats(*session.view(place, view="stats", **request)[0]["stats"])
+def measure(source: Source, place: Place, **request: Any) -> Stats:
+    return Stats(*source.view(place, view="stats", **request)[0]["stats"])
 
 
 def _compare(session: Session, place: Place, against: Against) -> Comparison:
@@ -150,11 +151,11 @@ def _compare(session: Session, place: Place, against: Against) -> Comparison:
     if step > session.status.step or other == place:
         raise TensorstepError(f"Not compared: this tensor has no other value at {when_text(Place(step, 0))}.")
     try:
-        difference = _measure(session, place, other=other)
+        difference = measure(session, place, other=other)
         largest = 0.0 if math.isnan(difference.max) else max(difference.max, -difference.min)
         if bound := against.tolerance * largest:
-            difference = _measure(session, place, other=other, bound=bound)
-        stats = reading.stats if reading and reading.place == other else _measure(session, other)
+            difference = measure(session, place, other=other, bound=bound)
+        stats = reading.stats if reading and reading.place == other else measure(session, other)
     except TensorstepError as error:
         raise TensorstepError(f"Not compared with {when_text(other)}. {error} Choose another step.") from None
     return Comparison(other, stats, difference, bound)
