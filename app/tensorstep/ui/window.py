@@ -24,6 +24,7 @@ from tensorstep.session.scratch import interrupted_runs
 from tensorstep.session.state import State
 from tensorstep.ui.actions import Actions
 from tensorstep.ui.banner import Banner
+from tensorstep.ui.compare.commands import CompareCommands
 from tensorstep.ui.file_commands import FileCommands
 from tensorstep.ui.findings_panel import FindingsPanel
 from tensorstep.ui.full_screen import FullScreen
@@ -91,6 +92,7 @@ class MainWindow(QMainWindow):
         self.source = SourcePanel(runner, navigator, marker, self.editor)
         self.output = OutputPanel(runner)
         self.files = FileCommands(self, runner, self.graph, self.settings)
+        self.comparisons = CompareCommands(self, runner)
         self.commands = Actions(self)
         moves = self.commands.some("step back", "step forward", "latest step")
         self.timeline = Timeline(runner, navigator, marker, self.controls.travel, moves)

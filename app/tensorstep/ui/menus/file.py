@@ -24,6 +24,7 @@ def entries(window: MainWindow) -> list[Entry]:
         Entry("open", "&Open…", files.browse, shortcut="Ctrl+O", icon="open"),
         Entry("open folder", "Open &folder…", files.browse_folder),
         Entry("attach", "A&ttach…", files.attach),
+        Entry("compare", "Co&mpare…", window.comparisons.choose, shortcut="Ctrl+D"),
         Entry("save", "&Save recording…", files.save, lambda: runner.ready, "Ctrl+S", "save"),
         Entry("budget", "Value &budget…", files.choose_budget),
         Entry("editor", "E&ditor command…", window.editor.choose),

@@ -1,0 +1,1 @@
+"""File > Compare: its dialog, and the window that shows where A and B part."""

@@ -1,0 +1,61 @@
+"""What File > Compare does. There is one comparison at a time, in a window of its own."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Qt, Slot
+from PySide6.QtWidgets import QWidget
+
+from tensorstep.session.state import State
+from tensorstep.ui.runner import Runner
+from tensorstep.wire.launch import Launch
+
+if TYPE_CHECKING:
+    from tensorstep.analysis.compare import Request
+    from tensorstep.ui.compare.window import CompareWindow
+
+
+class CompareCommands(QObject):
+    """The rest of the package is imported at first use, as the main window must not wait for it."""
+
+    def __init__(self, main: QWidget, runner: Runner) -> None:
+        super().__init__(main)
+        self._main, self._runner = main, runner
+        self.windows: list[CompareWindow] = []
+        """The last is the one that is open, if any is. The others are still ending their processes."""
+        runner.shutting_down.connect(self._close)
+
+    def choose(self) -> None:
+        from tensorstep.analysis.compare import Request
+
+        session, launch, symbols = self._runner.session, Launch(""), {}
+        if session is not None and self._runner.status.state is State.RECORDED:
+            launch = Launch(session.launch.target)
+        elif session is not None and session.info.takes_inputs:
+            launch, symbols = session.launch, session.info.symbols
+        self._ask(self._main, Request(launch, ""), symbols)
+
+    def compare(self, request: Request) -> None:
+        from tensorstep.ui.compare.window import CompareWindow
+
+        self._close()
+        self.windows.append(window := CompareWindow(request, self._runner.close_aside))
+        window.change_wanted.connect(lambda: self._ask(window, request, {}))
+        window.gone.connect(self._forget, Qt.ConnectionType.QueuedConnection)
+        window.resize(self._main.size())
+        window.show()
+
+    def _ask(self, parent: QWidget, request: Request, symbols: dict[str, int]) -> None:
+        from tensorstep.ui.compare.dialog import CompareDialog
+
+        CompareDialog(parent, request, symbols, self.compare).open()
+
+    def _close(self) -> None:
+        for window in self.windows:
+            window.close()
+
+    @Slot(object)
+    def _forget(self, window: CompareWindow) -> None:
+        self.windows.remove(window)
+        window.deleteLater()

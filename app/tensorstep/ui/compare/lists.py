@@ -1,0 +1,222 @@
+"""The ranking, all pairs, the differences and the unpaired tensors, as tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import QModelIndex, Qt, Signal
+from PySide6.QtWidgets import QHeaderView, QTabWidget, QWidget
+
+from tensorstep.session.describe import number_text
+from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, TOTAL, A, B, Links, culprit
+from tensorstep.ui.widgets import Cell, EmptyState, RowsModel, stack, table
+from tensorstep.watch.mismatch import Mismatch, percent_text
+
+
+class Column(NamedTuple):
+    title: str
+    value: Callable[[int], Any]
+    """What the row with this number is sorted by."""
+    cell: Callable[[int], Cell] | None = None
+    """Without it, the value is shown as it is."""
+    width: int = 0
+    """In characters. Columns without one share the rest."""
+
+
+class Listing(QWidget):
+    """A table whose rows are numbers, such as the indices of pairs. A third click on a heading undoes its sorting."""
+
+    chosen = Signal(int)
+
+    def __init__(self, name: str, columns: list[Column], rows: Sequence[int], if_empty: str) -> None:
+        super().__init__()
+        self._columns, self._rows = columns, rows
+        self._current: int | None = None
+        self._following = False
+        self.model = RowsModel([each.title for each in columns], self._cells, self)
+        self.model.set_rows(rows)
+        self.table = table(self.model, name)
+        header = self.table.horizontalHeader()
+        header.setStretchLastSection(False)
+        for number, column in enumerate(columns):
+            if column.width:
+                header.resizeSection(number, self.fontMetrics().horizontalAdvance("0" * column.width) + 16)
+            else:
+                header.setSectionResizeMode(number, QHeaderView.ResizeMode.Stretch)
+        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        header.setSortIndicatorShown(True)
+        header.setSortIndicatorClearable(True)
+        header.sortIndicatorChanged.connect(self._sort)
+        self.table.selectionModel().currentRowChanged.connect(self._choose)
+        self.table.clicked.connect(self._choose)
+        EmptyState(self.table, "" if rows else if_empty)
+        stack(self, self.table)
+
+    def follow(self, row: int | None) -> None:
+        """Highlight the row that was chosen elsewhere."""
+        self._current, self._following, rows = row, True, self.model.rows
+        if row is not None and row in rows:
+            self.table.setCurrentIndex(self.model.index(rows.index(row), 0))
+        else:
+            self.table.selectionModel().clear()
+        self._following = False
+
+    def _cells(self, row: int) -> list[Cell]:
+        return [each.cell(row) if each.cell else Cell(str(each.value(row))) for each in self._columns]
+
+    def _choose(self, index: QModelIndex) -> None:
+        if index.isValid() and not self._following and self.model.rows[index.row()] != self._current:
+            self._current = self.model.rows[index.row()]
+            self.chosen.emit(self._current)
+
+    def _sort(self, column: int, order: Qt.SortOrder) -> None:
+        rows = self._rows
+        if column >= 0:
+            rows = sorted(
+                rows, key=self._columns[column].value, reverse=order == Qt.SortOrder.DescendingOrder
+            )
+        self.model.set_rows(rows)
+        self.follow(self._current)
+        self.table.scrollToTop()
+
+
+class Lists(QTabWidget):
+    pair_chosen = Signal(int, bool)
+    """Its index, and whether the op to blame is meant rather than the one that makes the tensor."""
+    nodes_chosen = Signal(object, object)
+    """A node of A and one of B. Either may be None."""
+
+    def __init__(self, links: Links) -> None:
+        super().__init__(documentMode=True)
+        self._links, found = links, links.found
+        self.ranking = Listing("Ranking", self._ranking(), found.ranking, "No op makes an error of its own.")
+        self.pairs = Listing("Pairs", self._pairs(), range(len(found.pairs)), "No tensors could be paired.")
+        self.differences = Listing(
+            "Differences",
+            [
+                Column("Kind", lambda row: found.differences[row].kind, width=9),
+                Column("Difference", lambda row: found.differences[row].text),
+            ],
+            range(len(found.differences)),
+            "No node, attribute or weight was found to differ.",
+        )
+        self.unpaired = Listing(
+            "Unpaired", self._unpaired(), range(len(links.unpaired)), "Every tensor has its pair."
+        )
+        for each in (self.ranking, self.pairs, self.differences, self.unpaired):
+            self.addTab(each, f"{each.table.accessibleName()} ({len(each.model.rows):,})")
+        self.setCurrentWidget(self.ranking if found.ranking else self.pairs)
+        self.ranking.chosen.connect(lambda row: self.pair_chosen.emit(row, True))
+        self.pairs.chosen.connect(lambda row: self.pair_chosen.emit(row, False))
+        self.differences.chosen.connect(self._choose_difference)
+        self.unpaired.chosen.connect(self._choose_unpaired)
+
+    def show_pair(self, index: int | None) -> None:
+        for each, row in (
+            (self.ranking, index),
+            (self.pairs, index),
+            (self.differences, None),
+            (self.unpaired, None),
+        ):
+            each.follow(row)
+
+    def _choose_difference(self, row: int) -> None:
+        difference = self._links.found.differences[row]
+        self.nodes_chosen.emit(difference.a, difference.b)
+        self.differences.follow(row)
+
+    def _choose_unpaired(self, row: int) -> None:
+        side, _, node = self._links.unpaired[row]
+        self.nodes_chosen.emit(node if side == A else None, node if side == B else None)
+        self.unpaired.follow(row)
+
+    def _ranking(self) -> list[Column]:
+        links = self._links
+        pairs, nodes, ranking = links.found.pairs, links.programs[B].nodes, links.found.ranking
+
+        def name(row: int) -> Cell:
+            is_cause, text = row == links.found.cause, nodes[culprit(pairs[row])].name
+            return Cell(text, "origin", icon="warning") if is_cause else Cell(text)
+
+        def lasting(row: int) -> float:
+            return min((pairs[row].own or pairs[row].total).size, pairs[row].reach)
+
+        def lasting_cell(row: int) -> Cell:
+            return Cell(percent_text(lasting(row)), tip="How much of it lasts to an output.", right=True)
+
+        return [
+            Column("#", lambda row: ranking.index(row) + 1, width=3),
+            *self._step(),
+            Column("Op in B", lambda row: nodes[culprit(pairs[row])].name, name),
+            Column("Type", lambda row: nodes[culprit(pairs[row])].op, width=15),
+            *[Column("Lasts", lasting, lasting_cell, 8)] * (OWN in links.shadings),
+            *self._errors(),
+        ]
+
+    def _pairs(self) -> list[Column]:
+        pairs = self._links.found.pairs
+
+        def name(row: int) -> Cell:
+            pair = pairs[row]
+            ours = self._links.programs[A].tensor_name(pair.a.port)
+            return Cell(pair.name, tip=f"{pair.name}\nIn A: {ours}\nPaired by {pair.how}")
+
+        def figure(title: str, value: Callable[[int], float], digits: int, width: int) -> Column:
+            return Column(
+                title,
+                lambda row: -math.inf if math.isnan(value(row)) else value(row),
+                lambda row: Cell(
+                    "–" if math.isnan(value(row)) else number_text(value(row), digits), right=True
+                ),
+                width,
+            )
+
+        return [
+            Column("#", lambda row: row, width=len(str(len(pairs))) + 1),
+            *self._step(),
+            Column("Tensor in B", lambda row: pairs[row].name, name),
+            *self._errors(),
+            figure("Max |Δ|", lambda row: pairs[row].total.max_abs, 4, 9),
+            figure("Cosine", lambda row: pairs[row].total.cosine, 6, 8),
+        ]
+
+    def _unpaired(self) -> list[Column]:
+        unpaired, programs = self._links.unpaired, self._links.programs
+
+        def op(row: int) -> str:
+            side, _, node = unpaired[row]
+            return "" if node is None else programs[side].nodes[node].op
+
+        return [
+            Column("In", lambda row: SIDE_NAMES[unpaired[row][0]], width=4),
+            Column("Tensor", lambda row: unpaired[row][1]),
+            Column("Made by", op, width=22),
+        ]
+
+    def _step(self) -> list[Column]:
+        pairs = self._links.found.pairs
+        return [Column("Step", lambda row: pairs[row].b.step, width=6)] * self._links.has_steps
+
+    def _errors(self) -> list[Column]:
+        pairs = self._links.found.pairs
+
+        def column(title: str, error: Callable[[int], Mismatch | None]) -> Column:
+            return Column(
+                title,
+                lambda row: found.size if (found := error(row)) else -1.0,
+                lambda row: _error_cell(title, error(row)),
+                10,
+            )
+
+        own = [column(OWN, lambda row: pairs[row].own)] * (OWN in self._links.shadings)
+        return [*own, column(TOTAL, lambda row: pairs[row].total)]
+
+
+def _error_cell(title: str, error: Mismatch | None) -> Cell:
+    if error is None:
+        return Cell("–", "muted", tip="It could not be measured.", right=True)
+    tip = f"{MEANINGS[title]}\n{'Out of' if error.beyond else 'Within'} tolerance: {error.text}."
+    tone, background = ("origin", "origin_soft") if error.beyond else ("" if error.size else "muted", "")
+    return Cell(percent_text(error.size), tone, background, tip=tip, right=True)

@@ -1,0 +1,121 @@
+"""A finished comparison: the verdict, both graphs, the lists, the values and the plot, with one selection."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QSplitter, QWidget
+
+from tensorstep.drawing.layout_process import LayoutProcess
+from tensorstep.graph.outline import Item
+from tensorstep.ui.banner_frame import BannerFrame
+from tensorstep.ui.canvas.marks import Marks
+from tensorstep.ui.compare.graph_pane import GraphPane
+from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, SIDES, A, B, Links, culprit
+from tensorstep.ui.compare.lists import Lists
+from tensorstep.ui.compare.pair_viewer import NO_PAIR, NOTHING_SELECTED, PairViewer
+from tensorstep.ui.compare.plot import ErrorPlot
+from tensorstep.ui.jobs import Lane
+from tensorstep.ui.tensor.furniture import row_of
+from tensorstep.ui.widgets import label, named, stack
+
+ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
+
+
+class Results(QWidget):
+    def __init__(self, links: Links, names: tuple[str, str], lane: Lane) -> None:
+        super().__init__()
+        self.links, layouts = links, LayoutProcess()
+        self.graphs = [
+            GraphPane(SIDE_NAMES[side], names[side], links.outlines[side], layouts) for side in SIDES
+        ]
+        self.banner, self.lists = BannerFrame(), Lists(links)
+        self.plot, self.viewer = ErrorPlot(links), PairViewer(links, lane)
+        self.colouring = named(QComboBox(), "Colour the graphs by")
+        self.colouring.addItems(list(links.shadings))
+        corner = row_of(label("Colour the graphs by", "muted"), self.colouring, margins=(0, 0, 6, 2))
+        self.lists.setCornerWidget(corner)
+        corner.setVisible(len(links.shadings) > 1)
+        left = _split(DOWN, {_split(ACROSS, dict.fromkeys(self.graphs, 1)): 5, self.lists: 3})
+        right = _split(DOWN, {self.viewer: 7, self.plot.with_key(): 3})
+        body = _split(ACROSS, {left: 8, right: 5})
+        stack(self, self.banner, body).setStretchFactor(body, 1)
+        for side, graph in enumerate(self.graphs):
+            graph.chosen.connect(partial(self._choose_item, side))
+            graph.toggled.connect(partial(self._toggle_counterpart, side))
+        self.lists.pair_chosen.connect(self.select_pair)
+        self.lists.nodes_chosen.connect(self._select_nodes)
+        self.plot.chosen.connect(lambda index: self.select_pair(index, self.colouring.currentText() == OWN))
+        self.colouring.currentIndexChanged.connect(self._colour)
+        self.banner.button.clicked.connect(self.show_cause)
+        first, stop, rest = links.found.verdict.partition(". ")
+        is_sound = links.cause is None and not any(
+            pair.is_output and pair.total.beyond for pair in links.found.pairs
+        )
+        tone = "origin" if not is_sound else "good" if links.found.pairs else "info"
+        self.banner.say(tone, first + stop.strip(), rest, "Show" * (links.cause is not None))
+        self._colour()
+
+    def show_cause(self) -> None:
+        if self.links.found.cause is not None:
+            self.select_pair(self.links.found.cause, True)
+        elif self.links.cause is not None:
+            self._select_nodes(None, self.links.cause)
+
+    def select_pair(self, index: int, at_culprit: bool) -> None:
+        pair = self.links.found.pairs[index]
+        self._show(
+            self._leaf(A, pair.a.node), self._leaf(B, culprit(pair) if at_culprit else pair.b.node), index
+        )
+
+    def shutdown(self) -> None:
+        """This waits for the layout that is under way."""
+        for graph in self.graphs:
+            graph.view.shutdown()
+
+    def _leaf(self, side: int, node: int | None) -> Item | None:
+        return None if node is None else self.links.outlines[side].item_of.get(node)
+
+    def _select_nodes(self, a: int | None, b: int | None) -> None:
+        side, node = (A, a) if b is None else (B, b)
+        self._choose_item(side, self._leaf(side, node), None if b is None else self._leaf(A, a))
+
+    def _choose_item(self, side: int, item: Item | None, other: Item | None = None) -> None:
+        index, shown = None, self.viewer.index
+        if item is not None:
+            index = self.links.pair_of(
+                side, item, None if shown is None else self.links.found.pairs[shown].b.step
+            )
+            other = other or self.links.counterpart(side, item, index)
+        a, b = (item, other) if side == A else (other, item)
+        self._show(a, b, index)
+
+    def _toggle_counterpart(self, side: int, scope: Item, opened: bool) -> None:
+        other = self.links.counterpart(side, scope, None)
+        if other is not None and other.kind == scope.kind:
+            self.graphs[1 - side].set_open(other, opened)
+
+    def _show(self, a: Item | None, b: Item | None, index: int | None) -> None:
+        for graph, item in zip(self.graphs, (a, b)):
+            graph.select(item)
+        self.lists.show_pair(index)
+        self.plot.show_pair(index)
+        self.viewer.show_pair(index, NO_PAIR if a or b else NOTHING_SELECTED)
+
+    def _colour(self) -> None:
+        title = self.colouring.currentText()
+        self.colouring.setToolTip(MEANINGS.get(title, ""))
+        for side, graph in enumerate(self.graphs):
+            shading = self.links.shadings[title][side] if title else None
+            graph.view.set_marks(Marks(origin=self.links.cause if side == B else None, shading=shading))
+
+
+def _split(direction: Qt.Orientation, shares: dict[QWidget, int]) -> QSplitter:
+    splitter = QSplitter(direction, handleWidth=1)
+    for number, part in enumerate(shares):
+        splitter.addWidget(part)
+        splitter.setStretchFactor(number, 1)
+    # Sizes far beyond the room count as proportions.
+    splitter.setSizes([1000 * share for share in shares.values()])
+    return splitter

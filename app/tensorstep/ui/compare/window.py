@@ -1,0 +1,93 @@
+"""The window of one comparison. It runs it, shows the results, and owns its processes until it is closed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import PurePath
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QCloseEvent, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QPushButton, QStackedWidget
+
+from tensorstep.analysis.compare import Comparer, Request
+from tensorstep.errors import TensorstepError
+from tensorstep.ui.compare.links import Links
+from tensorstep.ui.compare.results import Results
+from tensorstep.ui.jobs import Lane
+from tensorstep.ui.progress import ProgressPanel
+from tensorstep.ui.widgets import ElidedLabel, action
+
+_MESSAGE_MS = 6000
+
+
+class CompareWindow(QMainWindow):
+    change_wanted = Signal()
+    gone = Signal(object)
+    """This window, once it is closed and its threads have ended. It may come from any thread."""
+
+    def __init__(self, request: Request, close_aside: Callable[[Callable[[], object]], object]) -> None:
+        super().__init__()
+        self.request, self._close_aside, self._closed = request, close_aside, False
+        self._comparer, self._names = Comparer(request), _names(request)
+        self.lane = Lane("compare", self)
+        self.results: Results | None = None
+        self.progress, self._pages = ProgressPanel(), QStackedWidget()
+        self._pages.addWidget(self.progress)
+        self.setCentralWidget(self._pages)
+        self.setWindowTitle("{} against {} – Tensorstep".format(*self._names))
+        self.progress.begin("Comparing {} with {}".format(*self._names), "Opening")
+        self.progress.cancelled.connect(self.close)
+        self.progress.retry_wanted.connect(self.change_wanted)
+        self.addAction(closing := action(self, "Close", "", self.close))
+        closing.setShortcut(QKeySequence("Ctrl+W"))
+        self.lane.submit("compare", self._compare, self._show_results, self._show_failure)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if not self._closed:
+            self._closed = True
+            self.lane.cancel("compare")
+            self._comparer.cancel()
+            self._close_aside(self._release)
+
+    def _compare(self) -> Links:
+        try:
+            return Links(self._comparer.run(self.progress.report))
+        except TensorstepError:
+            self._comparer.close()
+            raise
+
+    def _release(self) -> None:
+        if self.results is not None:
+            self.results.shutdown()
+        self.lane.close()
+        self._comparer.close()
+        self.gone.emit(self)
+
+    def _show_failure(self, sentence: str) -> None:
+        self.progress.title.setText("{} could not be compared with {}".format(*self._names))
+        self.progress.fail(sentence, "Change…")
+
+    def _show_results(self, links: Links) -> None:
+        self.results = results = Results(links, self._names, self.lane)
+        self._pages.addWidget(results)
+        self._pages.setCurrentWidget(results)
+        self.change = QPushButton("Change…")
+        self.change.setToolTip("Compare again, with other files, inputs or tolerances")
+        self.change.clicked.connect(self.change_wanted)
+        results.banner.row.addWidget(self.change)
+        bar, self.notes = self.statusBar(), ElidedLabel("muted")
+        self.notes.setText(" ".join(links.found.notes))
+        bar.setContentsMargins(6, 0, 8, 0)
+        bar.addWidget(self.notes, 1)
+        results.viewer.fetcher.message.connect(lambda text: bar.showMessage(text, _MESSAGE_MS))
+        results.show_cause()
+
+
+def _names(request: Request) -> tuple[str, str]:
+    """As much of each path as tells the two apart."""
+    a = PurePath(request.a.target)
+    if request.b is None:
+        return a.name, f"{a.name} optimised ({request.level})"
+    b = PurePath(request.b)
+    depth = 2 if a.name == b.name and a != b else 1
+    return str(PurePath(*a.parts[-depth:])), str(PurePath(*b.parts[-depth:]))
