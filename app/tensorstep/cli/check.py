@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-from tensorstep.cli.opening import opened, refuse_to_overwrite
+from tensorstep.cli.opening import opened
 from tensorstep.cli.output import say_json
 from tensorstep.cli.ranks import check_as_rank, check_folder
 from tensorstep.cli.verdict import exit_code, print_report
@@ -16,6 +16,7 @@ from tensorstep.recording.schema import is_recording
 from tensorstep.session.ranks import rank_targets
 from tensorstep.session.report import check_json, place_json
 from tensorstep.session.state import State
+from tensorstep.session.whole_file import refuse_to_overwrite
 from tensorstep.wire.launch import Launch
 from tensorstep.wire.ranks import as_rank
 

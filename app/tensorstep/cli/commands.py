@@ -246,3 +246,28 @@ def compare(
     return run_compare(
         Request(Launch(a, inputs, parse_dims(dim), threads, provider=provider), b, level, rtol, atol), json
     )
+
+
+@app.command("extract")
+def extract(
+    model: Annotated[str, Argument(metavar="MODEL", help="An .onnx model.")],
+    output: shared.Output,
+    nodes: Annotated[list[str] | None, Argument(metavar="NODE...", help="Names, paths or scopes.")] = None,
+    origin: Annotated[bool, Option("--origin", help="Take the op of the run's first finding.")] = False,
+    step: Annotated[int, Option(min=0, max=shared.MAX_STEPS - 1, metavar="N", help="Counted from 0.")] = 0,
+    in_pass: Annotated[
+        int | None,
+        Option("--pass", min=1, metavar="N", help="For ops in a body or function, counted from 1."),
+    ] = None,
+    inputs: shared.Inputs = None,
+    dim: shared.Dims = None,
+    threads: shared.Threads = None,
+    provider: shared.Provider = None,
+    json: shared.Json = False,
+) -> None:
+    """Save some nodes as a model, with their real inputs and outputs."""
+    from tensorstep.analysis.extract import Request
+    from tensorstep.cli.extract import run_extract
+
+    launch = Launch(model, inputs, parse_dims(dim), threads, provider=provider)
+    run_extract(Request(launch, output, nodes or (), origin, step, in_pass and in_pass - 1), json)

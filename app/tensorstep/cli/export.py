@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tensorstep.cli.opening import learn_graph, opened, refuse_to_overwrite
+from tensorstep.cli.opening import learn_graph, opened
 from tensorstep.cli.output import say
 from tensorstep.drawing.formats import format_of
 from tensorstep.drawing.look import Look
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.outline import Outline
+from tensorstep.session.whole_file import refuse_to_overwrite
 from tensorstep.wire.launch import Launch
 
 

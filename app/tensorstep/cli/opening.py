@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from tensorstep.errors import TargetFailed, TensorstepError
+from tensorstep.errors import TargetFailed
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
 from tensorstep.wire.launch import Launch
@@ -34,11 +33,3 @@ def learn_graph(session: Session) -> None:
     """A script has no graph until it has run a step."""
     if session.info.grows and session.can(Command.RUN):
         run_through(session, steps=1)
-
-
-def refuse_to_overwrite(output: Path, *sources: str | None) -> None:
-    for source in sources:
-        if source and output.exists() and os.path.exists(source) and output.samefile(source):
-            raise TensorstepError(
-                f"{output} is one of the inputs, so it was left alone: choose another name."
-            )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tensorstep.cli.opening import opened, refuse_to_overwrite, run_through
+from tensorstep.cli.opening import opened, run_through
 from tensorstep.cli.output import say, say_json
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import shape_text
@@ -16,6 +16,7 @@ from tensorstep.session.node_tensors import recorded_place
 from tensorstep.session.report import place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
+from tensorstep.session.whole_file import refuse_to_overwrite
 from tensorstep.wire.events import INITIAL_STEP, Place
 from tensorstep.wire.launch import Launch
 

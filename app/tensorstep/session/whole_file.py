@@ -24,3 +24,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def refuse_to_overwrite(output: Path, *sources: str | None) -> None:
+    for source in sources:
+        if source and output.exists() and os.path.exists(source) and output.samefile(source):
+            raise TensorstepError(
+                f"{output} is one of the inputs, so it was left alone: choose another name."
+            )

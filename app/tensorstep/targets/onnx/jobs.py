@@ -16,6 +16,7 @@ Job = Generator[tuple[float, str], None, dict[str, Any]]
 # By name, since opening a model must not wait for their imports. Each takes the target and JSON arguments.
 _JOBS = {
     "compare": "tensorstep.targets.onnx.compare.job:compare",
+    "extract": "tensorstep.targets.onnx.extract.job:extract",
 }
 _SLICE_SECONDS = 0.1
 

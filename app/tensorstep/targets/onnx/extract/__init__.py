@@ -1,0 +1,1 @@
+"""Cut some ops out of a model, as a model of their own."""

@@ -1,0 +1,46 @@
+"""Try a part as its receiver would: with the checker, and on ONNX Runtime as a whole."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime as ort
+
+from tensorstep.targets.onnx.extract.build import Part
+from tensorstep.targets.onnx.messages import plain_message
+from tensorstep.targets.onnx.sessions import session_options, start_session
+from tensorstep.watch.mismatch import Precision, Tolerance, mismatch
+
+
+def complaint(path: Path) -> str:
+    """What `onnx.checker` has against a file, or ""."""
+    try:
+        onnx.checker.check_model(path, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
+        return plain_message(error).partition(" ==> Context")[0].rstrip(". ")
+    return ""
+
+
+def replay(part: Part, folder: Path, provider: str) -> dict[str, Any]:
+    """`problem` says how the runtime, with its default optimisations, fails to give the part's outputs."""
+    options = session_options(None)
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    try:
+        run = start_session(part.model, list(part.inputs), list(part.outputs), options, provider)
+        made = run(list(part.inputs.values()))
+    except Exception as error:  # the runtime's errors share no narrower base
+        return {
+            "problem": f"ONNX Runtime cannot run the part as a whole: {plain_message(error).rstrip('. ')}."
+        }
+    precisions = (Precision.of(each.dtype.name) for each in (part.inputs | part.outputs).values())
+    tolerance = Tolerance(max([Precision.FLOAT32, *precisions]))
+    for (name, expected), actual in zip(part.outputs.items(), made):
+        if (found := mismatch(actual, expected, tolerance)).beyond:
+            return {
+                "problem": f"The saved outputs are those of op by op. In a run of the part as a whole, "
+                f"ONNX Runtime gives another {name}: {found.text}."
+            }
+    return {"problem": ""}
