@@ -14,6 +14,7 @@ from tensorstep.watch.stats import is_numeric, portable
 # An attention mask means the same whether it is the lowest float32 or what a converter clamped that to.
 _MASK, _CLAMPED_MASK = -1e8, -9e3
 _FEW_VALUES = 4
+"""A channel with fewer may be near zero by chance, so it is held against the whole tensor's magnitude."""
 _CHANCE_SHARE = 0.05
 """Of channels with few values, this share may lie so near zero that rounding alone spoils them."""
 _RANGES_LISTED = 4
@@ -116,8 +117,11 @@ def _as_floats(values: np.ndarray) -> np.ndarray:
 
 def _measured_with_care(actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance) -> Mismatch:
     alike = (np.isnan(actual) & np.isnan(expected)) | (np.isinf(actual) & (actual == expected))
-    alike |= (expected <= _MASK) & (actual <= _CLAMPED_MASK)
-    alike |= (actual <= _MASK) & np.isfinite(actual) & (expected <= _CLAMPED_MASK)
+    for one, other in ((expected, actual), (actual, expected)):
+        # An -Inf in B beside an ordinary number in A is an overflow.
+        is_mask = (one <= _MASK) & ((one > -np.inf) | (one is expected))
+        is_clamped = (other <= _CLAMPED_MASK) & (other >= -(2**16))
+        alike |= is_mask & (is_clamped | (other == one) | (other < -1e38))
     actual, expected = np.where(alike, 0, actual), np.where(alike, 0, expected)
     for values, side, other_side in ((actual, "B", "A"), (expected, "A", "B")):
         if (bad := ~np.isfinite(values)).any():
@@ -166,7 +170,10 @@ class _Channels:
         apart, wanted = (self._squares(each) for each in (difference, expected))
         self.apart, self.wanted = float(apart.sum()), float(wanted.sum())
         count, apart, wanted = expected.size // len(wanted), np.sqrt(apart), np.sqrt(wanted)
-        if tolerance.atol is None:
+        is_sparse, is_quantized = count < _FEW_VALUES, tolerance.precision is Precision.QUANTIZED
+        if tolerance.atol is None and is_sparse and not is_quantized and self.wanted:
+            forgiven = _DEFAULTS[tolerance.precision][0] * math.sqrt(self.wanted / len(wanted))
+        elif tolerance.atol is None:
             live = np.sort(wanted[wanted > 0])
             forgiven = _DEFAULTS[tolerance.precision][1] * (live[(len(live) - 1) // 2] if len(live) else 1.0)
         else:
@@ -177,8 +184,7 @@ class _Channels:
         )
         self.whole = math.sqrt(float(left @ left) / self.wanted) if self.wanted else 0.0
         mean = float(np.square(np.minimum(self.errors, 1)).mean())
-        by_chance = count < _FEW_VALUES and tolerance.precision is Precision.QUANTIZED
-        self.balanced = math.sqrt(max(mean - _CHANCE_SHARE * by_chance, 0))
+        self.balanced = math.sqrt(max(mean - _CHANCE_SHARE * (is_sparse and is_quantized), 0))
 
     def words(self, actual: np.ndarray, tolerance: Tolerance) -> str:
         errors = self.errors

@@ -13,7 +13,7 @@ from tensorstep.targets.onnx.compare.side import Side
 from tensorstep.targets.onnx.order import bodies
 from tensorstep.targets.onnx.plan import Instruction, Plan
 from tensorstep.targets.onnx.protos import AttributeProto, literal
-from tensorstep.watch.mismatch import Tolerance, mismatch
+from tensorstep.watch.mismatch import Precision, Tolerance, mismatch
 from tensorstep.watch.stats import is_numeric
 from tensorstep.wire.comparison import Difference
 
@@ -22,6 +22,8 @@ class Differences:
     def __init__(self, a: Side, b: Side, matches: dict[str, Match]) -> None:
         self._a, self._b = a, b
         self.found: list[Difference] = []
+        self.edits: list[Difference] = []
+        """Those that are more than another type or a rounding: other attributes, weights or ops in a body."""
         self.twins: list[tuple[int, int]] = []
         self.counterpart: dict[Instruction, Instruction] = {}
         """For ops of B, the op of A of the same type that they answer to."""
@@ -39,6 +41,7 @@ class Differences:
             a.plan, b.plan, {theirs: ours for ours, theirs in makers if ours.node.op == theirs.node.op}
         )
         self.twins = list(dict.fromkeys(self.twins))
+        self.edits += (each for each in self.found if each.kind == "attribute")
 
     def _graphs(self, ours: Plan, theirs: Plan, known: dict[Instruction, Instruction]) -> None:
         if (ours, theirs) in self._seen:
@@ -58,6 +61,8 @@ class Differences:
             if other.node.op != op.node.op:
                 text = f"{op.node.name} is {other.node.op} in A and {op.node.op} in B"
                 self.found.append(Difference("node", other.node.id, op.node.id, text, op.node.id))
+                if op.node.graph:
+                    self.edits.append(self.found[-1])
                 continue
             self.counterpart[op] = other
             self.found += (
@@ -80,9 +85,13 @@ class Differences:
                 continue
             self._seen.add((own.id, other.id))
             self.twins.append((own.id, other.id))
-            if text := _change(_value(self._a, own), _value(self._b, other)):
+            before, after = _value(self._a, own), _value(self._b, other)
+            if text := _change(before, after):
                 text = f"the {other.kind} {other.outputs[0].name} {text}"
                 self.found.append(Difference("weight", own.id, other.id, text, theirs.node.id))
+                tolerance = Tolerance(Precision.of(before.dtype.name))
+                if before.dtype == after.dtype and mismatch(after, before, tolerance).beyond:
+                    self.edits.append(self.found[-1])
 
 
 def _title(node: Node) -> str:
@@ -141,7 +150,7 @@ def _change(before: np.ndarray, after: np.ndarray) -> str:
     if not found.max_abs:
         return ""
     if before.shape == after.shape and before.size == 1:
-        return f"is {before.item()} in A and {after.item()} in B"
+        return f"is {before.flat[0]!s} in A and {after.flat[0]!s} in B"
     if before.shape != after.shape or not is_numeric(before) or not np.isfinite(found.max_abs):
         return f"differs: {found.text}"
     return f"differs in {np.count_nonzero(before != after):,} of {before.size:,} values, by up to {found.max_abs:.4g}"

@@ -58,13 +58,18 @@ def compare(
     yield from _counted(lockstep.run(), b, 0.5, 0.5, "Measuring each op's own error")
     found = judge(a, b, lockstep, Differences(a, b, matches))
     paired = {a.root(each.name) for each in matches.values()}
-    found.unpaired_a = [name for name in a.maker if a.root(name) not in paired]
-    found.unpaired_b = [name for name in b.maker if name not in matches]
+    found.unpaired_a = [name for name in _computed(a) if a.root(name) not in paired]
+    found.unpaired_b = [name for name in _computed(b) if name not in matches]
     found.notes = [feed.notice] * bool(feed.notice)
     found.notes += ["B's random ops were given the numbers that A's drew."] * bool(a.drawn and b.drawn)
     target.services["save_pair"] = partial(_save_pair, a, b)
     comparison = {each.name: getattr(found, each.name) for each in fields(found)}
     return {"comparison": comparison, "program": model.program.to_json()}
+
+
+def _computed(side: Side) -> list[str]:
+    """The ops' results, without the weights that are only converted."""
+    return [name for name, op in side.maker.items() if name in side.live or side.converted(op) is None]
 
 
 def _counted(
@@ -94,14 +99,16 @@ def _feed_for_both(target: OnnxTarget, other: Model) -> Feed:
 def _inputs_for(model: Model, a: Side) -> dict[str, Any]:
     declared = {spec.name: (wrappers, spec) for wrappers, spec in map(unwrapped, model.main.input_types)}
     names = match_names([*a.inputs], [*declared])
-    if extra := [name for name in declared if name not in names]:
+    # The runtime leaves an old model's folded weights behind as inputs.
+    read = {name for op in model.main.instructions for name in op.entry.reads}
+    if extra := [name for name in declared if name not in names and name in read]:
         raise TensorstepError(
             f"{model.path.name} takes {listing(extra)}, which {a.model.path.name} does not: "
             f"its inputs are {listing([*a.inputs])}."
         )
     try:
         return {
-            name: conformed(a.inputs[names[name]], spec, wrappers, a.model.path)
+            name: conformed(a.inputs.get(names.get(name, "")), spec, wrappers, a.model.path)
             for name, (wrappers, spec) in declared.items()
         }
     except TensorstepError as error:

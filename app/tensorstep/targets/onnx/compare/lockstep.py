@@ -34,11 +34,12 @@ class _Stretch(NamedTuple):
 
 class Lockstep:
     def __init__(self, a: Side, b: Side, matches: dict[str, Match], tolerance: Tolerance) -> None:
-        self._a, self._b, self._matches, self._tolerance = a, b, matches, tolerance
+        self._a, self._b, self._matches, self.tolerance = a, b, matches, tolerance
         self._alive, self._ahead = a.start(), iter(a.instructions)
         self._awaited = Counter(each.name for each in matches.values())
+        self._paired = set(self._awaited)
         self._held = {name: value for name, value in self._alive.items() if name in self._awaited}
-        self._coarsest = Precision.EXACT
+        self.coarsest = Precision.EXACT
         self.pairs: list[Pair] = []
         self.suspects: dict[int, tuple[Instruction, ...]] = {}
         """For each pair, the ops of B since the pairs before it."""
@@ -88,13 +89,16 @@ class Lockstep:
         a, b, match = self._a, self._b, self._matches[name]
         expected = self._expected(name)
         precision = max(
-            stretch.precision, a.precision(a.maker[match.name]) if match.name in a.maker else Precision.EXACT
+            stretch.precision,
+            a.behind(a.maker[match.name], self._paired.__contains__)[1]
+            if match.name in a.maker
+            else Precision.EXACT,
         )
         if not b.samples[name].is_real:
             precision = Precision.EXACT
-        self._coarsest = max(self._coarsest, precision)
-        tolerance = self._tolerance._replace(precision=precision)
-        loose = tolerance._replace(precision=self._coarsest if precision else precision)
+        self.coarsest = max(self.coarsest, precision)
+        tolerance = self.tolerance._replace(precision=precision)
+        loose = tolerance._replace(precision=self.coarsest if precision else precision)
         total = mismatch(b.real(name, value), expected, loose)
         source = self._matches.get(b.converted(op) or "")
         own: Mismatch | None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,13 @@ import numpy as np
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.onnx.compare.side import Side
 from tensorstep.targets.onnx.plan import Instruction
+from tensorstep.watch.mismatch import Precision, Tolerance
 
 _CLAMPS = ("Relu", "Clip")
 _COMMUTES = ("Add", "Mul", "Sum", "Min", "Max", "And", "Or", "Equal")
 _SEARCHED = 64
-"""How many tensors are looked through for a pair's ancestors, or for one of equal values."""
+"""How many tensors are looked through for one of equal values."""
 _ALIKE, _SAME = 0.3, 0.05
-_NOISE = {"float16": 4e-3, "bfloat16": 3e-2, "float8": _SAME}
 
 
 class Match(NamedTuple):
@@ -45,6 +45,7 @@ class Pairing:
         }
         self._outputs = match_names(a.outputs, b.outputs)
         self._taken = {a.root(each.name) for each in self.matches.values()}
+        self._promised: dict[str, str] = {}
         self._by_node = {each.node.name: each for each in a.instructions if each.entry.proto.name}
         for instruction in b.instructions[: b.ran]:
             for slot, name in enumerate(instruction.entry.writes):
@@ -54,12 +55,17 @@ class Pairing:
         if not self._outputs and self.matches.keys() <= b.inputs.keys():
             raise TensorstepError(f"{a.model.path.name} and {b.model.path.name} have no tensor in common.")
 
+    def is_taken(self, ours: str) -> bool:
+        return self._a.root(ours) in self._taken
+
     def _match(self, op: Instruction, slot: int, name: str) -> Match | None:
         a, b = self._a, self._b
         if (output := self._outputs.get(name)) in a.samples and (
             output == name or a.samples[output].shape == b.samples[name].shape
         ):
             return Match(output, "name" if output == name else "structure")
+        if name in self._promised:
+            return Match(self._promised[name], "structure")
         if name not in b.live:
             # A weight's conversions count as the weight, so the op that uses it answers for it.
             is_twin = name in a.samples and name not in a.live and a.maker[name].node.op == op.node.op
@@ -69,12 +75,16 @@ class Pairing:
             if (converted := self._converted(op, name)) is not None:
                 return converted
             built_alike = []
-        frontier = _ancestors(b, op, self.matches.__contains__)
-        found: list[Match] = [Match(each, "name" if each == name else "structure") for each in built_alike[:1]]
+        frontier, precision = b.behind(op, self.matches.__contains__)
+        found = [Match(each, "name" if each == name else "structure") for each in built_alike[:1]]
         if found and self._distance(name, found[0].name) == 0:
             return found[0]
+        if found and (later := self._unfolded(name, found[0].name)):
+            self._promised[later] = found[0].name
+            return None
+        found += [Match(later, "structure") for each in built_alike[:1] for later in a.followers(each)]
         found += (Match(each, "name") for each in self._namesakes(op, slot, name, frontier))
-        found += (Match(each, "values") for each in self._equals(name, frontier))
+        found += (Match(each, "values") for each in self._equals(name, frontier, precision))
         if not found:
             return None
         # An op that others were folded into is built like the first of them, but gives the last one's values.
@@ -84,6 +94,19 @@ class Pairing:
         if not all(each.node.op == "QuantizeLinear" for each in b.readers.get(name, ())):
             return min(found, key=lambda each: _used_as(b, name) != _used_as(a, each.name))
         return found[0]
+
+    def _unfolded(self, name: str, ours: str) -> str | None:
+        """The later tensor of B that answers to `ours`, if it is A that has folded the ops up to there."""
+        used_as, apart = _used_as(self._a, ours), self._distance(name, ours)
+        for later in self._b.followers(name) if used_as != _used_as(self._b, name) else ():
+            is_norm = self._b.maker[later].node.op == "BatchNormalization" and used_as == _used_as(
+                self._b, later
+            )
+            if self._b.converted(self._b.maker[later]) is None and (
+                is_norm or self._distance(later, ours) < min(apart / 4, _ALIKE)
+            ):
+                return later
+        return None
 
     def _converted(self, op: Instruction, name: str) -> Match | None:
         a, source = self._a, self.matches.get(op.entry.reads[0])
@@ -135,29 +158,32 @@ class Pairing:
         )
 
     def _namesakes(self, op: Instruction, slot: int, name: str, frontier: set[str]) -> Iterator[str]:
-        a, other = self._a, self._by_node.get(op.node.name)
+        a, other, theirs = self._a, self._by_node.get(op.node.name), self._b.samples[name]
         names = [name, name.removesuffix("_quantized")]
         if other is not None and other.node.op == op.node.op:
             names += other.entry.writes[slot : slot + 1]
         roots = {a.root(self.matches[each].name) for each in frontier}
         for ours in dict.fromkeys(names):
-            if ours in a.maker and ours in a.samples and a.samples[ours].shape == self._b.samples[name].shape:
+            own = a.samples.get(ours)
+            if (
+                ours in a.maker
+                and own is not None
+                and (own.shape, own.is_real) == (theirs.shape, theirs.is_real)
+            ):
                 is_same_op = a.maker[ours] is other and other.node.op == op.node.op and ours == name
-                near = {
-                    a.root(each)
-                    for each in _ancestors(a, a.maker[ours], lambda each: a.root(each) in self._taken)
-                }
+                near = {a.root(each) for each in a.behind(a.maker[ours], self.is_taken)[0]}
                 related = a.root(ours) not in self._taken and (is_same_op or not roots.isdisjoint(near))
                 if related or self._distance(name, ours) < _SAME:
                     yield ours
 
-    def _equals(self, name: str, frontier: set[str]) -> list[str]:
+    def _equals(self, name: str, frontier: set[str], precision: Precision) -> list[str]:
         """The nearest tensor downstream in A whose values are the same, but for the error that came in."""
         a, sample = self._a, self._b.samples[name]
         if not sample.is_real or len(np.unique(sample.values)) < min(max(sample.values.size // 2, 2), 8):
             return []
         inherited = max((self._distance(each, self.matches[each].name) for each in frontier), default=0.0)
-        limit = min(4 * inherited + _NOISE.get(sample.dtype, 1e-5), _SAME)
+        noise = _ALIKE if precision is Precision.QUANTIZED else Tolerance(precision).relative / 3
+        limit = min(4 * inherited + noise, _ALIKE + min(inherited, _ALIKE))
         reached = [a.root(self.matches[each].name) for each in sorted(frontier)]
         for ours in reached:
             for reader in a.readers.get(ours, ()) if len(reached) < _SEARCHED else ():
@@ -181,15 +207,6 @@ def _main_ports(side: Side, op: Instruction) -> list[int]:
     """Those of its data. Exporters compute shapes and indices in many ways, so they count only if there is no other."""
     live = [port for port, name in enumerate(op.entry.reads) if name in side.live and name in side.samples]
     return [port for port in live if side.samples[op.entry.reads[port]].is_real] or live
-
-
-def _ancestors(side: Side, op: Instruction, is_paired: Callable[[str], bool]) -> set[str]:
-    """The nearest paired tensors that the op's results come from."""
-    reached = list(dict.fromkeys(op.entry.reads))
-    for name in reached:
-        if name in side.maker and not is_paired(name) and len(reached) < _SEARCHED:
-            reached += (each for each in side.maker[name].entry.reads if each not in reached)
-    return {name for name in reached if name in side.live and is_paired(name)}
 
 
 def _used_as(side: Side, name: str) -> Counter[str]:

@@ -20,6 +20,11 @@ from tensorstep.watch.stats import is_numeric, portable
 from tensorstep.wire.events import Place
 
 _SAMPLED = 128
+_SEARCHED = 64
+"""How many tensors are looked through for the nearest paired ones."""
+_MOST_FOLDED = 3
+_KEEP_CODE = ("MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Resize", "Pad", "Split")
+_BLOCKED = "com.microsoft.nchwc"
 _QUANTIZING = re.compile(r"[qQ]uantize|^Q[A-Z]|Integer|NBits|Bnb4")
 _CONVERSIONS = ("Cast", "CastLike", "Identity", "QuantizeLinear", "DequantizeLinear")
 
@@ -52,6 +57,8 @@ class Side:
         self.readers: dict[str, list[Instruction]] = defaultdict(list)
         self.live = set(inputs)
         """The tensors that do not follow from the weights alone."""
+        self._blocked: set[str] = set()
+        """Those that the runtime has put in a layout of its own, which answer to nothing in another model."""
         self.place = {node.name: Place(0, node.id) for node in self.plan.inputs}
         for each in self.instructions:
             reads, writes = each.entry.reads, [*filter(None, each.entry.writes)]
@@ -63,6 +70,10 @@ class Side:
             )
             if is_random(each) or not self.live.isdisjoint(reads):
                 self.live.update(writes)
+            if (
+                each.entry.proto.domain == _BLOCKED or not self._blocked.isdisjoint(reads)
+            ) and each.node.op != "ReorderOutput":
+                self._blocked.update(writes)
         self.outputs = [node.name for node in self.plan.outputs]
         self.codes = self._codes()
         self.samples: dict[str, Sample] = {}
@@ -125,6 +136,30 @@ class Side:
                 found += (later for later in self.readers.get(each.entry.writes[0], ()) if later not in found)
         return found
 
+    def behind(self, op: Instruction, is_paired: Callable[[str], bool]) -> tuple[set[str], Precision]:
+        """The nearest paired tensors that the op's results come from, and the coarsest precision since them."""
+        reached, precision = list(dict.fromkeys(op.entry.reads)), self.precision(op)
+        for name in reached:
+            if name in self.maker and not is_paired(name) and len(reached) < _SEARCHED:
+                precision = max(precision, self.precision(self.maker[name]))
+                reached += (each for each in self.maker[name].entry.reads if each not in reached)
+        return {name for name in reached if name in self.live and is_paired(name)}, precision
+
+    def followers(self, name: str) -> list[str]:
+        """What becomes of a tensor in the next ops that could be folded into its own, such as a bias or a norm."""
+        chain = [name]
+        while len(chain) <= _MOST_FOLDED and len(readers := self.readers.get(chain[-1], [])) == 1:
+            entry = readers[0].entry
+            after = self.samples.get(entry.writes[0]) if entry.writes else None
+            if (
+                len(self.live.intersection(entry.reads)) > 1
+                or after is None
+                or after.shape != self.samples[name].shape
+            ):
+                break
+            chain.append(entry.writes[0])
+        return chain[1:]
+
     def precision(self, instruction: Instruction) -> Precision:
         """The coarsest among the types that the op reads and writes, and what its weights went through."""
         entry = instruction.entry
@@ -161,9 +196,11 @@ class Side:
 
     def _codes(self) -> dict[str, Code]:
         """Whatever reads a quantized tensor is given its scale and zero point next."""
-        codes = {}
-        for each in self.instructions:
+        codes: dict[str, Code] = {}
+        for each in reversed(self.instructions):
             reads, op = each.entry.reads, each.node.op
+            if op in _KEEP_CODE and each.entry.writes[0] in codes:
+                codes[reads[0]] = codes[each.entry.writes[0]]
             for port, name in enumerate(reads if op.startswith(("Dequantize", "QLinear", "QGemm")) else ()):
                 scale, zero = (self.stored.get(other) for other in [*reads, "", ""][port + 1 : port + 3])
                 if name in self.live and scale is not None and zero is not None:
@@ -176,7 +213,7 @@ class Side:
 
     def _sample(self, values: dict[str, Any]) -> None:
         for name, value in values.items():
-            if name and shown(value) is not None:
+            if name and shown(value) is not None and name not in self._blocked:
                 array = dense(value)
                 picked = self.real(name, array.flat[_positions(array.size)])
                 numbers = (

@@ -6,10 +6,11 @@ from tensorstep.targets.onnx.compare.differences import Differences
 from tensorstep.targets.onnx.compare.lockstep import Lockstep
 from tensorstep.targets.onnx.compare.side import Side
 from tensorstep.targets.onnx.plan import Instruction
-from tensorstep.watch.mismatch import Mismatch, percent_text
+from tensorstep.watch.mismatch import Mismatch, Tolerance, percent_text
 from tensorstep.wire.comparison import Comparison, Difference, Pair
 
 _RANKED = 20
+_WEIGHT_WITHIN_TOLERANCE = 0.1
 _GLUE = ("Cast", "DequantizeLinear", "Identity", "Reshape", "Shape", "Unsqueeze", "Squeeze")
 
 
@@ -25,27 +26,47 @@ def judge(a: Side, b: Side, lockstep: Lockstep, differences: Differences) -> Com
     found.ranking = _ranking(pairs)
     outputs = [pair for pair in pairs if pair.is_output]
     worst = max(outputs, key=lambda pair: (pair.total.beyond, pair.total.size), default=None)
-    top, sentences = pairs[found.ranking[0]] if found.ranking else None, []
-    if top is not None and _is_cause(top, None if b.failure else worst, differences):
-        found.cause = found.ranking[0]
-        sentences += _accusation(b, top, differences.found)
+    changes = [each for each in differences.found if each.kind != "node"]
+    is_rewritten = len(changes) < len(differences.found)
+    beyond = next((index for index in found.ranking[:1] if _own(pairs[index]).beyond), None)
+    if b.failure:
+        found.cause = _change_behind(b, pairs, changes) if beyond is None else beyond
+    elif worst is not None and worst.total.beyond:
+        # Rounding adds up to something in a channel here and there, in any deep model.
+        adds_up = (
+            worst.total.relative > Tolerance(lockstep.coarsest).relative or lockstep.tolerance != Tolerance()
+        )
+        found.cause = next(iter(found.ranking), None) if adds_up else beyond
+    elif not is_rewritten or worst is None:
+        # A rewritten model may differ inside by design, so it is judged by its outputs alone.
+        found.cause = beyond
+        if found.cause is None and lockstep.tolerance == Tolerance():
+            edited = {each.user for each in differences.edits}
+            found.cause = next((index for index in found.ranking if pairs[index].blamed in edited), None)
+    cause = None if found.cause is None else pairs[found.cause]
+    sentences = _accusation(b, cause, differences) if cause else []
     if b.failure:
         found.failure = b.instructions[b.ran].node.id, b.failure
         sentences.append(f"In B, {b.failure}")
-    elif worst is not None and (found.cause is None or worst is not top):
+    elif worst is not None and worst is not cause:
         sentences.append(_outcome(worst))
+        if changes and not is_rewritten and not found.ranking:
+            sentences.append(f"These inputs do not show that {changes[0].text}.")
     found.verdict = (
         " ".join(sentences) or "No paired tensor is out of tolerance, but no output could be paired."
     )
     return found
 
 
-def _is_cause(top: Pair, worst_output: Pair | None, differences: Differences) -> bool:
-    if worst_output is None:
-        return _own(top).beyond
-    # A rewritten or rounded model may differ inside by design, so it is judged by its outputs.
-    is_rewritten = any(each.kind == "node" for each in differences.found)
-    return worst_output.total.beyond or (_own(top).beyond and not is_rewritten)
+def _change_behind(b: Side, pairs: list[Pair], changes: list[Difference]) -> int | None:
+    """A changed op right before the one that failed, whose values are right but not their type."""
+    failed, changed = b.instructions[b.ran], {each.user for each in changes if each.kind == "attribute"}
+    suspects = (
+        index
+        for index, pair in enumerate(pairs)
+        if pair.name in failed.entry.reads and pair.blamed in changed
+    )
+    return None if failed.node.id in changed else next(suspects, None)
 
 
 def _own(pair: Pair) -> Mismatch:
@@ -55,9 +76,9 @@ def _own(pair: Pair) -> Mismatch:
 def _ranking(pairs: list[Pair]) -> list[int]:
     """An error counts as far as it lasts to an output: a sigmoid's overflow, for one, does no harm."""
 
-    def guilt(index: int) -> tuple[bool, float, float]:
+    def guilt(index: int) -> tuple[float, float]:
         own = _own(pairs[index])
-        return own.beyond, min(own.size, pairs[index].reach), own.size
+        return min(own.size, pairs[index].reach) * (1 if own.beyond else _WEIGHT_WITHIN_TOLERANCE), own.size
 
     worst_of_op: dict[int | None, int] = {}
     for index in sorted(range(len(pairs)), key=guilt, reverse=True):
@@ -85,7 +106,7 @@ def _blamed(a: Side, b: Side, pair: Pair, ops: tuple[Instruction, ...], differen
     """Of the ops since the last pairs: one that was changed, else the one that does the work, else a new one."""
     *before, last = ops
     before = [op for op in before if not b.live.isdisjoint(op.entry.writes)]
-    changed = {each.user for each in differences.found if each.kind != "node"} if _own(pair).beyond else set()
+    changed = {each.user for each in differences.edits}
     if last.callees and (inner := _inner_ops(last).intersection(changed)):
         return min(inner)
     if not before:
@@ -93,11 +114,10 @@ def _blamed(a: Side, b: Side, pair: Pair, ops: tuple[Instruction, ...], differen
     kind = a.model.program.nodes[pair.a.node].op
     new = [op for op in before if op not in differences.counterpart and op.node.op not in _GLUE]
     suspects = [op for op in (*before, last) if op.node.id in changed]
-    if last in differences.counterpart:
-        suspects += new[::-1]
-    else:
+    if last not in differences.counterpart:
         suspects += [op for op in (last, *before[::-1]) if kind in op.node.op]
-    return [*suspects, last][0].node.id
+    # Had the first new op been right, its values would have paired it.
+    return [*suspects, *new, last][0].node.id
 
 
 def _inner_ops(caller: Instruction) -> set[int]:
@@ -107,19 +127,19 @@ def _inner_ops(caller: Instruction) -> set[int]:
     return {op.node.id for plan in plans for op in plan.instructions}
 
 
-def _accusation(b: Side, pair: Pair, differences: list[Difference]) -> list[str]:
+def _accusation(b: Side, pair: Pair, differences: Differences) -> list[str]:
     node, own = b.model.program.nodes[pair.blamed or 0], _own(pair)
-    if not own.beyond:
+    bearing = [
+        each for each in differences.found if each.kind == "node" and each.a is not None
+    ] + differences.edits
+    changes = [f"Here {each.text}." for each in bearing if each.user == node.id][:1]
+    if not own.beyond and not changes:
         return [
             "No op is out of tolerance by itself, but their errors add up.",
             f"The largest is that of {node.name} ({node.op}): {own.text}.",
         ]
-    changes = [each.text for each in differences if each.user == node.id and each.a is not None]
-    return [
-        f"The models part at {node.name} ({node.op}).",
-        f"Given A's inputs, {own.text}.",
-        *(f"Here {text}." for text in changes[:1]),
-    ]
+    measured = [f"Given A's inputs, {own.text}."] if own.max_abs else []
+    return [f"The models part at {node.name} ({node.op}).", *measured, *changes]
 
 
 def _outcome(worst: Pair) -> str:
