@@ -1,17 +1,23 @@
 from contextlib import closing
+from pathlib import Path
 from random import Random
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from drawing.geometry import LOOKS, Recorder, check_geometry, draw, on_border
 from drawing.sample_graphs import HOSTILE_NAMES, Builder, all_open, blocks, many_ports, tangle
+from support import real_model
+from tensorstep.cli.opening import opened
 from tensorstep.drawing.captions import WIDEST_TEXT
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.drawing.look import Look
 from tensorstep.graph.model import Graph, Port, TensorSpec
+from tensorstep.graph.outline import Outline
+from tensorstep.wire.launch import Launch
 
 
 @pytest.fixture(scope="module")
@@ -203,3 +209,14 @@ def test_a_layout_that_overruns_is_killed_and_replaced_by_the_cheap_one(look):
         picture = draw(outline, all_open(outline), engine, look=look)
     assert engine.failures and (picture.box_of_node >= 0).all()
     check_geometry(picture, outline)
+
+
+@pytest.mark.parametrize("name", ["demo", "DenseNet", "MiniLM"])
+def test_real_models_are_drawn_cleanly(layouts, name):
+    densenet = Path(onnx.__file__).parent / "backend/test/data/light/light_densenet121.onnx"
+    target = {"demo": "demo", "DenseNet": densenet}.get(name) or real_model(name)
+    with opened(Launch(str(target))) as session:
+        outline, engine = Outline(session.program), Recorder(layouts)
+    for look in (LOOKS[1], LOOKS[2]):
+        check_geometry(draw(outline, all_open(outline), engine, look=look), outline)
+    assert not engine.failures

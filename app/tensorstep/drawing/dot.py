@@ -48,10 +48,14 @@ def dot_text(level: Level, scale: float = 1.0) -> str:
         if count:
             lines.append(f"{{rank={rank}; {' '.join(f'n{first + each};' for each in range(count))}}}")
         first += count
+    # Labelled tensors are the main flow, which is to run straighter than weights and bundles do.
+    flow = {(wire.tail, wire.lane) for wire in level.wires if wire.label}
     for index, wire in enumerate(level.wires):
         tail = _end(wire.tail, f"o{wire.tail_port}", "s", tables) if wire.tail_port >= 0 else f"n{wire.tail}"
         head = _end(wire.head, f"i{wire.head_port}", "n", tables) if wire.head_port >= 0 else f"n{wire.head}"
-        lines.append(f"{tail} -> {head} [id=e{index}];")
+        lines.append(
+            f"{tail} -> {head} [id=e{index}{', weight=4' if (wire.tail, wire.lane) in flow else ''}];"
+        )
     return "\n".join([*lines, "}"])
 
 

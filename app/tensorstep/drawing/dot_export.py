@@ -13,6 +13,8 @@ from tensorstep.graph.model import Port, TensorSpec
 from tensorstep.graph.outline import Item
 
 _LONGEST_LINE = 60
+_HURRY_FROM = 1500
+"""With more boxes than this, Graphviz would take many minutes over its best layout."""
 _SHAPES = {"egg": "egg", "octagon": "octagon", "closed": "folder", "stack": "box3d"}
 _TABLE = '<TABLE BORDER="0" CELLSPACING="0"'
 
@@ -43,6 +45,7 @@ def graph_dot(
             "  labeljust=l; fontname=Helvetica; fontsize=12;",
             "  node [shape=box, style=filled, fontname=Helvetica, fontsize=11];",
             "  edge [fontname=Helvetica, fontsize=9, arrowsize=0.7];",
+            *(["  nslimit=0.2; mclimit=0.1; splines=line;"] if len(picture.boxes) > _HURRY_FROM else []),
             *writer.members(visible.outline.root, "  "),
             *writer.edges(),
             "}\n",

@@ -68,8 +68,10 @@ def _apron(cell: Cell, wires: list[Wire]) -> Apron:
     rooms = {(wire.tail_port, wire.lane): wire.label for wire in wires if wire.label}
     widths = [rooms[key][0] if key in rooms else _BARE_WIDTH for key in keys]
     label_height = max(height for _, height in rooms.values())
-    width = max(cell.width, sum(widths))
-    lefts = accumulate(widths, initial=(width - sum(widths)) / 2)
+    middles = [right - each / 2 for right, each in zip(accumulate(widths), widths)]
+    # A lone label marks the main flow, which then runs straight on.
+    axis = middles[keys.index(*rooms)] if len(rooms) == 1 else sum(widths) / 2
+    width = max(cell.width, 2 * axis, 2 * (sum(widths) - axis))
     fan = _FAN_HEIGHT if len(keys) > 1 or len(cell.outlets) > 2 else 0
     inlets = tuple(inlet + (width - cell.width) / 2 for inlet in cell.inlets)
     # Edges aim at the middle of what is laid out, and would reach a deep apron instead of its cell.
@@ -80,6 +82,6 @@ def _apron(cell: Cell, wires: list[Wire]) -> Apron:
         cell.height + fan + label_height,
         cell.corner,
         inlets,
-        tuple(left + each / 2 for left, each in zip(lefts, widths)),
+        tuple(width / 2 + middle - axis for middle in middles),
     )
     return Apron(cell, {key: index for index, key in enumerate(keys)}, grown, label_height)
