@@ -1,12 +1,11 @@
 from itertools import product
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tensorstep.graph.model import Graph, Node, Port, Program, TensorSpec
 from tensorstep.graph.subgraph import Dependencies, Use, is_valid_plan
 
-quick = settings(max_examples=150, derandomize=True, deadline=None)
 TWO = (TensorSpec(), TensorSpec())
 FED, LARGE, TINY = Port(0), Port(1), Port(2)
 
@@ -51,7 +50,6 @@ def some_ops(data, within):
     return data.draw(st.sets(st.sampled_from(within.ops)))
 
 
-@quick
 @given(graphs(), st.data())
 def test_validity_and_completion_agree_with_all_paths(graph, data):
     within, reads = graph
@@ -63,7 +61,6 @@ def test_validity_and_completion_agree_with_all_paths(graph, data):
     assert group.completed().is_valid
 
 
-@quick
 @given(graphs(), st.data())
 def test_the_boundary_is_what_crosses_it(graph, data):
     within, reads = graph
@@ -77,7 +74,6 @@ def test_the_boundary_is_what_crosses_it(graph, data):
     assert sorted(group.outputs) == sorted(leaving)
 
 
-@quick
 @given(graphs(), st.data())
 def test_a_subgraph_is_the_same_however_it_was_put_together(graph, data):
     within, _ = graph
@@ -89,7 +85,6 @@ def test_a_subgraph_is_the_same_however_it_was_put_together(graph, data):
     assert first.ops == tuple(sorted(ours))
 
 
-@quick
 @given(graphs(), st.data())
 def test_a_plan_is_valid_unless_it_shares_an_op_or_closes_a_cycle(graph, data):
     within, reads = graph
