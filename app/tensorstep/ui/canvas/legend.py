@@ -21,6 +21,7 @@ class Legend(Overlay):
     def __init__(self, canvas: QWidget, style: Style) -> None:
         self._shading: Shading | None = None
         self._style = style
+        self.wanted = True
         super().__init__(canvas, Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignBottom, "Colour legend")
         self._ticks: list[tuple[float, str]] = []
 
@@ -34,7 +35,7 @@ class Legend(Overlay):
             figures = ", ".join(text for _, text in self._ticks)
             self.setAccessibleDescription(f"{shading.title}: {figures or _NO_VALUE}")
         self.place()
-        self.setVisible(shading is not None)
+        self.setVisible(self.wanted and shading is not None)
         self.update()
 
     def sizeHint(self) -> QSize:

@@ -27,6 +27,7 @@ class GraphPane(QWidget):
         self.selected: Item | None = None
         self.view, self.breadcrumb = named(GraphView(layouts), f"Graph of {side}"), Breadcrumb()
         self.view.want_minimap(False)
+        self.view.legend.wanted = False
         self._fit = action(self, "Fit the graph", "fit", self.view.fit)
         stack(self, panel_bar(label(f" {side} ", "heading"), self.breadcrumb, self._fit), self.view)
         self.breadcrumb.chosen.connect(self._go_up)

@@ -43,7 +43,7 @@ class Links:
             TOTAL: np.array([pair.total.size for pair in pairs], float),
         }
         """By pair. NaN where it is not known."""
-        self.has_steps = len({pair.b.step for pair in pairs}) > 1 or any(pair.b.step > 0 for pair in pairs)
+        self.has_steps = any(pair.b.step > 0 for pair in pairs)
         self._pairs: list[dict[int, list[int]]] = [defaultdict(list) for _ in SIDES]
         self._twins: list[dict[int, list[int]]] = [defaultdict(list) for _ in SIDES]
         for a, b in self.found.twins:
@@ -69,6 +69,11 @@ class Links:
         if found.cause is not None:
             return culprit(found.pairs[found.cause])
         return None if found.failure is None else found.failure[0]
+
+    @property
+    def worst_output(self) -> int | None:
+        totals = {index: pair.total for index, pair in enumerate(self.found.pairs) if pair.is_output}
+        return max(totals, key=lambda index: (totals[index].beyond, totals[index].size), default=None)
 
     def pair_of(self, side: int, item: Item, step: int | None = None) -> int | None:
         """The cause or else the worst pair of a node or a scope, in this step if it has one there."""

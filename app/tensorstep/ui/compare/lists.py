@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QHeaderView, QTabWidget, QWidget
 
 from tensorstep.session.describe import number_text
 from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, TOTAL, A, B, Links, culprit
-from tensorstep.ui.widgets import Cell, EmptyState, RowsModel, stack, table
+from tensorstep.ui.widgets import Cell, EmptyState, Role, RowsModel, stack, table
 from tensorstep.watch.mismatch import Mismatch, percent_text
 
 
@@ -25,6 +25,14 @@ class Column(NamedTuple):
     """In characters. Columns without one share the rest."""
 
 
+class _Model(RowsModel):
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
+        """A heading is aligned as its cells are."""
+        if role == Role.TextAlignmentRole:
+            return self.data(self.index(0, section), role)
+        return super().headerData(section, orientation, role)
+
+
 class Listing(QWidget):
     """A table whose rows are numbers, such as the indices of pairs. A third click on a heading undoes its sorting."""
 
@@ -35,14 +43,15 @@ class Listing(QWidget):
         self._columns, self._rows = columns, rows
         self._current: int | None = None
         self._following = False
-        self.model = RowsModel([each.title for each in columns], self._cells, self)
+        self.model = _Model([each.title for each in columns], self._cells, self)
         self.model.set_rows(rows)
         self.table = table(self.model, name)
+        self.table.setStyleSheet("QTableView::item { padding: 0 3px; }")
         header = self.table.horizontalHeader()
         header.setStretchLastSection(False)
         for number, column in enumerate(columns):
             if column.width:
-                header.resizeSection(number, self.fontMetrics().horizontalAdvance("0" * column.width) + 16)
+                header.resizeSection(number, self.fontMetrics().horizontalAdvance("0" * column.width) + 24)
             else:
                 header.setSectionResizeMode(number, QHeaderView.ResizeMode.Stretch)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
@@ -147,7 +156,7 @@ class Lists(QTabWidget):
             return Cell(percent_text(lasting(row)), tip="How much of it lasts to an output.", right=True)
 
         return [
-            Column("#", lambda row: ranking.index(row) + 1, width=3),
+            _number("#", lambda row: ranking.index(row) + 1, 2),
             *self._step(),
             Column("Op in B", lambda row: nodes[culprit(pairs[row])].name, name),
             Column("Type", lambda row: nodes[culprit(pairs[row])].op, width=15),
@@ -174,7 +183,7 @@ class Lists(QTabWidget):
             )
 
         return [
-            Column("#", lambda row: row, width=len(str(len(pairs))) + 1),
+            _number("#", lambda row: row, len(str(len(pairs)))),
             *self._step(),
             Column("Tensor in B", lambda row: pairs[row].name, name),
             *self._errors(),
@@ -197,7 +206,7 @@ class Lists(QTabWidget):
 
     def _step(self) -> list[Column]:
         pairs = self._links.found.pairs
-        return [Column("Step", lambda row: pairs[row].b.step, width=6)] * self._links.has_steps
+        return [_number("Step", lambda row: max(pairs[row].b.step, 0), 5)] * self._links.has_steps
 
     def _errors(self) -> list[Column]:
         pairs = self._links.found.pairs
@@ -212,6 +221,10 @@ class Lists(QTabWidget):
 
         own = [column(OWN, lambda row: pairs[row].own)] * (OWN in self._links.shadings)
         return [*own, column(TOTAL, lambda row: pairs[row].total)]
+
+
+def _number(title: str, value: Callable[[int], int], width: int) -> Column:
+    return Column(title, value, lambda row: Cell(str(value(row)), "muted", right=True), width)
 
 
 def _error_cell(title: str, error: Mismatch | None) -> Cell:

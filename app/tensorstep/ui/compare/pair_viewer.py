@@ -12,7 +12,17 @@ from tensorstep.ui.tensor.furniture import Rule, row_of
 from tensorstep.ui.tensor.pages import Pages
 from tensorstep.ui.tensor.subject import Subject, when_text
 from tensorstep.ui.tensor.summary import HEADINGS, stats_cells
-from tensorstep.ui.widgets import Cell, ElidedLabel, EmptyState, label, named, restyle, stack
+from tensorstep.ui.widgets import (
+    Cell,
+    ElidedLabel,
+    EmptyState,
+    label,
+    named,
+    restyle,
+    shortened,
+    stack,
+    tooltip,
+)
 from tensorstep.wire.events import Place
 
 NOTHING_SELECTED = "Select a node, a row or a point of the plot to see its values in A and in B."
@@ -26,8 +36,8 @@ class PairViewer(QWidget):
         self._links, self.fetcher = links, PairFetcher(lane, self)
         self.index: int | None = None
         self.setAccessibleName("Values of the pair")
-        self.title, self.about, self.remark = ElidedLabel("heading"), label(role="muted"), ElidedLabel()
-        self.pages, self.shown = Pages(self.fetcher), QButtonGroup(self)
+        self.title, self.about, self.remark = ElidedLabel("heading"), label(role="muted"), label(wrap=True)
+        self.pages, self.shown = Pages(self.fetcher, readout=ElidedLabel()), QButtonGroup(self)
         self._figures = [[label() for _ in HEADINGS] for _ in _SHOWN]
         self._body = QWidget()
         head = (
@@ -70,12 +80,17 @@ class PairViewer(QWidget):
         for tag in ("pair", "tensor-copy"):
             lane.cancel(tag)
         self._take(None)
+        self.pages.show_subject(None)
         if index is None:
             return
         pair = links.found.pairs[index]
         self.title.setText(pair.name)
-        own = f"Given A's inputs, {pair.own.text}. " if pair.own and pair.own.size else ""
-        self.remark.setText(own if pair.own == pair.total and own else f"{own}In all, {pair.total.text}.")
+        own = f"Given A's inputs, {pair.own.text}." if pair.own and pair.own.size else ""
+        total = f"With all that it inherits, {pair.total.text}." if pair.total.size else "A and B agree."
+        self.remark.setText(
+            shortened(own if own and pair.own and pair.own.size > pair.total.size / 10 else total, 300)
+        )
+        self.remark.setToolTip(tooltip(f"{own}\n{total}".strip()))
         self._explain("Reading the values…")
         lane.submit("pair", lambda: PairValues(pair, *links.compared.values(pair)), self._take, self._explain)
 

@@ -99,7 +99,7 @@ class ErrorPlot(pg.PlotWidget):
         self._cursor.setPen(pg.mkPen(colors.muted, style=Qt.PenStyle.DashLine))
         plot.addItem(self._cursor, ignoreBounds=True)
 
-        def dots(title: str, which: Any, color: str | None, size: int, **more: Any) -> None:
+        def dots(title: str, which: Any, color: str | None, size: float, **more: Any) -> None:
             heights = self.heights[title][which]
             plot.addItem(
                 pg.ScatterPlotItem(order[which], heights, brush=color, size=size, **{"pen": None} | more)
@@ -107,10 +107,12 @@ class ErrorPlot(pg.PlotWidget):
 
         few = self._count <= _DOTS_UP_TO
         if TOTAL in self.heights:
-            plot.plot(order, self.heights[TOTAL], pen=pg.mkPen(_COLORS[TOTAL]), antialias=self._count < 5000)
-            dots(TOTAL, order if few else order[:0], _COLORS[TOTAL], 7)
+            # The line passes over exact tensors, such as shapes, which would make a comb of it.
+            off = self._links.errors[TOTAL] > 0
+            plot.plot(order[off], self.heights[TOTAL][off], pen=_COLORS[TOTAL], antialias=self._count < 5000)
+            dots(TOTAL, order if few or off.sum() < 2 else ~off, _COLORS[TOTAL], 7 if few else 5)
         if OWN in self.heights:
-            dots(OWN, ~np.isnan(self.heights[OWN]), _COLORS[OWN], 5 if few else 4)
+            dots(OWN, ~np.isnan(self.heights[OWN]), _COLORS[OWN], 5 if few else 3.5)
         for title in self.heights:
             dots(title, np.isinf(self._links.errors[title]), colors.origin, 9, symbol="x")
         if (cause := self._links.found.cause) is not None:

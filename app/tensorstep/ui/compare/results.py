@@ -11,14 +11,18 @@ from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.graph.outline import Item
 from tensorstep.ui.banner_frame import BannerFrame
 from tensorstep.ui.canvas.marks import Marks
+from tensorstep.ui.canvas.style import Style
 from tensorstep.ui.compare.graph_pane import GraphPane
 from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, SIDES, A, B, Links, culprit
 from tensorstep.ui.compare.lists import Lists
 from tensorstep.ui.compare.pair_viewer import NO_PAIR, NOTHING_SELECTED, PairViewer
 from tensorstep.ui.compare.plot import ErrorPlot
+from tensorstep.ui.compare.ramp import Ramp
+from tensorstep.ui.icons import icon
 from tensorstep.ui.jobs import Lane
 from tensorstep.ui.tensor.furniture import row_of
-from tensorstep.ui.widgets import label, named, stack
+from tensorstep.ui.theme import theme
+from tensorstep.ui.widgets import named, stack
 
 ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 
@@ -33,11 +37,14 @@ class Results(QWidget):
         self.banner, self.lists = BannerFrame(), Lists(links)
         self.plot, self.viewer = ErrorPlot(links), PairViewer(links, lane)
         self.colouring = named(QComboBox(), "Colour the graphs by")
-        self.colouring.addItems(list(links.shadings))
-        corner = row_of(label("Colour the graphs by", "muted"), self.colouring, margins=(0, 0, 6, 2))
-        self.lists.setCornerWidget(corner)
-        corner.setVisible(len(links.shadings) > 1)
-        left = _split(DOWN, {_split(ACROSS, dict.fromkeys(self.graphs, 1)): 5, self.lists: 3})
+        for title in links.shadings:
+            self.colouring.addItem(icon("colour"), title)
+        self.ramp = Ramp(self)
+        self.lists.setCornerWidget(corner := row_of(self.colouring, self.ramp, margins=(0, 0, 6, 0)))
+        corner.setVisible(bool(links.shadings))
+        graphs = _split(ACROSS, dict.fromkeys(self.graphs, 1))
+        graphs.setHandleWidth(4)  # a hairline would pass for a scope's border
+        left = _split(DOWN, {graphs: 5, self.lists: 3})
         right = _split(DOWN, {self.viewer: 7, self.plot.with_key(): 3})
         body = _split(ACROSS, {left: 8, right: 5})
         stack(self, self.banner, body).setStretchFactor(body, 1)
@@ -49,19 +56,17 @@ class Results(QWidget):
         self.plot.chosen.connect(lambda index: self.select_pair(index, self.colouring.currentText() == OWN))
         self.colouring.currentIndexChanged.connect(self._colour)
         self.banner.button.clicked.connect(self.show_cause)
-        first, stop, rest = links.found.verdict.partition(". ")
-        is_sound = links.cause is None and not any(
-            pair.is_output and pair.total.beyond for pair in links.found.pairs
-        )
-        tone = "origin" if not is_sound else "good" if links.found.pairs else "info"
-        self.banner.say(tone, first + stop.strip(), rest, "Show" * (links.cause is not None))
+        self._tell_verdict()
         self._colour()
 
     def show_cause(self) -> None:
+        """Without one, the output that is furthest off."""
         if self.links.found.cause is not None:
             self.select_pair(self.links.found.cause, True)
         elif self.links.cause is not None:
             self._select_nodes(None, self.links.cause)
+        elif self.links.worst_output is not None:
+            self.select_pair(self.links.worst_output, False)
 
     def select_pair(self, index: int, at_culprit: bool) -> None:
         pair = self.links.found.pairs[index]
@@ -73,6 +78,14 @@ class Results(QWidget):
         """This waits for the layout that is under way."""
         for graph in self.graphs:
             graph.view.shutdown()
+
+    def _tell_verdict(self) -> None:
+        found, cause, output = self.links.found, self.links.cause, self.links.worst_output
+        tone = "good" if found.pairs else "info"
+        if cause is not None or (output is not None and found.pairs[output].total.beyond):
+            tone = "origin"
+        first, stop, rest = found.verdict.partition(". ")
+        self.banner.say(tone, first + stop.strip(), rest, "Show" * (cause is not None))
 
     def _leaf(self, side: int, node: int | None) -> Item | None:
         return None if node is None else self.links.outlines[side].item_of.get(node)
@@ -105,10 +118,11 @@ class Results(QWidget):
 
     def _colour(self) -> None:
         title = self.colouring.currentText()
-        self.colouring.setToolTip(MEANINGS.get(title, ""))
+        self.colouring.setToolTip(f"What the graphs are coloured by. {MEANINGS.get(title, '')}")
         for side, graph in enumerate(self.graphs):
             shading = self.links.shadings[title][side] if title else None
             graph.view.set_marks(Marks(origin=self.links.cause if side == B else None, shading=shading))
+        self.ramp.follow(shading, Style(theme.colors))
 
 
 def _split(direction: Qt.Orientation, shares: dict[QWidget, int]) -> QSplitter:

@@ -39,8 +39,13 @@ _FINDS = {
 
 
 class Pages(QWidget):
-    def __init__(self, fetcher: Fetcher, neighbours: QWidget | None = None) -> None:
+    def __init__(
+        self, fetcher: Fetcher, neighbours: QWidget | None = None, readout: ElidedLabel | None = None
+    ) -> None:
+        """A `readout` from elsewhere takes the place of the one among the tools."""
         super().__init__()
+        own_readout = ElidedLabel()
+        self.readout = named(readout or own_readout, "Value under the cursor")
         self._fetcher = fetcher
         self._subject: Subject | None = None
         self.plane = Plane(())
@@ -56,7 +61,9 @@ class Pages(QWidget):
         ):
             self.tabs.addTab(title)
             self._pages.addWidget(page)
-        layout = stack(self, self.tabs, Rule(), self.slice_bar, self._pages, Rule(), self._make_tools())
+        layout = stack(
+            self, self.tabs, Rule(), self.slice_bar, self._pages, Rule(), self._make_tools(own_readout)
+        )
         layout.setStretchFactor(self._pages, 1)
         self.tabs.currentChanged.connect(self._turn)
         self.slice_bar.chosen.connect(self._set_plane)
@@ -66,8 +73,7 @@ class Pages(QWidget):
             chart.pointed.connect(self.readout.setText)
         self._turn()
 
-    def _make_tools(self) -> QWidget:
-        self.readout = named(ElidedLabel(), "Value under the cursor")
+    def _make_tools(self, readout: ElidedLabel) -> QWidget:
         self.finders: dict[str, QToolButton] = {}
         for what, (text, meaning) in _FINDS.items():
             self.finders[what] = named(QToolButton(), f"Go to {meaning}")
@@ -91,7 +97,7 @@ class Pages(QWidget):
             row_of(self.logarithmic): (HISTOGRAM,),
             row_of(label("Digits", "muted"), self.digits, margins=gap): (VALUES, CHANNELS),
         }
-        tools = row_of(self.readout, *self._tools, margins=(10, 2, 8, 2))
+        tools = row_of(readout, *self._tools, margins=(10, 2, 8, 2))
         tools.setMinimumHeight(self.digits.sizeHint().height() + 8)
         return tools
 
