@@ -70,7 +70,7 @@ def _apron(cell: Cell, wires: list[Wire]) -> Apron:
     label_height = max(height for _, height in rooms.values())
     middles = [right - each / 2 for right, each in zip(accumulate(widths), widths)]
     # A lone label marks the main flow, which then runs straight on.
-    axis = middles[keys.index(*rooms)] if len(rooms) == 1 else sum(widths) / 2
+    axis = middles[keys.index(min(rooms))] if len(rooms) == 1 else sum(widths) / 2
     width = max(cell.width, 2 * axis, 2 * (sum(widths) - axis))
     fan = _FAN_HEIGHT if len(keys) > 1 or len(cell.outlets) > 2 else 0
     inlets = tuple(inlet + (width - cell.width) / 2 for inlet in cell.inlets)
