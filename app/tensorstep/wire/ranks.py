@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from dataclasses import replace
+from pathlib import Path
 
 from tensorstep.errors import TensorstepError
 from tensorstep.wire.launch import Launch
 
+RANK_FOLDER = re.compile(r"rank_(\d{1,7})")
 _NAMES_THE_JOB = (
     "MASTER_ADDR",
     "MASTER_PORT",
@@ -35,6 +38,12 @@ def ranks_on_this_machine(launch: Launch) -> range:
         return range(launch.ranks)
     first = (launch.rank or 0) - local
     return range(first, first + count)
+
+
+def rank_folders(root: Path) -> dict[int, Path]:
+    """The `rank_N` folders of a dump, in order."""
+    found = ((RANK_FOLDER.fullmatch(path.name), path) for path in root.glob("rank_*"))
+    return dict(sorted((int(match[1]), path) for match, path in found if match and path.is_dir()))
 
 
 def _number(name: str) -> int | None:

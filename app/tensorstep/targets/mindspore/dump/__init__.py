@@ -1,0 +1,1 @@
+"""MindSpore's dump folders, replayed from their files."""
