@@ -81,7 +81,7 @@ def test_a_loop_takes_what_its_bodies_read_and_an_inner_op_its_pass(tmp_path):
     assert reproduced(tmp_path)["last"].tolist() == [1, 3]
     assert extract(tmp_path, model, "lower", inputs={"x": x}).occurrence == 2
     assert reproduced(tmp_path)["next"].tolist() == [2, 4]
-    with pytest.raises(TensorstepError, match="does not run in a pass 9"):
+    with pytest.raises(TensorstepError, match="does not step into loop body in a pass 9"):
         extract(tmp_path, model, "lower", occurrence=8)
 
 

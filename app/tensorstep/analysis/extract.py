@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tensorstep.analysis.jobs import Progress, quiet, run_job
-from tensorstep.analysis.selection import Selection, Selector
+from tensorstep.analysis.selection import Selection, Selector, op_of
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.graph.model import Node
 from tensorstep.recording.schema import cause
@@ -80,6 +80,16 @@ class Extracted:
         when += [] if self.occurrence is None else [f"pass {self.occurrence + 1:,}"]
         values = f", with the values of {', '.join(when)}" if when else ""
         return f"Extracted {ops} as {Path(self.files['model']).name}{values}."
+
+    @property
+    def companions(self) -> list[tuple[str, str]]:
+        """The files beside the model, and what each holds."""
+        holds = {
+            "inputs": count_text(len(self.inputs), "input"),
+            "outputs": count_text(len(self.outputs), "output"),
+            "data": "the weights",
+        }
+        return [(self.files[kind], text) for kind, text in holds.items() if kind in self.files]
 
     @property
     def remarks(self) -> list[str]:
@@ -184,7 +194,7 @@ class Extractor:
         if request.origin:
             if (finding := self._find(session, progress)) is None:
                 raise TensorstepError("The run finds nothing, so there is no origin to extract.")
-            picked.append(selector.op_of(finding))
+            picked.append(op_of(session.program, finding))
         selection = selector.select(picked)
         graph = selection.ops.within.graph
         if not graph or request.occurrence is not None:

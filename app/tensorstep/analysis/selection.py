@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node, Program
 from tensorstep.graph.subgraph import Dependencies, Subgraph
-from tensorstep.wire.events import Finding
+from tensorstep.wire.events import Finding, Place
 
 _MOST_COMPARED = 20_000
 
@@ -19,6 +19,13 @@ class Selection(NamedTuple):
     ops: Subgraph
     added: list[Node]
     """Ops that were not picked, without which the others could not stand alone."""
+
+
+def op_of(program: Program, about: Finding | Place) -> Node:
+    """For a fault that came with an input or a weight, the first op that it went through."""
+    path = about.path if isinstance(about, Finding) else ()
+    nodes = [program.nodes[node] for node in (about.node, *path) if node is not None]
+    return next((node for node in nodes if node.kind == "op"), nodes[0])
 
 
 class Selector:
@@ -49,11 +56,6 @@ class Selector:
         close = difflib.get_close_matches(name[:200], [*self._by_name][:_MOST_COMPARED], 1)
         suggestion = f"; did you mean '{close[0]}'?" if close else ": the window's Nodes panel lists them."
         raise TensorstepError(f"There is no node or scope named '{name}'{suggestion}")
-
-    def op_of(self, finding: Finding) -> Node:
-        """For a fault that came with an input or a weight, the first op that it went through."""
-        nodes = [self._program.nodes[node] for node in (finding.node, *finding.path) if node is not None]
-        return next((node for node in nodes if node.kind == "op"), nodes[0])
 
     def shares_pass(self, node: Node, graph: int) -> bool:
         """Whether the node's passes are those of this graph. A branch has the pass of the graph around it."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tensorstep.analysis.extract import Extractor, Request
 from tensorstep.cli.output import say, say_json
-from tensorstep.session.describe import count_text
 
 
 def run_extract(request: Request, as_json: bool) -> None:
@@ -15,12 +14,7 @@ def run_extract(request: Request, as_json: bool) -> None:
     if extracted.origin and not extracted.error:
         say(extracted.origin["explanation"])
     say(extracted.headline)
-    holds = {
-        "inputs": count_text(len(extracted.inputs), "input"),
-        "outputs": count_text(len(extracted.outputs), "output"),
-        "data": "the weights",
-    }
-    for kind in filter(extracted.files.__contains__, holds):
-        say(f"  {extracted.files[kind]}: {holds[kind]}")
+    for path, holds in extracted.companions:
+        say(f"  {path}: {holds}")
     for remark in extracted.remarks:
         say(remark)

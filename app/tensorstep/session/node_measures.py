@@ -72,10 +72,14 @@ def _headroom(step: _Step) -> Found:
         return FLOAT16_MAX / np.abs(values), faults
 
 
+def timed_runs(rows: np.ndarray) -> np.ndarray:
+    """One of a step's rows for each run of an op, since each of its outputs repeats that run's time."""
+    rows = rows[rows["seconds"] > 0]
+    return rows[np.unique(rows["node"].astype(np.int64) << 32 | rows["occurrence"], return_index=True)[1]]
+
+
 def _time(step: _Step) -> Found:
-    rows = step.rows[step.rows["seconds"] > 0]
-    # Each output of one run repeats that run's time.
-    rows = rows[np.unique(rows["node"].astype(np.int64) << 32 | rows["occurrence"], return_index=True)[1]]
+    rows = timed_runs(step.rows)
     seconds = np.bincount(rows["node"], rows["seconds"], len(step.nodes))
     return np.where(seconds > 0, seconds, np.nan), None
 
@@ -114,7 +118,7 @@ def _headroom_text(headroom: float) -> str:
     return f"{figure_text(headroom)}×{', so it overflows' if headroom < 1 else ''}"
 
 
-def _seconds_text(seconds: float) -> str:
+def seconds_text(seconds: float) -> str:
     units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
     size, unit = next((each for each in units if seconds >= 0.9995 * each[0]), (1e-9, "ns"))
     return f"{figure_text(seconds / size)} {unit}"
@@ -136,7 +140,7 @@ MEASURES = {
     "gradient": Measure("Gradient size", "Mean magnitude. An op or a weight takes that of its gradient", _gradient),
     "headroom": Measure("Headroom to float16's limit", "How many times larger the values could be before they pass 65,504",
                         _headroom, _headroom_text, Scale(1e4, 1)),
-    "time": Measure("Time taken", "How long each op ran within the step", _time, _seconds_text),
+    "time": Measure("Time taken", "How long each op ran within the step", _time, seconds_text),
 }  # fmt: skip
 
 

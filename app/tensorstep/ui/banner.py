@@ -43,6 +43,7 @@ class Banner(BannerFrame):
         super().__init__()
         self._runner, self._navigator, self._marker = runner, navigator, marker
         self._act: Callable[[], object] | None = None
+        self.about: Finding | Place | None = None
         self.evidence = EvidenceRow()
         self.column.addWidget(self.evidence)
         self.button.clicked.connect(lambda: self._act and self._act())
@@ -58,7 +59,7 @@ class Banner(BannerFrame):
         self.setVisible(news is not None)
         if news is None:
             return
-        about = news.about
+        about = self.about = news.about
         if isinstance(about, Finding) and about.node is not None:
             button, act = "Show", lambda: self._show_finding(about, news.rank)
         elif isinstance(about, Place):

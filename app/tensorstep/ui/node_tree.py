@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from PySide6.QtCore import QModelIndex, Qt
+from PySide6.QtCore import QItemSelectionModel, QModelIndex, Qt
 from PySide6.QtWidgets import QCheckBox, QTreeView, QWidget
 
 from tensorstep.graph.outline import Item
@@ -38,6 +38,8 @@ class NodeTree(QWidget):
         self.model = NodeTreeModel(self)
         self.view = named(QTreeView(headerHidden=True, uniformRowHeights=True, indentation=14), "Nodes")
         self.view.setModel(self.model)
+        self.view.setSelectionMode(QTreeView.SelectionMode.ExtendedSelection)
+        self.view.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._empty = EmptyState(self.view)
         stack(self, self.search_bar, self._all_bar, self.view)
@@ -57,6 +59,12 @@ class NodeTree(QWidget):
         runner.watchpoints_changed.connect(self._show_marks)
         marker.changed.connect(self._show_marks)
         self._reload()
+
+    @property
+    def picked(self) -> list[Item]:
+        """The selected item, and any that Ctrl+click or Shift+click added."""
+        items = [self.model.item(index) for index in self.view.selectionModel().selectedRows()]
+        return items or [*filter(None, [self._navigator.selected])]
 
     @property
     def _watchpoint(self) -> Watchpoint | None:
@@ -137,11 +145,16 @@ class NodeTree(QWidget):
         return opened[1:]
 
     def _show_selection(self) -> None:
+        if self._syncing:
+            return
         item = self._navigator.selected
         with self._quietly():
             index = self.model.index_of(item) if item and self.model.outline else QModelIndex()
-            if index != self.view.currentIndex():
-                self.view.setCurrentIndex(index)
+            moved = index != self.view.currentIndex()
+            self.view.selectionModel().setCurrentIndex(
+                index, QItemSelectionModel.SelectionFlag.ClearAndSelect
+            )
+            if moved:
                 self.view.scrollTo(index)
 
     def _show_marks(self) -> None:
@@ -165,7 +178,8 @@ class NodeTree(QWidget):
 
     def _user_selected(self, index: QModelIndex) -> None:
         if not self._syncing and index.isValid():
-            self._navigator.select(self.model.item(index))
+            with self._quietly():
+                self._navigator.select(self.model.item(index))
 
     def _count_ticks(self) -> None:
         watchpoint, outline, matches = self._watchpoint, self.model.outline, self._finder.matches

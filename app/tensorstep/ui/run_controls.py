@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
 from PySide6.QtCore import QObject, QSignalBlocker
 from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
@@ -99,20 +98,31 @@ class RunControls(QObject):
 
             InputsDialog(self._window, self._runner, session, settled).open()
 
+    def with_inputs(self, then: Callable[[], object]) -> None:
+        """Ask for a model's inputs first, if it is about to need some and none were chosen."""
+        session = self._runner.session
+        if (
+            session is not None
+            and session.can(Command.RUN)
+            and session.info.takes_inputs
+            and not (session.launch.inputs or session.launch.dims)
+            and self._inputs_settled_for != session.launch.target
+        ):
+            self.choose_inputs(then)
+        else:
+            then()
+
     def _run(
         self, steps: int | None = None, ops: int = 0, node: int | None = None, climb: int | None = None
     ) -> None:
         session = self._runner.session
-        if session is None or not session.can(Command.RUN):
-            return
-        launch = session.launch
-        if session.info.takes_inputs and not (
-            launch.inputs or launch.dims or self._inputs_settled_for == launch.target
-        ):
-            self.choose_inputs(partial(self._run, steps, ops, node, climb))
-        else:
-            session.run(steps, ops, node, climb=climb)
-            self._runner.refresh()
+
+        def run() -> None:
+            if session is not None and session.can(Command.RUN):
+                session.run(steps, ops, node, climb=climb)
+                self._runner.refresh()
+
+        self.with_inputs(run)
 
     def _show_status(self) -> None:
         session, status = self._runner.session, self._runner.status

@@ -25,6 +25,7 @@ from tensorstep.session.state import State
 from tensorstep.ui.actions import Actions
 from tensorstep.ui.banner import Banner
 from tensorstep.ui.compare.commands import CompareCommands
+from tensorstep.ui.extract_command import ExtractCommands
 from tensorstep.ui.file_commands import FileCommands
 from tensorstep.ui.findings_panel import FindingsPanel
 from tensorstep.ui.full_screen import FullScreen
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from tensorstep.ui.layers_panel import LayersPanel
     from tensorstep.ui.pipeline.panel import PipelinePanel
     from tensorstep.ui.tensor.panel import TensorPanel
+    from tensorstep.ui.times_panel import TimesPanel
 
 Area = Qt.DockWidgetArea
 _MESSAGE_MS = 6000
@@ -93,11 +95,13 @@ class MainWindow(QMainWindow):
         self.output = OutputPanel(runner)
         self.files = FileCommands(self, runner, self.graph, self.settings)
         self.comparisons = CompareCommands(self, runner)
+        self.extracts = ExtractCommands(self)
         self.commands = Actions(self)
         moves = self.commands.some("step back", "step forward", "latest step")
         self.timeline = Timeline(runner, navigator, marker, self.controls.travel, moves)
         self.tensor: TensorPanel | None = None
         self.layers: LayersPanel | None = None
+        self.times: TimesPanel | None = None
         self.pipeline: PipelinePanel | None = None
         self.docks: dict[QWidget, QDockWidget] = {}
         self._closed = self._arranged = False
@@ -161,8 +165,9 @@ class MainWindow(QMainWindow):
         self.tabs, self._tensor_host, self._work = QTabWidget(documentMode=True), QWidget(), QWidget()
         self.tabs.addTab(self.graph, "Graph")
         self.tabs.addTab(self._tensor_host, "Tensor")
-        self._layers_host, self.pipeline_host = QWidget(), QWidget()
+        self._layers_host, self._times_host, self.pipeline_host = QWidget(), QWidget(), QWidget()
         self.tabs.addTab(self._layers_host, "Layers")
+        self.tabs.addTab(self._times_host, "Op times")
         self.tabs.insertTab(1, self.pipeline_host, "Data pipeline")
         self.tabs.currentChanged.connect(self._fill_tab)
         stack(self._work, self.banner, self.notices, self.tabs, self.timeline).setStretchFactor(self.tabs, 1)
@@ -182,6 +187,11 @@ class MainWindow(QMainWindow):
 
             self.layers = LayersPanel(self.runner, self.navigator)
             stack(self._layers_host, self.layers)
+        if self.tabs.currentWidget() is self._times_host and self.times is None:
+            from tensorstep.ui.times_panel import TimesPanel
+
+            self.times = TimesPanel(self.runner, self.navigator)
+            stack(self._times_host, self.times)
         if self.tabs.currentWidget() is self.pipeline_host and self.pipeline is None:
             from tensorstep.ui.pipeline.panel import PipelinePanel
 
@@ -214,6 +224,7 @@ class MainWindow(QMainWindow):
         self.addToolBar(bar)
         self.graph.offer(commands)
         self.tree.search_bar.offer(commands.some("previous match", "next match"))
+        self.tree.view.addActions(commands.some("run to", "toggle breakpoint", "extract"))
         self.watchpoints.offer(
             commands.some("add watchpoint", "edit watchpoint", "delete watchpoint", "clear watchpoints")
             + commands.some("recommended watchpoints", "recheck")
@@ -320,7 +331,7 @@ class MainWindow(QMainWindow):
             self.pipeline_host.setFocus()
 
     def _fill_context_menu(self, menu: QMenu) -> None:
-        menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit"))
+        menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit", "extract"))
 
     def _show_page(self) -> None:
         session, self._arranged = self.runner.session, False

@@ -29,6 +29,8 @@ def entries(window: MainWindow) -> list[Entry]:
         Entry("budget", "Value &budget…", files.choose_budget),
         Entry("editor", "E&ditor command…", window.editor.choose),
         Entry("export", "&Export…", export, drawn, "Ctrl+Shift+E"),
+        Entry("extract", "E&xtract as a model…", window.extracts.extract_selection,
+              lambda: window.extracts.possible and window.navigator.selected, icon="extract"),
         Entry("close", "&Close", files.close_target, lambda: runner.session, "Ctrl+W", starts_group=True),
         Entry("quit", "&Quit", window.close, shortcut="Ctrl+Q"),
     ]  # fmt: skip

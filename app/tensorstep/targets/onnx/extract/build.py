@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import helper, numpy_helper, shape_inference
+from onnx import defs, helper, numpy_helper, shape_inference
 
 from tensorstep import __version__
 from tensorstep.graph.model import Node, Port
@@ -25,10 +25,11 @@ from tensorstep.targets.onnx.protos import (
     code_of,
     numpy_dtype,
 )
+from tensorstep.targets.onnx.sessions import newest_opset
 
 Store = Callable[[np.ndarray, str], TensorProto]
-_IR_VERSION = 10
-"""The oldest that has all of functions, and every supported runtime reads it."""
+_LEAST_IR_VERSION = 10
+"""It has all that functions need, and every supported runtime reads it."""
 _CONSTANTS_OF_ANY_TYPE = 9
 
 
@@ -52,7 +53,7 @@ def build_part(
     `site` gives the ops of a function their caller's attributes, and `store` makes the weights' messages.
     """
     program, plan = model.program, model.plans[ops.within.graph]
-    part = ModelProto(ir_version=_IR_VERSION, producer_name="tensorstep", producer_version=__version__)
+    part = ModelProto(producer_name="tensorstep", producer_version=__version__)
     graph = part.graph
     graph.name = f"part of {model.path.name}".encode(errors="replace").decode()
     boundary = Boundary(graph, Names(spec.name for node in program.nodes for spec in node.outputs))
@@ -71,6 +72,7 @@ def build_part(
         proto.input[:] = ["" if name in omitted else name for name in proto.input]
     part.functions.extend(functions_for(model, graph.node))
     _import_opsets(part, plan, model.main)
+    part.ir_version = max(_LEAST_IR_VERSION, helper.find_min_ir_version_for(part.opset_import, True))
     model.storage.inline(part)
     _add_stored(part, model, [program.nodes[port.node] for port in ops.stored], store, names)
     for port in _results(ops):
@@ -136,6 +138,13 @@ def _import_opsets(part: ModelProto, plan: Plan, main: Plan) -> None:
     for opset in (each for source in sources for each in source):
         if all(opset.domain != each.domain for each in part.opset_import):
             part.opset_import.append(opset)
+    # An opset that is newer than the runtime mostly leaves these ops as they were.
+    protos = walk([*part.graph.node, *(proto for each in part.functions for proto in each.node)])
+    types = {each.op_type for each in protos if not each.domain and defs.has(each.op_type)}
+    for opset in (each for owner in (part, *part.functions) for each in owner.opset_import):
+        if not opset.domain and opset.version > newest_opset():
+            changed = (defs.get_schema(op, opset.version).since_version for op in types)
+            opset.version = max([newest_opset(), *changed])
 
 
 def _add_stored(part: ModelProto, model: Model, nodes: list[Node], store: Store, names: Names) -> None:

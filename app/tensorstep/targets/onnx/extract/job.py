@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -25,7 +26,7 @@ from tensorstep.targets.onnx.extract.verify import complaint, replay
 from tensorstep.targets.onnx.input_files import listing
 from tensorstep.targets.onnx.jobs import Job
 from tensorstep.targets.onnx.model import Model
-from tensorstep.targets.onnx.protos import NodeProto
+from tensorstep.targets.onnx.protos import ModelProto, NodeProto
 from tensorstep.targets.onnx.reader import read_model
 from tensorstep.targets.onnx.replay import is_random
 
@@ -52,8 +53,10 @@ def extract(
     except OpFailed as failure:
         return {"failed": f"The run does not get as far as these ops, because {failure}"}
     if found is None:
-        when = "never runs" if occurrence is None else f"does not run in a pass {occurrence + 1:,}"
-        raise TensorstepError(f"With these inputs, {model.program.graphs[graph].name} {when}.")
+        when = "" if occurrence is None else f" in a pass {occurrence + 1:,}"
+        raise TensorstepError(
+            f"With these inputs, the run does not step into {model.program.graphs[graph].name}{when}."
+        )
     yield 1.0, "Writing the part"
     files = {kind: Path(path) for kind, path in paths.items()}
     part = build_part(model, chosen, found.values, found.site, _store(model, chosen, files["data"]))
@@ -110,15 +113,20 @@ def _write(part: Part, found: Captured, files: dict[str, Path]) -> str:
     save_arrays(files["inputs"], part.inputs)
     if found.failure is None:
         save_arrays(files["outputs"], part.outputs)
-    files["model"].write_bytes(part.model.SerializeToString())
-    if (objection := complaint(files["model"])) and found.failure is not None:
-        # With the sizes left open, it is a valid model that fails when it runs, as the whole one does.
-        for each in (*part.model.graph.input, *part.model.graph.output):
+    objection = _save(part.model, files["model"])
+    if objection:
+        # With its sizes left open, an op that fails is a valid model that fails when it runs.
+        loose = copy.deepcopy(part.model)
+        for each in (*loose.graph.input, *loose.graph.output):
             for dimension in each.type.tensor_type.shape.dim:
                 dimension.Clear()
-        files["model"].write_bytes(part.model.SerializeToString())
-        return complaint(files["model"])
+        return _save(loose, files["model"]) and _save(part.model, files["model"])
     return objection
+
+
+def _save(model: ModelProto, path: Path) -> str:
+    path.write_bytes(model.SerializeToString())
+    return complaint(path)
 
 
 def _notes(part: Part, found: Captured, seeded: list[str]) -> Iterator[str]:
