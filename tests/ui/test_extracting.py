@@ -1,6 +1,7 @@
 import numpy as np
 import onnx
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtWidgets import QApplication, QMenu
 
 import onnx_models
@@ -57,16 +58,17 @@ def test_the_banner_extracts_a_finding_in_its_pass(user, tmp_path):
 
 def test_the_graphs_menu_asks_for_inputs_before_any_run(user, tmp_path):
     user.open(onnx_models.mlp(tmp_path))
-    user.window.graph.view.menu_requested.emit(
-        user.window.navigator.outline.root.children[1].key, user.window.pos()
-    )
+    view = user.window.graph.view
+    spot = view.viewport_point(user.window.tree.model.item(user.tree_index("net", "head")).key)
+    event = QContextMenuEvent(QContextMenuEvent.Reason.Mouse, spot, view.viewport().mapToGlobal(spot))
+    QApplication.sendEvent(view.viewport(), event)
     menu = QApplication.activePopupWidget()
     assert isinstance(menu, QMenu)
     user.click(menu, menu.actionGeometry(user.window.commands["extract"]).center())
     user.dialog().sizes["batch"].setValue(7)
     user.answer("OK")
     saved_as(user, tmp_path / "part.onnx")
-    assert len(onnx.load(tmp_path / "part.onnx").graph.node) == 5
+    assert len(onnx.load(tmp_path / "part.onnx").graph.node) == 2
     assert np.load(tmp_path / "part.outputs.npz")["y"].shape == (7, 4)
     assert not user.session.status.begun
 

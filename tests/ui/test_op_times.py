@@ -45,7 +45,7 @@ def test_ops_in_bodies_count_once_and_the_table_sorts_groups_and_selects(user, t
     assert seconds == sorted(seconds, reverse=True)
     assert sum(float(each.rstrip(" %")) for each in column(times, "Share")) == pytest.approx(100, abs=0.6)
     sort_by(user, times, "Passes")
-    assert column(times, "Passes") == sorted(passes.values(), reverse=True)
+    assert column(times, "Passes") == ["4", "4", "4", "2", "2", "2", "1", "1"]
     user.click_row(times.view, column(times, "Op").index("lower"))
     assert user.window.navigator.node.name == "lower"
     times.grouping.setCurrentText("By type")

@@ -42,9 +42,8 @@ class ExtractDialog(QDialog):
         self.progress.begin(f"Extracting {request.output.name}")
         self.progress.cancelled.connect(self.reject)
         runner.shutting_down.connect(self._cancel)
-        runner.chores.submit(
-            f"extract {id(self)}", lambda: self._extractor.run(self.progress.report), self._show, self._fail
-        )
+        runner.chores.submit(tag := f"extract {id(self)}", self._work, self._show, self._fail)
+        self.finished.connect(lambda: runner.chores.cancel(tag))
 
     def reject(self) -> None:
         """The dialog outlives the work that reports to it, which ends with its process."""
@@ -53,12 +52,17 @@ class ExtractDialog(QDialog):
         else:
             super().reject()
 
+    def _work(self) -> Extracted:
+        try:
+            return self._extractor.run(self.progress.report)
+        finally:
+            self._working = False
+
     def _cancel(self) -> None:
         self._unwanted = True
         self._extractor.cancel()
 
     def _show(self, extracted: Extracted) -> None:
-        self._working = False
         files = [f"{Path(path).name}: {holds}" for path, holds in extracted.companions]
         tone = "good" if extracted.valid and extracted.reproduced else "info"
         self.headline.say(tone, extracted.headline, "\n".join(files))
@@ -69,7 +73,6 @@ class ExtractDialog(QDialog):
         self._close.setFocus()
 
     def _fail(self, sentence: str) -> None:
-        self._working = False
         if self._unwanted:
             self.reject()
         else:
