@@ -7,9 +7,11 @@ from pathlib import Path
 
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.mindspore.dump.folder import is_dump
 from tensorstep.wire.launch import Launch, is_demo
 
 _DEMO = "tensorstep.targets.mock.target:MockTarget"
+_DUMP = "tensorstep.targets.mindspore.dump.target:DumpTarget"
 _BY_SUFFIX = {
     ".json": "tensorstep.targets.mindspore.target:MindSporeTarget",
     ".onnx": "tensorstep.targets.onnx.target:OnnxTarget",
@@ -26,6 +28,8 @@ def _target_class(target: str) -> str:
     if is_demo(target):
         return _DEMO
     path = Path(target)
+    if path.is_dir() and is_dump(path):
+        return _DUMP
     if path.suffix.lower() in _BY_SUFFIX and not path.is_dir():
         return _BY_SUFFIX[path.suffix.lower()]
     raise TensorstepError(
