@@ -7,15 +7,19 @@ import os
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from typing import IO
 
 from tensorstep.analysis.compare_models import LEVELS, compare_models
+from tensorstep.analysis.compare_runs import compare_runs, run_to_end
 from tensorstep.analysis.compared import Compared
 from tensorstep.analysis.jobs import Progress, quiet
 from tensorstep.errors import TargetFailed, TensorstepError
+from tensorstep.recording.schema import SUFFIX, is_recording
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Launch, is_demo, is_script
 
 
 @dataclass(frozen=True)
@@ -26,14 +30,17 @@ class Request:
     level: str = "all"
     rtol: float | None = None
     atol: float | None = None
+    steps: int | None = None
+    """How far to compare two runs, if not to their end."""
 
 
 class Comparer(ExitStack):
     """Owns the processes and scratch files of one comparison. `cancel` may be called from any thread."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, output: IO[str] | None = None) -> None:
+        """`output` gets what scripts print."""
         super().__init__()
-        self.request = request
+        self.request, self._output = request, output
         self._sessions: list[Session] = []
         self._cancelled = False
 
@@ -46,27 +53,78 @@ class Comparer(ExitStack):
             raise TensorstepError(
                 f"The level of optimisation is one of {', '.join(LEVELS)}, not '{request.level}'."
             )
-        if request.b is not None and not os.path.exists(request.b):
+        if request.b is not None and not (is_demo(request.b) or os.path.exists(request.b)):
             raise TensorstepError(f"{request.b} does not exist.")
+
+        def unless_cancelled(share: float, doing: str) -> None:
+            if self._cancelled:
+                raise TensorstepError("The comparison was cancelled.")
+            progress(share, doing)
+
         # Made first so that it goes last, when no process has its files mapped.
-        folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tensorstep-")))
-        a = self._open(replace(request.a, full_stats=False, keep_recent=False))
-        try:
-            return compare_models(a, request.b, folder, request.level, request.rtol, request.atol, progress)
-        except TensorstepError:
-            if not self._cancelled and a.wait().state is State.DIED:
-                raise TargetFailed(a.status.message) from None
-            raise
+        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tensorstep-")))
+        a = self._open(request.a)
+        if a.info.takes_inputs:
+            return self._models(a, progress)
+        if request.b is None:
+            raise TensorstepError(
+                f"Name a second run to compare {request.a.target} with: only a model can do without."
+            )
+        b = self._open(replace(request.a, target=request.b))
+        if b.info.takes_inputs:
+            raise _mixed(request.b, request.a.target)
+        return self._runs(a, b, unless_cancelled)
 
     def cancel(self) -> None:
         self._cancelled = True
         for session in self._sessions:
             session.terminate()
 
+    def _models(self, a: Session, progress: Progress) -> Compared:
+        request, b = self.request, self.request.b
+        if b is not None and (is_demo(b) or is_script(b) or os.path.isdir(b) or is_recording(Path(b))):
+            raise _mixed(request.a.target, b)
+        try:
+            return compare_models(a, b, self._folder, request.level, request.rtol, request.atol, progress)
+        except TensorstepError:
+            if not self._cancelled and a.wait().state is State.DIED:
+                raise TargetFailed(a.status.message) from None
+            raise
+
+    def _runs(self, a: Session, b: Session, progress: Progress) -> Compared:
+        request, ours, theirs = self.request, {*a.ranks, a.rank}, {*b.ranks, b.rank}
+        if a.ranks or b.ranks:
+            ranks = [(self._rank(a, rank), self._rank(b, rank)) for rank in sorted(ours & theirs)]
+        else:
+            ranks, theirs = [(a, b)], ours
+        if not ranks:
+            raise TensorstepError(f"{request.a.target} and {request.b} have no rank in common.")
+        for session in chain(*ranks):
+            run_to_end(session, request.steps, progress)
+            session.terminate()  # the next may need its memory
+        progress(0.0, "Pairing the ops")
+        compared = compare_runs(ranks, request.rtol, request.atol, request.steps, progress)
+        for side, only in (("A", ours - theirs), ("B", theirs - ours)):
+            if only:
+                listed = ", ".join(map(str, sorted(only)))
+                compared.found.notes.append(f"Left out, as only {side} has them: the ranks {listed:.200}.")
+        return compared
+
+    def _rank(self, session: Session, rank: int) -> Session:
+        return session if rank == session.rank else self._open(replace(session.launch, rank=rank))
+
     def _open(self, launch: Launch) -> Session:
-        self._sessions.append(session := self.enter_context(Session(launch)))
+        record = self._folder / f"{len(self._sessions)}{SUFFIX}"
+        session = Session(replace(launch, full_stats=True, keep_recent=True), record, self._output)
+        self._sessions.append(self.enter_context(session))
         if self._cancelled:
             session.terminate()
         if session.wait().state is State.DIED:
             raise TargetFailed(session.status.message)
         return session
+
+
+def _mixed(model: str, run: str) -> TensorstepError:
+    return TensorstepError(
+        f"{model} is a model and {run} is not: compare two models, or two runs (`check --record` makes one of a model)."
+    )

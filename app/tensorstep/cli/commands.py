@@ -223,7 +223,9 @@ def export(
 
 @app.command("compare")
 def compare(
-    a: Annotated[str, Argument(metavar="A", help="The model or recording that is taken to be right.")],
+    a: Annotated[
+        str, Argument(metavar="A", help="The model, recording, script or demo that is taken to be right.")
+    ],
     b: Annotated[
         str | None,
         Argument(metavar="[B]", help="The other. Without it, A under the runtime's optimisations."),
@@ -237,15 +239,18 @@ def compare(
     dim: shared.Dims = None,
     threads: shared.Threads = None,
     provider: shared.Provider = None,
+    steps: shared.Steps = None,
     json: shared.Json = False,
+    python: shared.Python = None,
+    arguments: shared.Arguments = None,
 ) -> int:
-    """Find where two models, or two recordings, part."""
+    """Find where two models, or two runs, part."""
     from tensorstep.analysis.compare import Request
     from tensorstep.cli.compare import run_compare
 
-    return run_compare(
-        Request(Launch(a, inputs, parse_dims(dim), threads, provider=provider), b, level, rtol, atol), json
-    )
+    launch = Launch(b if b and is_script(b) else a, inputs, parse_dims(dim), threads, provider=provider)
+    launch = replace(with_script_options(launch, python, arguments), target=a)
+    return run_compare(Request(launch, b, level, rtol, atol, steps), json)
 
 
 @app.command("extract")

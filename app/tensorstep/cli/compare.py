@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 
 from tensorstep.analysis.compare import Comparer, Request
@@ -14,7 +15,7 @@ _LISTED = 8
 
 
 def run_compare(request: Request, as_json: bool) -> int:
-    with Comparer(request) as comparer:
+    with Comparer(request, sys.__stderr__) as comparer:
         compared = comparer.run()
         report = compared.to_json()
     if as_json:
@@ -28,12 +29,15 @@ def run_compare(request: Request, as_json: bool) -> int:
 
 def _print(report: Json) -> None:
     say(report["verdict"])
-    cause, ranking = report["cause"], report["ranking"][:_LISTED]
+    cause, ranking, step = report["cause"], report["ranking"][:_LISTED], report["step"]
     if cause and cause["file"]:
         say(f"  {cause['file']}:{cause['line']}")
     if len(ranking) > bool(cause):
         say()
-        say("Ops by how much of their own error lasts to an output (* is out of tolerance):")
+        if step is None:
+            say("Ops by how much of their own error lasts to an output (* is out of tolerance):")
+        else:
+            say("Ops of this step that differ though their inputs agree, in order (* is out of tolerance):")
         say(f"  {'lasts':>9} {'own':>9}")
         for each in ranking:
             errors = f"{percent_text(each['lasting_error']):>9} {percent_text(each['error']):>9}"
@@ -47,7 +51,9 @@ def _print(report: Json) -> None:
         if len(differences) > _LISTED:
             say(f"  and {len(differences) - _LISTED:,} more, which --json lists")
     say()
-    say(f"{count_text(len(report['tensors']), 'tensor')} paired.")
+    say(
+        f"{count_text(len(report['tensors']), 'tensor')} paired{'' if step is None else f' in step {step:,}'}."
+    )
     for side, names in report["unpaired"].items():
         if names:
             more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""

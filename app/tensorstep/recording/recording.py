@@ -261,6 +261,13 @@ class Recording:
         with self._reading() as database:
             return database.execute(f"SELECT 1 FROM kept WHERE {_AT_PLACE}", place).fetchone() is not None
 
+    def value_digests(self) -> np.ndarray:
+        """The place of each kept value, with a hash of its bytes that holds within this process."""
+        fields = [(name, np.int64) for name in (*Place._fields, "digest")]
+        with self._reading() as database:
+            rows = database.execute("SELECT step, node, slot, occurrence, data FROM kept")
+            return np.fromiter(((*row[:4], hash(row[4])) for row in rows), fields)
+
     def value(self, place: Place) -> np.ndarray | None:
         with self._reading() as database:
             row = database.execute(f"SELECT json, data FROM kept WHERE {_AT_PLACE}", place).fetchone()

@@ -8,22 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorstep.graph.model import Port
-from tensorstep.session.describe import number_text
+from tensorstep.session.row_gaps import STATISTICS, apart, gap_text
 from tensorstep.session.session import Session
 from tensorstep.wire.events import INITIAL_STEP, Finding
-
-_EXACT = ("nan", "posinf", "neginf", "max", "min", "zeros", "negatives")
-_SUMMED = ("mean", "abs_mean")
-_SUM_TOLERANCE = 1e-6
-"""Two machines may add the same numbers up in different orders."""
-_WORDS = {
-    "nan": "count of NaN",
-    "posinf": "count of Inf",
-    "neginf": "count of −Inf",
-    "zeros": "count of zeros",
-    "negatives": "count of negatives",
-    "abs_mean": "mean magnitude",
-}
 
 
 class Divergence(NamedTuple):
@@ -75,19 +62,18 @@ def _differences(sessions: Sequence[Session], role: str) -> Iterator[Divergence]
             if not len(left) or _is_shard(base, ours[0]) or ours["size"][0] != theirs["size"][0]:
                 continue
             expected, actual = ours[left], theirs[right]
-            apart = _apart(expected, actual)
-            differs = np.count_nonzero(apart, axis=0) > 0
+            gaps = apart(expected, actual)
+            differs = np.count_nonzero(gaps, axis=0) > 0
             # First values may be seen before one rank's are broadcast to all.
             differs[0] &= actual["step"][0] != INITIAL_STEP or differs[1:2].any()
             if differs.any():
                 at = int(differs.argmax())
-                statistic = (*_EXACT, *_SUMMED)[int(apart[:, at].argmax())]
+                statistic = STATISTICS[int(gaps[:, at].argmax())]
                 row, step = actual[at], int(actual["step"][at])
                 when = "before the first step" if step == INITIAL_STEP else f"step {step}"
                 text = (
                     f"Replicas first differ in the {'parameter' if role == 'weight' else role} {name}, {when}: "
-                    f"its {_WORDS.get(statistic, statistic)} is {number_text(float(row[statistic]), 9)} on rank "
-                    f"{session.rank} and {number_text(float(expected[at][statistic]), 9)} on rank {base.rank}."
+                    f"{gap_text(statistic, row, f'on rank {session.rank}', expected[at], f'on rank {base.rank}')}."
                 )
                 finding = Finding("divergence", step, text, named[name], 0, int(row["occurrence"]))
                 yield Divergence(session, finding, base.rank, int(row["order"]))
@@ -103,11 +89,3 @@ def _final_rows(session: Session, node: int) -> np.ndarray:
 
 def _is_shard(session: Session, row: np.void) -> bool:
     return bool(row["size"] != np.prod(session.recording.spec(int(row["spec"]))[1]))
-
-
-def _apart(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """By statistic and step. NaN, which stands for no finite value, equals NaN."""
-    with np.errstate(all="ignore"):
-        exact = [np.abs(left[name] - right[name]) > 0 for name in _EXACT]
-        summed = [np.abs(left[name] - right[name]) > _SUM_TOLERANCE * left["abs_mean"] for name in _SUMMED]
-    return np.array([*exact, *summed])

@@ -36,6 +36,15 @@ SWALLOWS_NAN = names(
 MIXES_VALUES = names("""matmul gemm mm addmm bmm conv conv2d convolution convtranspose linear einsum""")
 """No mask is meant to go through these."""
 
+UNINITIALISED = names("empty emptylike emptystrided emptypermuted newempty newemptystrided resize resizeas")
+"""Of ATen's ops: the result holds whatever its memory held."""
+
+IGNORES_SELF = names(
+    """copy fill zero uniform normal random bernoulli exponential cauchy geometric lognormal liftfresh
+    liftfreshcopy zeroslike oneslike fulllike randlike randnlike randintlike newzeros newones newfull"""
+)
+"""Of ATen's ops: the values of the first input do not matter."""
+
 ACTIVATIONS = names(
     """elu celu selu fastgelu gelu hsigmoid hswish hardsigmoid hardswish hardtanh leakyrelu logsigmoid
     logsigmoidforward logsoftmax prelu prelukernel relu relu6 sigmoid silu swish mish softmax softplus

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tensorstep.watch.op_names import names, plain_name
+from tensorstep.watch.op_names import IGNORES_SELF, UNINITIALISED, names, plain_name
 
 Tensor = torch.Tensor
 
-_BLANK = names("empty emptylike emptystrided emptypermuted newempty newemptystrided resize resizeas set")
-_IGNORES_SELF = names("""copy fill zero uniform normal random bernoulli exponential cauchy geometric lognormal liftfresh
-    liftfreshcopy zeroslike oneslike fulllike randlike randnlike randintlike newzeros newones newfull""")
+_BLANK = UNINITIALISED | {"set"}
 _NEEDS_OLD_SELF = names(
     "div sqrt rsqrt log log2 log10 log1p exp exp2 pow reciprocal acos asin atanh acosh fmod remainder"
 )
@@ -61,7 +59,7 @@ class Operator:
                 writes = argument.alias_info is not None and argument.alias_info.is_write
                 ignores = (
                     position == 0
-                    and plain in _IGNORES_SELF
+                    and plain in IGNORES_SELF
                     and (writes or "like" in plain or plain[:3] in ("new", "lif"))
                 )
                 reads = not (ignores or plain in _BLANK or (writes and argument.kwarg_only))
