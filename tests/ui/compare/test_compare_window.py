@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 import pytest
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtWidgets import QApplication, QDialogButtonBox
 
 from onnx_models import build, normal, save_inputs
@@ -118,7 +119,6 @@ def test_the_dialog_leads_to_the_cause_and_its_values(user, comparing, models):
     assert (dialog.a.text(), dialog.inputs.text()) == (a, inputs)
     for field, text, complaint in (
         (dialog.b, "", "as B"),
-        (dialog.b, "train.py", "save it as a recording"),
         (dialog.b, b, None),
         (dialog.rtol, "nan", "from 0 up"),
         (dialog.rtol, "1e-3", None),
@@ -190,6 +190,19 @@ def test_graphs_lists_and_plot_share_one_selection(user, comparing, models):
     assert [head in graph.expanded for graph in results.graphs] == [False, False]
 
 
+def test_a_node_of_b_is_extracted_from_its_menu(user, comparing, models, tmp_path):
+    view = comparing.start(*models).graphs[B].view
+    spot = view.viewport_point(comparing.key_of(B, "/head/MatMul"))
+    event = QContextMenuEvent(QContextMenuEvent.Reason.Mouse, spot, view.mapToGlobal(spot))
+    QApplication.sendEvent(view.viewport(), event)
+    menu = QApplication.activePopupWidget()
+    user.click(menu, menu.actionGeometry(menu.actions()[0]).center())
+    user.pick_file(tmp_path / "part.onnx")
+    user.answer("Close")
+    with np.load(tmp_path / "part.outputs.npz") as outputs:
+        np.testing.assert_allclose(outputs["logits"], np.maximum(X @ W1, 0) @ CHANGED, atol=1e-5)
+
+
 def test_shapes_that_differ_get_a_sentence_and_each_side_can_be_seen(comparing, tmp_path):
     text = "net (float[3, 8] x) => (float[n, m] y) { [total] y = ReduceSum(x, axis) }"
     a, b = (build(tmp_path, text, {"axis": [axis]}, f"{axis}.onnx") for axis in (0, 1))
@@ -197,6 +210,15 @@ def test_shapes_that_differ_get_a_sentence_and_each_side_can_be_seen(comparing, 
     assert "[1×8] in A and [3×1] in B" in viewer.pages.grid.notice.text()
     comparing.click(viewer.shown.button(B))
     assert viewer.pages.grid.values_at(2, 0) == pytest.approx([X[2].sum()], abs=1e-5)
+
+
+def test_two_runs_open_at_the_weight_that_one_of_them_freezes(comparing):
+    comparing.commands.compare(Request(Launch("demo:healthy"), "demo:frozen-weight", steps=2))
+    viewer = comparing.settle().viewer
+    assert comparing.selected == ["conv2.weight"] * 2
+    assert viewer.about.text().endswith("step 0")
+    ours, theirs, change = viewer.pages.grid.values_at(0, 0)
+    assert change == pytest.approx(theirs - ours) != 0
 
 
 def test_a_failure_is_a_sentence_and_the_choice_can_be_changed(user, comparing, models, tmp_path):

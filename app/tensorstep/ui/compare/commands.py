@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Qt, Slot
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QDialog, QWidget
 
 from tensorstep.session.state import State
 from tensorstep.ui.runner import Runner
@@ -40,7 +40,7 @@ class CompareCommands(QObject):
         from tensorstep.ui.compare.window import CompareWindow
 
         self._close()
-        self.windows.append(window := CompareWindow(request, self._runner.close_aside))
+        self.windows.append(window := CompareWindow(request, self._runner))
         window.change_wanted.connect(lambda: self._ask(window, request, {}))
         window.gone.connect(self._forget, Qt.ConnectionType.QueuedConnection)
         window.resize(self._main.size())
@@ -53,6 +53,10 @@ class CompareCommands(QObject):
 
     def _close(self) -> None:
         for window in self.windows:
+            # An extraction ends in its own time, and its dialog must last until then.
+            for dialog in window.findChildren(QDialog):
+                dialog.reject()
+                dialog.setParent(self._main, dialog.windowFlags())
             window.close()
 
     @Slot(object)

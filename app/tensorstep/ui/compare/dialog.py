@@ -28,7 +28,7 @@ from tensorstep.recording.schema import SUFFIX
 from tensorstep.ui.file_dialogs import choose_file
 from tensorstep.ui.tensor.furniture import row_of
 from tensorstep.ui.widgets import ElidedLabel, label, named, shortened, stack
-from tensorstep.wire.launch import is_demo, is_script, read_dims
+from tensorstep.wire.launch import read_dims
 
 _TARGETS = f"Models and recordings (*.onnx *{SUFFIX})"
 
@@ -126,10 +126,6 @@ class CompareDialog(QDialog):
         for side, path in (("A", a), ("B", b)):
             if path == "":
                 raise TensorstepError(f"Choose a model or a recording as {side}.")
-            if path is not None and (is_script(path) or is_demo(path)):
-                raise TensorstepError(
-                    f"To compare a training run, save it as a recording and choose that as {side}."
-                )
         inputs = _path(self.inputs) if self.inputs.isEnabled() else ""
         sizes = self.sizes.text().split(",") if self.sizes.isEnabled() else []
         dims = read_dims([each.strip() for each in sizes if each.strip()], "Symbolic sizes")

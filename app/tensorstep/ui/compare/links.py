@@ -43,7 +43,6 @@ class Links:
             TOTAL: np.array([pair.total.size for pair in pairs], float),
         }
         """By pair. NaN where it is not known."""
-        self.has_steps = any(pair.b.step > 0 for pair in pairs)
         self._pairs: list[dict[int, list[int]]] = [defaultdict(list) for _ in SIDES]
         self._twins: list[dict[int, list[int]]] = [defaultdict(list) for _ in SIDES]
         for a, b in self.found.twins:
@@ -75,14 +74,14 @@ class Links:
         totals = {index: pair.total for index, pair in enumerate(self.found.pairs) if pair.is_output}
         return max(totals, key=lambda index: (totals[index].beyond, totals[index].size), default=None)
 
-    def pair_of(self, side: int, item: Item, step: int | None = None) -> int | None:
-        """The cause or else the worst pair of a node or a scope, in this step if it has one there."""
+    def pair_of(self, side: int, item: Item) -> int | None:
+        """The cause or else the worst pair of a node or a scope."""
         pairs = self.found.pairs
 
-        def merit(index: int) -> tuple[bool, bool, float, float]:
+        def merit(index: int) -> tuple[bool, float, float]:
             pair = pairs[index]
             own = pair.own.size if pair.own else 0.0
-            return pair.b.step == step, index == self.found.cause, own, pair.total.size
+            return index == self.found.cause, own, pair.total.size
 
         return max(self._under(side, item, self._pairs), key=merit, default=None)
 

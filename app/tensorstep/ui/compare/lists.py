@@ -157,7 +157,6 @@ class Lists(QTabWidget):
 
         return [
             _number("#", lambda row: ranking.index(row) + 1, 2),
-            *self._step(),
             Column("Op in B", lambda row: nodes[culprit(pairs[row])].name, name),
             Column("Type", lambda row: nodes[culprit(pairs[row])].op, width=15),
             *[Column("Lasts", lasting, lasting_cell, 8)] * (OWN in links.shadings),
@@ -172,23 +171,23 @@ class Lists(QTabWidget):
             ours = self._links.programs[A].tensor_name(pair.a.port)
             return Cell(pair.name, tip=f"{pair.name}\nIn A: {ours}\nPaired by {pair.how}")
 
-        def figure(title: str, value: Callable[[int], float], digits: int, width: int) -> Column:
-            return Column(
-                title,
-                lambda row: -math.inf if math.isnan(value(row)) else value(row),
-                lambda row: Cell(
-                    "–" if math.isnan(value(row)) else number_text(value(row), digits), right=True
-                ),
-                width,
-            )
+        def figure(title: str, value: Callable[[int], float], digits: int) -> Column:
+            def cell(row: int) -> Cell:
+                if math.isnan(value(row)):
+                    return Cell("–", "muted", right=True)
+                text = number_text(value(row), digits)
+                if pairs[row].b in self._links.compared.by_statistics:
+                    return Cell(f"≥ {text}", tip="From statistics, as the values were not kept.", right=True)
+                return Cell(text, right=True)
+
+            return Column(title, lambda row: -math.inf if math.isnan(value(row)) else value(row), cell, 10)
 
         return [
             _number("#", lambda row: row, len(str(len(pairs)))),
-            *self._step(),
             Column("Tensor in B", lambda row: pairs[row].name, name),
             *self._errors(),
-            figure("Max |Δ|", lambda row: pairs[row].total.max_abs, 4, 9),
-            figure("Cosine", lambda row: pairs[row].total.cosine, 6, 8),
+            figure("Max |Δ|", lambda row: pairs[row].total.max_abs, 4),
+            figure("Cosine", lambda row: pairs[row].total.cosine, 6),
         ]
 
     def _unpaired(self) -> list[Column]:
@@ -203,10 +202,6 @@ class Lists(QTabWidget):
             Column("Tensor", lambda row: unpaired[row][1]),
             Column("Made by", op, width=22),
         ]
-
-    def _step(self) -> list[Column]:
-        pairs = self._links.found.pairs
-        return [_number("Step", lambda row: max(pairs[row].b.step, 0), 5)] * self._links.has_steps
 
     def _errors(self) -> list[Column]:
         pairs = self._links.found.pairs

@@ -80,7 +80,6 @@ class PairViewer(QWidget):
         for tag in ("pair", "tensor-copy"):
             lane.cancel(tag)
         self._take(None)
-        self.pages.show_subject(None)
         if index is None:
             return
         pair = links.found.pairs[index]
@@ -103,7 +102,7 @@ class PairViewer(QWidget):
             rows = [stats_cells(each, 4) if each else [Cell("–")] * len(HEADINGS) for each in summaries]
             shapes = " → ".join(dict.fromkeys(shape_text(each.shape) for each in (a, b)))
             place = self._links.found.pairs[self.index].b
-            about = " · ".join([shapes, *[when_text(place)] * self._links.has_steps])
+            about = " · ".join([shapes, *[when_text(place)] * (self._links.compared.step is not None)])
         self.about.setText(about)
         for figures, cells in zip(self._figures, rows):
             for figure, cell in zip(figures, cells):

@@ -82,7 +82,8 @@ class Results(QWidget):
     def _tell_verdict(self) -> None:
         found, cause, output = self.links.found, self.links.cause, self.links.worst_output
         tone = "good" if found.pairs else "info"
-        if cause is not None or (output is not None and found.pairs[output].total.beyond):
+        is_off = output is not None and found.pairs[output].total.beyond
+        if cause is not None or is_off or self.links.compared.error:
             tone = "origin"
         first, stop, rest = found.verdict.partition(". ")
         self.banner.say(tone, first + stop.strip(), rest, "Show" * (cause is not None))
@@ -95,11 +96,9 @@ class Results(QWidget):
         self._choose_item(side, self._leaf(side, node), None if b is None else self._leaf(A, a))
 
     def _choose_item(self, side: int, item: Item | None, other: Item | None = None) -> None:
-        index, shown = None, self.viewer.index
+        index = None
         if item is not None:
-            index = self.links.pair_of(
-                side, item, None if shown is None else self.links.found.pairs[shown].b.step
-            )
+            index = self.links.pair_of(side, item)
             other = other or self.links.counterpart(side, item, index)
         a, b = (item, other) if side == A else (other, item)
         self._show(a, b, index)

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QCloseEvent, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QPushButton, QStackedWidget
+from PySide6.QtWidgets import QMainWindow, QMenu, QPushButton, QStackedWidget
 
 from tensorstep.analysis.compare import Comparer, Request
 from tensorstep.errors import TensorstepError
+from tensorstep.graph.outline import Item, Outline
 from tensorstep.ui.compare.links import Links
 from tensorstep.ui.compare.results import Results
+from tensorstep.ui.extract_command import extract_as_model
 from tensorstep.ui.jobs import Lane
 from tensorstep.ui.progress import ProgressPanel
+from tensorstep.ui.runner import Runner
 from tensorstep.ui.widgets import ElidedLabel, action
+from tensorstep.wire.launch import Launch
 
 _MESSAGE_MS = 6000
 
@@ -25,9 +30,9 @@ class CompareWindow(QMainWindow):
     gone = Signal(object)
     """This window, once it is closed and its threads have ended. It may come from any thread."""
 
-    def __init__(self, request: Request, close_aside: Callable[[Callable[[], object]], object]) -> None:
+    def __init__(self, request: Request, runner: Runner) -> None:
         super().__init__()
-        self.request, self._close_aside, self._closed = request, close_aside, False
+        self.request, self._runner, self._closed = request, runner, False
         self._comparer, self._names = Comparer(request), _names(request)
         self.lane = Lane("compare", self)
         self.results: Results | None = None
@@ -47,7 +52,7 @@ class CompareWindow(QMainWindow):
             self._closed = True
             self.lane.cancel("compare")
             self._comparer.cancel()
-            self._close_aside(self._release)
+            self._runner.close_aside(self._release)
 
     def _compare(self) -> Links:
         try:
@@ -82,7 +87,17 @@ class CompareWindow(QMainWindow):
         bar.addWidget(self.notes, 8)
         bar.addWidget(results.viewer.pages.readout, 5)
         results.viewer.fetcher.message.connect(lambda text: bar.showMessage(text, _MESSAGE_MS))
+        for graph, target in zip(results.graphs, (self.request.a.target, self.request.b)):
+            if target is not None and links.compared.step is None:
+                launch = replace(self.request.a, target=target)
+                graph.menu_wanted.connect(partial(self._offer_extraction, launch, graph.outline))
         results.show_cause()
+
+    def _offer_extraction(self, launch: Launch, outline: Outline, menu: QMenu, item: Item) -> None:
+        nodes = outline.nodes_under(item)
+        extract = partial(extract_as_model, self, self._runner, launch, nodes, title=item.label)
+        if any(node.kind == "op" for node in nodes):
+            menu.addAction(action(menu, "Extract as a model…", "extract", extract))
 
 
 def _names(request: Request) -> tuple[str, str]:
