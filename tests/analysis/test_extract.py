@@ -75,6 +75,13 @@ def test_the_overflow_of_the_shared_case_is_extracted(tmp_path):
     assert np.isinf(*reproduced(tmp_path).values()).sum() == 8
 
 
+def test_an_overflow_that_a_whole_run_hides_is_saved_and_pointed_out(tmp_path):
+    done = extract(tmp_path, onnx_models.half_overflow(tmp_path), "scale", "widen")
+    assert not saved(tmp_path, "outputs")["y"].any()
+    whole = ort.InferenceSession(tmp_path / "part.onnx").run(None, saved(tmp_path, "inputs"))[0]
+    assert done.reproduced == (not whole.any()) and (done.reproduced or "op by op" in done.notes[0])
+
+
 def test_a_loop_takes_what_its_bodies_read_and_an_inner_op_its_pass(tmp_path):
     model, x = onnx_models.countdown(tmp_path), np.float32([5, -7])
     assert extract(tmp_path, model, "loop", "log", inputs={"x": x}).nodes == ["loop"]
@@ -213,5 +220,5 @@ def test_nodes_go_by_name_path_scope_or_tensor(tmp_path):
     assert select(onnx_models.countdown(tmp_path), "log", "after") == (["loop", "after"], ["loop"])
     with pytest.raises(TensorstepError, match=r"did you mean '/net/head/Softmax'\?"):
         select(model, "/net/head/Softmox")
-    with pytest.raises(TensorstepError, match="w2 is no op: select an op, such as '/net/head/MatMul'"):
+    with pytest.raises(TensorstepError, match="w2 is not an op: select an op, such as '/net/head/MatMul'"):
         select(model, "w2")

@@ -17,13 +17,17 @@ def open_times(user, launch):
     return user.window.times
 
 
+def number_of(times, title):
+    return [each.rstrip(" ↓↑") for each in times.model.headers].index(title)
+
+
 def column(times, title):
-    number = times.model.headers.index(title)
+    number = number_of(times, title)
     return [times.model.index(row, number).data() for row in range(times.model.rowCount())]
 
 
 def sort_by(user, times, title):
-    left = times.header.sectionViewportPosition(times.model.headers.index(title))
+    left = times.header.sectionViewportPosition(number_of(times, title))
     user.click(times.header.viewport(), QPoint(left + 20, 8))
     user.settle()
 

@@ -150,7 +150,9 @@ class Extractor:
         request = self.request
         session.wait()
         if not session.info.takes_inputs:
-            raise TensorstepError(f"Only ONNX models can be cut up, and {request.launch.target} is none.")
+            raise TensorstepError(
+                f"{request.launch.target} is not an ONNX model, so no part of it can be extracted."
+            )
         selection, finding, occurrence = self._choose(session, progress)
         graph, step = selection.ops.within.graph, request.step
         staged = {kind: folder / path.name for kind, path in request.paths.items()}

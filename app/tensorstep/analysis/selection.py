@@ -36,7 +36,7 @@ class Selector:
     def select(self, picked: Sequence[Node]) -> Selection:
         ops = [node for node in picked if node.kind == "op"]
         if not ops:
-            what = f"{picked[0].name} is no op" if len(picked) == 1 else "The selection holds no op"
+            what = f"{picked[0].name} is not an op" if len(picked) == 1 else "The selection holds no op"
             raise TensorstepError(f"{what}: {self._advice(picked)}.")
         called = self._called_by(ops)
         chains = [self._chain(node) for node in [node for node in ops if node.graph not in called] or ops]

@@ -60,7 +60,6 @@ class TimesPanel(QWidget):
         for column, (width, _) in enumerate(_COLUMNS.values()):
             header.resizeSection(column, width)
         header.setSectionResizeMode(_OP, QHeaderView.ResizeMode.Stretch)
-        header.setSortIndicatorShown(True)
         header.setSortIndicator(_TIME, Qt.SortOrder.DescendingOrder)
         self.empty = EmptyState(self.view)
         stack(self, panel_bar(self.grouping, self.summary), self.view)
@@ -75,6 +74,10 @@ class TimesPanel(QWidget):
         runner.stopped.connect(self._read)
         runner.session_changed.connect(self._clear)
         self._clear()
+
+    @property
+    def _falling(self) -> bool:
+        return self.header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
 
     def showEvent(self, event: QShowEvent) -> None:
         self._read()
@@ -98,7 +101,7 @@ class TimesPanel(QWidget):
         if status.busy and step == status.step > 0:
             step -= 1  # a part of a step would make the rows jump about
         _, key = list(_COLUMNS.values())[self.header.sortIndicatorSection()]
-        falling = self.header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
+        falling = self._falling
 
         def read(session: Session) -> list[OpTime]:
             times = op_times(session.recording, step)
@@ -110,7 +113,10 @@ class TimesPanel(QWidget):
     def _show(self, rows: list[OpTime], step: int, grouped: bool) -> None:
         seconds, session = [each.seconds for each in rows], self._runner.session
         self._total, self._longest = sum(seconds), max(seconds, default=0)
-        self.model.headers = ["Slowest op" if grouped else "Op", *list(_COLUMNS)[1:]]
+        self.model.headers = titles = ["Slowest op" if grouped else "Op", *list(_COLUMNS)[1:]]
+        # The style's own arrow would lie over a title that stands at the right.
+        titles[self.header.sortIndicatorSection()] += " ↓" if self._falling else " ↑"
+        self.model.headerDataChanged.emit(Qt.Orientation.Horizontal, _OP, _SHARE)
         self.model.set_rows(rows)
         self.view.setColumnHidden(_OPS, not grouped)
         self.header.moveSection(self.header.visualIndex(_TYPE), 0 if grouped else 1)

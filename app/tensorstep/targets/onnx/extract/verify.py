@@ -25,22 +25,28 @@ def complaint(path: Path) -> str:
 
 def replay(part: Part, folder: Path, provider: str) -> dict[str, Any]:
     """`problem` says how the runtime, with its default optimisations, fails to give the part's outputs."""
+    levels, arrays = ort.GraphOptimizationLevel, (part.inputs | part.outputs).values()
     options = session_options(None)
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
-    try:
-        run = start_session(part.model, list(part.inputs), list(part.outputs), options, provider)
-        made = run(list(part.inputs.values()))
-    except Exception as error:  # the runtime's errors share no narrower base
-        return {
-            "problem": f"ONNX Runtime cannot run the part as a whole: {plain_message(error).rstrip('. ')}."
-        }
-    precisions = (Precision.of(each.dtype.name) for each in (part.inputs | part.outputs).values())
-    tolerance = Tolerance(max([Precision.FLOAT32, *precisions]))
-    for (name, expected), actual in zip(part.outputs.items(), made):
-        if (found := mismatch(actual, expected, tolerance)).beyond:
-            return {
-                "problem": f"The saved outputs are those of op by op. In a run of the part as a whole, "
-                f"ONNX Runtime gives another {name}: {found.text}."
-            }
-    return {"problem": ""}
+    tolerance = Tolerance(max([Precision.FLOAT32, *(Precision.of(each.dtype.name) for each in arrays)]))
+
+    def trouble(level: Any) -> str:
+        options.graph_optimization_level = level
+        try:
+            run = start_session(part.model, list(part.inputs), list(part.outputs), options, provider)
+            made = run(list(part.inputs.values()))
+        except Exception as error:  # the runtime's errors share no narrower base
+            return f"fails: {plain_message(error).rstrip('. ')}"
+        for (name, expected), actual in zip(part.outputs.items(), made):
+            if (found := mismatch(actual, expected, tolerance)).beyond:
+                return f"gives another {name}: {found.text}"
+        return ""
+
+    if not (optimised := trouble(levels.ORT_ENABLE_ALL)):
+        return {"problem": ""}
+    if plain := trouble(levels.ORT_DISABLE_ALL):
+        return {"problem": f"The outputs were saved op by op. Given the whole part, ONNX Runtime {plain}."}
+    return {
+        "problem": "ONNX Runtime reproduces the saved outputs only with its graph optimisations off. "
+        f"With them it {optimised}."
+    }
