@@ -87,7 +87,7 @@ class PairViewer(QWidget):
         own = f"Given A's inputs, {pair.own.text}." if pair.own and pair.own.size else ""
         total = f"With all that it inherits, {pair.total.text}." if pair.total.size else "A and B agree."
         self.remark.setText(
-            shortened(own if own and pair.own and pair.own.size > pair.total.size / 10 else total, 300)
+            shortened(own if own and pair.own and pair.own.size >= pair.total.size / 10 else total, 300)
         )
         self.remark.setToolTip(tooltip(f"{own}\n{total}".strip()))
         self._explain("Reading the values…")
