@@ -33,7 +33,7 @@ def export_picture(launch: Launch, output: Path, expand: str | None, look: Look,
         raise TensorstepError(f"{Path(launch.target).name} has no graph to export.")
     else:
         note = headless.export(outline, _expansion(outline, expand), Marks(), output, look)
-    say(f"Saved {output}. {note}".strip())
+    say(" ".join(filter(None, (f"Saved {output}.", note, *session.info.notes))))
 
 
 def _expansion(outline: Outline, expand: str | None) -> frozenset[str]:

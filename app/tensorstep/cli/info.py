@@ -44,6 +44,8 @@ def show_info(launch: Launch, as_json: bool) -> None:
         say(f"There are {unlisted:,} more graphs; --json lists them all.")
     for pipeline in read_pipelines(session.info.pipeline):
         say(f"Data pipeline{' ' * bool(pipeline.name)}{pipeline.name}: {_pipeline_text(pipeline)}")
+    for note in report["notes"]:
+        say(note)
 
 
 def _report(session: Session) -> dict[str, Any]:
@@ -73,6 +75,7 @@ def _report(session: Session) -> dict[str, Any]:
         "graphs": graphs,
         "pipeline": _stages(read_pipelines(session.info.pipeline)) or None,
         "steps": session.info.steps,
+        "notes": session.info.notes,
         "ranks": session.ranks or [session.rank],
     }
 

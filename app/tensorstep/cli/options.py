@@ -16,7 +16,10 @@ class Detail(str, Enum):
     full = "full"
 
 
-TARGET_HELP = "demo, demo:SCENARIO, a .py script, an .onnx model, a .tstep recording, a folder of ranks or a .json pipeline."
+TARGET_HELP = (
+    "demo, demo:SCENARIO, a .py script, an .onnx model, a .tstep recording, a folder of ranks, "
+    "or MindSpore's dump folder, summary, .mindir, .pb or .json pipeline."
+)
 Target = Annotated[str, Argument(metavar="TARGET", help=TARGET_HELP)]
 Arguments = Annotated[
     list[str] | None, Argument(metavar="[-- ARGUMENTS]", help="What follows -- goes to the script.")

@@ -49,10 +49,11 @@ def _reach(session: Session, name: str, step: int) -> Place:
     if not session.info.grows:
         port = find_tensor(session.program, name)
         node = session.program.nodes[awaited := port.node]
-        if node.kind == "constant" or (
-            node.kind == "weight" and not node.trainable and session.info.single_shot
-        ):
+        unchanging = session.info.cannot_run or (not node.trainable and session.info.single_shot)
+        if node.kind == "constant" or (node.kind == "weight" and unchanging):
             return Place(INITIAL_STEP, *port)
+    if session.info.cannot_run:
+        raise TensorstepError(session.info.cannot_run)
     if step:
         run_through(session, steps=step)
     if session.can(Command.RUN):

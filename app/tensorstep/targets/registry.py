@@ -7,13 +7,12 @@ from pathlib import Path
 
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.mindspore.dump.folder import is_dump
 from tensorstep.wire.launch import Launch, is_demo
 
 _DEMO = "tensorstep.targets.mock.target:MockTarget"
 _DUMP = "tensorstep.targets.mindspore.dump.target:DumpTarget"
+_MINDSPORE = "tensorstep.targets.mindspore.target:MindSporeTarget"
 _BY_SUFFIX = {
-    ".json": "tensorstep.targets.mindspore.target:MindSporeTarget",
     ".onnx": "tensorstep.targets.onnx.target:OnnxTarget",
     ".py": "tensorstep.targets.pytorch.target:PyTorchTarget",
 }
@@ -28,11 +27,17 @@ def _target_class(target: str) -> str:
     if is_demo(target):
         return _DEMO
     path = Path(target)
-    if path.is_dir() and is_dump(path):
-        return _DUMP
     if path.suffix.lower() in _BY_SUFFIX and not path.is_dir():
         return _BY_SUFFIX[path.suffix.lower()]
+    # A script's interpreter loads this module too, and lacks the libraries that these need.
+    from tensorstep.targets.mindspore.dump.folder import is_dump
+    from tensorstep.targets.mindspore.kinds import is_summary_folder, kind_of
+
+    if kind_of(path) or is_summary_folder(path):
+        return _MINDSPORE
+    if is_dump(path):
+        return _DUMP
     raise TensorstepError(
-        f"{path.name} is not something that Tensorstep opens: it takes .onnx models, .py scripts, "
-        ".tstep recordings and MindSpore's .json pipelines."
+        f"{path.name or path} is not something that Tensorstep opens: it takes .onnx models, .py scripts, "
+        ".tstep recordings and MindSpore's dumps, summaries, .mindir and .pb graphs and .json pipelines."
     )

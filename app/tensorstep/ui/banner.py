@@ -155,7 +155,7 @@ def _news(session: Session, status: Status) -> News | None:
             exhibits_of(recording, fault),
         )
     if session.info.cannot_run and status.reason == "opened":
-        return News("info", session.info.cannot_run)
+        return News("info", session.info.cannot_run, " ".join(session.info.notes))
     if over and status.begun and not recording.hits(1):
         notices = " ".join(each.explanation for each in recording.findings("notice", limit=1))
         absorbed = bool(recording.findings("absorbed", limit=1))

@@ -20,7 +20,9 @@ from tensorstep.ui.settings import Settings
 from tensorstep.ui.widgets import ask
 from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, Launch, is_demo, is_script
 
-_FILTERS = ["Scripts, models, recordings and pipelines (*.py *.onnx *.tstep *.json)"]
+_FILTERS = [
+    "Scripts, models, recordings and MindSpore's files (*.py *.onnx *.tstep *.mindir *.pb *.json *_MS *_lineage)"
+]
 
 
 class FileCommands(QObject):
@@ -48,7 +50,9 @@ class FileCommands(QObject):
             self.after_asking(lambda: self._runner.open(Launch(target)))
 
     def browse_folder(self) -> None:
-        choose_folder(self._window, "Open a folder of ranks", lambda path: self.open(str(path)))
+        choose_folder(
+            self._window, "Open a dump, a summary or a folder of ranks", lambda path: self.open(str(path))
+        )
 
     def attach(self) -> None:
         budget = self._settings.get("budget", DEFAULT_BUDGET)

@@ -89,7 +89,11 @@ class StartPage(QScrollArea):
         row.addWidget(self.open_button)
         row.addSpacing(6)
         row.addWidget(
-            label("a PyTorch script, an ONNX model or a recording, or drop it on this window", "muted"), 1
+            label(
+                "a PyTorch script, an ONNX or MindSpore model or a recording, or drop a file or folder here",
+                "muted",
+            ),
+            1,
         )
         return row
 

@@ -79,6 +79,8 @@ class TargetInfo(Record):
     """Symbolic dimensions of the inputs, with the size that each gets unless the user sets it."""
     cannot_run: str = ""
     """Why this target can only be looked at."""
+    notes: list[str] = field(default_factory=list)
+    """What was found damaged or missing while it was opened."""
     pipeline: dict[str, Any] | None = None
     """The last stage: `type`, `settings`, `operations` (each `type`, `settings`) and `inputs` (stages)."""
 

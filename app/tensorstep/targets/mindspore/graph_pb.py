@@ -44,6 +44,17 @@ def is_graph(graph: Message) -> bool:
     )
 
 
+def gaps_in(graph: Message) -> list[str]:
+    """What it names and does not define. A bare graph that is cut short between two nodes still parses."""
+    known = {each.name for each in (*graph.node, *graph.parameters, *graph.const_vals)}
+    return [
+        f"input {port} of {each.full_name or each.name} is {source.name}, which the file does not define"
+        for each in graph.node
+        for port, source in enumerate(each.input)
+        if source.name not in known
+    ]
+
+
 def add_graph(program: Program, proto: Message, order: Sequence[str] = (), name: str = "") -> AddedGraph:
     """Add it as a main graph. `order` has full names as they run; other ops go before their first reader."""
     first = len(program.nodes)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorstep.graph.model import TensorSpec
 from tensorstep.targets.mindspore.schema import Message, parse
-from tensorstep.targets.mindspore.values import array_from, byte_count, numpy_type, shape_of
+from tensorstep.targets.mindspore.values import array_from, byte_count, shape_of, typed
 
 _INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 _SCALARS = dict(enumerate(("bool", *_INTEGERS, "float16", "float32", "float64", "string"), 1))
@@ -44,7 +44,7 @@ def python_value(value: Message) -> Any:
                 return {each.name: python_value(each.value) for each in content}
             case "type_val":
                 return type_spec(content).dtype
-        return list(content) if field.name.endswith("_vals") else content
+        return list(content) if field.name.endswith("_vals") else typed(content, _SCALARS.get(value.dtype))
     return [] if value.dtype in _SEQUENCES else None
 
 
@@ -58,7 +58,6 @@ def _tensor(data: bytes) -> np.ndarray | TensorSpec:
     raw = tensor.raw_data
     for field, numbers in tensor.ListFields():
         if field.name.endswith("_data") and not raw and byte_count(spec):
-            with np.errstate(all="ignore"):
-                raw = np.array(numbers[:]).astype(numpy_type(str(spec.dtype))).tobytes()
+            raw = typed(numbers[:], spec.dtype).tobytes()
     array = array_from(raw, spec)
     return spec if array is None else array

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from numbers import Integral
 
 from tensorstep.graph.model import MAX_SCOPE_DEPTH, Node, Phase, Port, TensorSpec
+from tensorstep.watch.op_names import ACTIVATIONS, plain_name
 
 _PLUMBING = re.compile(
     "load|(control)?depend|updatestate|(real)?(maketuple|makelist|tuplegetitem|listgetitem)|identity|return|"
     "stopgradient|(tensor|dynamic)?shape|(scalar|tuple)totensor|tensorto(tuple|scalar)|scalar(add|sub|mul|(floor)?div)"
-)
-_ACTIVATION = re.compile(
-    "[cs]?elu|(fast)?gelu|(h|log)?sigmoid|hswish|(leaky|p)?relu(6|v2)?|(log)?softmax|mish|silu|softplus|tanh"
 )
 _COLLECTIVES = frozenset(("allgather", "allreduce", "alltoall", "broadcast", "receive", "reducescatter"))
 _UPDATES = ("apply", "sparseapply", "fusedsparse", "adam", "sgd", "lamb")
@@ -20,7 +19,7 @@ _UPDATES = ("apply", "sparseapply", "fusedsparse", "adam", "sgd", "lamb")
 
 def plain_type(op: str) -> str:
     """One spelling for every version's: tuple_getitem and TupleGetItem, Softmax and SoftmaxExt."""
-    return op.removeprefix("PrimFunc_").removesuffix("Ext").replace("_", "").lower()
+    return plain_name(op.removeprefix("PrimFunc_").removesuffix("Ext"))
 
 
 def is_update(node: Node) -> bool:
@@ -38,7 +37,7 @@ def op_node(full_name: str, op: str, graph: int, outputs: tuple[TensorSpec, ...]
     node.plumbing, node.collective = bool(_PLUMBING.fullmatch(kind)), kind in _COLLECTIVES
     if node.phase == "backward":
         node.role = "gradient"
-    elif _ACTIVATION.fullmatch(kind):
+    elif kind in ACTIVATIONS:
         node.role = "activation"
     if kind == "updatestate":
         node.outputs = ()
@@ -65,7 +64,8 @@ def connect(node: Node, sources: Sequence[Node | None], element: object = None) 
         count -= 1
     ports = [Port(each.id) if each and each.outputs else None for each in sources[:count]]
     whole = sources[0] if count and kind.endswith("getitem") else None
-    if whole and isinstance(element, int) and 0 <= element < len(whole.outputs):
-        ports[0] = Port(whole.id, element)
+    if whole and isinstance(element, Integral) and 0 <= int(element) < len(whole.outputs):
+        ports[0] = Port(whole.id, int(element))
     node.inputs = tuple(ports)
-    node.control = tuple(dict.fromkeys((*node.control, *(each.id for each in sources[count:] if each))))
+    earlier = [each.id for port, each in enumerate(sources) if each and (port >= count or not each.outputs)]
+    node.control = tuple(dict.fromkeys((*node.control, *earlier)))

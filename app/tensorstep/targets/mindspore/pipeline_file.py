@@ -7,17 +7,15 @@ from pathlib import Path
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.pipeline import Description
+from tensorstep.targets.mindspore.kinds import reading
 from tensorstep.targets.mindspore.pipeline import pipeline_from_tree
 
 MAX_FILE = 32 << 20
 
 
 def read_pipeline(path: Path) -> Description:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE + 1)
-    except OSError as error:
-        raise TensorstepError(f"{path} cannot be read: {error.strerror}.") from None
+    with reading(path) as file:
+        data = file.read(MAX_FILE + 1)
     if not data.strip():
         raise TensorstepError(f"{path.name} is empty.")
     if len(data) > MAX_FILE:

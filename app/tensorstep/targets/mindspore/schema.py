@@ -8,6 +8,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 Message = Any
+MAX_MESSAGE = 2**31 - 1
 _Field = descriptor_pb2.FieldDescriptorProto
 
 # Each field is "number name type", and * repeats it. Text that may be in any encoding is declared as bytes.
@@ -35,7 +36,7 @@ _MESSAGES = {
     "SummaryTensor": "1 dims int64*, 2 data_type int32, 3 float_data float*, 4 int32_data int32*, "
     "5 int64_data int64*, 6 double_data double*, 7 uint64_data uint64*, 8 raw_data bytes",
     # MindIR.
-    "IrModel": "1 ir_version string, 2 producer_name string, 5 model_version string, 7 graph IrGraph, "
+    "IrModel": "1 ir_version string, 5 model_version string, 7 graph IrGraph, "
     "8 functions IrGraph*, 10 little_endian bool, 12 primitives IrPrimitive*",
     "IrGraph": "1 node IrNode*, 2 name string, 3 parameter IrTensor*, 5 input IrValue*, 6 output IrValue*",
     "IrNode": "1 input string*, 2 output string*, 3 name string, 4 op_type string, "
@@ -49,8 +50,7 @@ _MESSAGES = {
     "9 doubles double*, 10 ints int64*, 11 strings bytes*, 12 tensors IrTensor*, 15 ref_attr_name string, "
     "16 type int32, 17 values IrAttribute*",
     # The records of summary and lineage files.
-    "Event": "4 graph_def Graph",
-    "LineageEvent": "9 dataset_graph Stage",
+    "Event": "3 version string, 4 graph_def Graph, 9 dataset_graph Stage",
     "Stage": "1 children Stage*, 2 parameter Settings, 3 operations Operation*, 4 sampler Operation",
     "Operation": "1 parameter Settings, 2 size int32*, 3 weights float*",
     "Settings": "1 texts TextEntry*, 2 lists ListEntry*, 3 bools BoolEntry*, 4 ints IntEntry*, "
@@ -61,6 +61,12 @@ _MESSAGES = {
     "BoolEntry": "1 key string, 2 value bool",
     "IntEntry": "1 key string, 2 value int32",
     "DoubleEntry": "1 key string, 2 value double",
+    # Just enough of other frameworks' files to tell what they are.
+    "OnnxModel": "1 ir_version int64, 7 graph bytes, 8 opset_import bytes*",
+    "TfSavedModel": "2 meta_graphs TfMetaGraph*",
+    "TfMetaGraph": "2 graph_def TfGraph",
+    "TfGraph": "1 node TfNode*",
+    "TfNode": "1 name string, 2 op string",
 }
 
 

@@ -40,6 +40,14 @@ def array_from(data: Any, spec: TensorSpec) -> np.ndarray | None:
     return np.ndarray(spec.shape, numpy_type(str(spec.dtype)), data)  # type: ignore[arg-type]
 
 
+def typed(number: Any, dtype: str | None) -> Any:
+    """The file's wide number in the type that it declares."""
+    if dtype in (None, "string") or isinstance(number, bytes):
+        return number
+    with np.errstate(all="ignore"):
+        return np.array(number).astype(numpy_type(str(dtype)))[()]
+
+
 def value_text(value: Any) -> str:
     text = _text(value)
     return text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}…"
@@ -49,6 +57,8 @@ def _text(value: Any) -> str:
     if isinstance(value, np.ndarray):
         few = 0 < value.size <= _MAX_SHOWN_VALUES
         return _text(value.tolist() if few else TensorSpec("", value.dtype.name, value.shape))
+    if isinstance(value, np.generic):
+        return _text(value.item())
     if isinstance(value, TensorSpec):
         return f"{value.dtype or 'tensor'} [{shape_text(value.shape)}]"
     if isinstance(value, list):
@@ -65,11 +75,17 @@ def as_array(value: Any) -> np.ndarray | None:
     if isinstance(value, np.ndarray):
         return value
     numbers = value if isinstance(value, list) else [value]
-    return np.array(value) if numbers and all(isinstance(each, int | float) for each in numbers) else None
+    return (
+        np.array(value)
+        if numbers and all(isinstance(each, int | float | np.generic) for each in numbers)
+        else None
+    )
 
 
 def constant_spec(value: Any) -> TensorSpec:
     if isinstance(value, TensorSpec):
         return value
+    if isinstance(value, bytes):
+        return TensorSpec(dtype="string")
     array = as_array(value)
     return TensorSpec() if array is None else TensorSpec("", array.dtype.name, array.shape)

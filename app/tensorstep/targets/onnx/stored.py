@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.data_files import DataFiles
 from tensorstep.targets.onnx.protos import (
     PLAIN_DTYPES,
     AttributeProto,
@@ -23,7 +23,6 @@ from tensorstep.targets.onnx.protos import (
 from tensorstep.targets.onnx.skim import IN_MODEL_FILE
 
 Stored = TensorProto | SparseTensorProto
-_WORTH_MAPPING = 1 << 20
 
 
 def constant_of(proto: NodeProto) -> Stored | None:
@@ -57,8 +56,7 @@ class Storage:
     """The tensors of the model at `path`, whether in the file or beside it."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._folder = path, path.parent.resolve()
-        self._files: dict[str, np.ndarray] = {}
+        self._path, self._files = path, DataFiles(path)
         self._edition = _edition(path)
 
     def array(self, tensor: Stored, name: str) -> np.ndarray:
@@ -110,28 +108,13 @@ class Storage:
     def _mapped(self, tensor: TensorProto) -> np.ndarray:
         """The tensor's bytes, which the system reads when they are touched."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = entries.get("location", "")
-        about = f"The data file {location} of {tensor.name or 'a constant'}"
+        offset, length = entries.get("offset", 0), entries.get("length", 0)
+        if IN_MODEL_FILE not in entries:
+            return self._files.part(entries.get("location", ""), offset, length, tensor.name or "a constant")
         try:
-            if IN_MODEL_FILE in entries:
-                return self._skipped(int(entries.get("offset", 0)), int(entries.get("length", 0)))
-            path = self._folder / location
-            if not self._is_beside_model(path):
-                raise TensorstepError(f"{about} lies outside the model's folder, so it is not read.")
-            if not path.is_file():
-                raise TensorstepError(f"{about} is missing from the model's folder.")
-            size, offset = path.stat().st_size, int(entries.get("offset") or 0)
-            length = int(entries.get("length") or 0) or size - offset
-            if not 0 <= offset <= offset + length <= size:
-                raise TensorstepError(f"{about} is truncated: it ends after {size:,} bytes.")
-            # Each mapping holds a file open, and a model may keep thousands of small tensors in a file each.
-            if size < _WORTH_MAPPING:
-                return np.fromfile(path, np.uint8, length, offset=offset)
-            if location not in self._files:
-                self._files[location] = np.asarray(np.memmap(path, mode="r"))
-            return self._files[location][offset : offset + length]
-        except (OSError, ValueError, RuntimeError) as error:
-            raise TensorstepError(f"{about} cannot be read: {error}.") from None
+            return self._skipped(int(offset), int(length))
+        except (OSError, ValueError) as error:
+            raise TensorstepError(f"{self._path.name} cannot be read: {error}.") from None
 
     def _skipped(self, offset: int, length: int) -> np.ndarray:
         """A copy, since the next export may overwrite the file."""
@@ -141,14 +124,6 @@ class Storage:
             )
         return np.fromfile(self._path, np.uint8, min(length, self._edition[0]), offset=offset)
 
-    def _is_beside_model(self, path: Path) -> bool:
-        # Hugging Face's cache links the model and its data into one folder of blobs, which may be links too.
-        return path.resolve().is_relative_to(self._folder) or (
-            self._path.is_symlink()
-            and Path(os.path.normpath(path)).is_relative_to(self._folder)
-            and _linked_folder(path) == _linked_folder(self._path)
-        )
-
 
 def _edition(path: Path) -> tuple[int, int]:
     """The file's size and when it was written."""
@@ -157,7 +132,3 @@ def _edition(path: Path) -> tuple[int, int]:
     except OSError:
         return 0, 0
     return status.st_size, status.st_mtime_ns
-
-
-def _linked_folder(path: Path) -> Path:
-    return (path.parent / path.readlink() if path.is_symlink() else path).parent.resolve()
