@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorstep.analysis.compare_runs_blame import accusation, charge, onset_text
 from tensorstep.analysis.compare_runs_notes import basis_note, doubt_note, extent_notes, name_of
-from tensorstep.analysis.compare_runs_ops import is_result
+from tensorstep.analysis.compare_runs_ops import is_result, phase_of
 from tensorstep.analysis.compare_runs_pairing import title
 from tensorstep.analysis.compare_runs_rows import Matcher, pick
 from tensorstep.analysis.compare_runs_search import Judged, Search
@@ -86,7 +86,8 @@ class _Runs:
             return (math.inf, not report.errors(self._b), self.search.onset is None)
         trail, at = parting.spot.judged.step.b, parting.spot.at
         received = any(self._b.program.nodes[port.node].collective for port in trail.sources(at).absent)
-        return (trail.places[at].step, received, get_args(Phase).index(trail.nodes[at].phase))
+        step = trail.places[at].step
+        return (step, received, get_args(Phase).index(phase_of(trail.nodes[at], step)))
 
     def compared(self) -> Compared:
         a, b, parting, origin = self._a, self._b, self.search.parting, self._unseen_origin()
@@ -132,7 +133,9 @@ class _Runs:
             doubt_note(judged, parting),
             *extent_notes(a, b, self._steps),
         ]
-        found.notes = [*filter(None, notes)]
+        found.notes = [
+            note for note in notes if note and not (found.failure and note.endswith(found.failure[1]))
+        ]
         return Compared(a.program, b.program, found, self._values, b.rank, by_statistics, error, step.number)
 
     def _pairs(self, judged: Judged, hidden: set[int]) -> dict[int, Pair]:
@@ -181,7 +184,7 @@ class _Runs:
             left, right = matcher.match(ours, theirs)
             steps = theirs["step"][right][matcher.gaps(pick(ours, left), pick(theirs, right)).beyond]
             if len(steps := steps[steps < matcher.end]):
-                return [f"The output {node.name} is first out of tolerance in step {int(steps.min()):,}."]
+                return [f"The difference reaches {node.name} in step {int(steps.min()):,}."]
         return []
 
     def _agreement(self, step: Step) -> list[str]:
@@ -190,6 +193,8 @@ class _Runs:
         extent += " on every rank" if self._rank else ""
         if self.search.onset is None:
             return [f"{what} are the same {extent}."]
+        if any(step.is_beyond(at) and at not in self.search.last.doubts for at in step.errors):
+            what = "The runs' outputs"
         return [f"{what} agree within tolerance {extent}.", onset_text(self.search.onset)]
 
     def _unseen_origin(self) -> tuple[Pair, str] | None:

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tensorstep.analysis.compare_runs_ops import is_altered, is_in_place, is_random, read_ports, reorders
+from tensorstep.analysis.compare_runs_ops import (
+    is_altered,
+    is_in_place,
+    is_random,
+    phase_of,
+    read_ports,
+    reorders,
+)
 from tensorstep.analysis.compare_runs_pairing import title
 from tensorstep.analysis.compare_runs_search import Parting, Spot
 from tensorstep.analysis.compare_runs_step import Step, Trail
@@ -59,10 +66,13 @@ def accusation(
         return [
             f"Of the tensors that both runs recorded, the first to differ{when} is {title(node)}: {text}."
         ]
-    sentences = [f"The runs part{when}, {blamed.node.phase} phase, at {title(blamed.node)}.", blamed.reason]
+    sentences = [
+        f"The runs part{when}, {phase_of(blamed.node, step.number)} phase, at {title(blamed.node)}.",
+        blamed.reason,
+    ]
     if blamed.node is not node:
         sentences.append(f"It first shows at {node.name}: {text}.")
-    elif at in judged.doubts and judged.doubts[at].is_blank:
+    elif at in judged.doubts and judged.doubts[at].is_blank and not blamed.reason:
         sentences.append(f"It may read uninitialised memory: {text}.")
     elif blamed.reason or not read_ports(node) or node.kind != "op":
         sentences.append(f"{text[0].upper()}{text[1:]}.")
@@ -112,14 +122,15 @@ def _is_given_the_same(step: Step, at: int) -> bool:
 def _culprit(trail: Trail, at: int) -> Node | None:
     """Of the ops before a tensor that only this run has, the first to change what both runs have."""
 
-    def guilt(each: int) -> tuple[bool, bool, bool, int]:
+    def guilt(each: int) -> tuple[int, ...]:
         node, direct = trail.nodes[each], [trail.latest(port, each) for port in trail.reads(each)]
         is_idle = not reorders(node) and any(
             source is not None
             and (trail.summaries[source], trail.spec(source)) == (trail.summaries[each], trail.spec(each))
             for source in direct
         )
-        return is_idle, node.plumbing, not trail.sources(each).paired, each
+        shapes = [trail.spec(source)[1] for source in trail.sources(each).paired]
+        return is_idle, node.plumbing, trail.spec(each)[1] not in shapes, not shapes, each
 
     lone = [
         each
@@ -141,7 +152,7 @@ def _side_writers(trail: Trail, at: int) -> list[int]:
         each
         for each, node in enumerate(trail.nodes[:at])
         if each not in trail.twins
-        and not trail.readers[node.id]
+        and all(reader.phase != node.phase for reader in trail.readers[node.id])
         and (is_in_place(node) or trail.spec(each)[1] in _input_shapes(trail, at))
         and not inputs.isdisjoint(touched(each))
     ]

@@ -181,7 +181,7 @@ def _marks(recording: Recording) -> list[_Marks]:
     graphs = [(program.main_graph_of(each), *program.graph_path(each)) for each in range(len(program.graphs))]
     return [
         _Marks(
-            (graphs[node.graph], node.kind, node.phase, plain_name(node.op)),
+            (graphs[node.graph], node.kind, node.phase, plain_name(node.op), len(node.inputs) > 1),
             tuple("" if part.isdecimal() else part for part in node.scope),
             _code(node),
             node.scope,

@@ -75,7 +75,7 @@ class Search:
             progress(last / self._matcher.end, f"Comparing step {last:,}")
         if not self.parting and self.last.step.number != last:
             self.last = self._judge(last)
-        if not self.parting and self.onset:
+        if not self.parting and self.onset and not self._is_result.any():
             self.parting = self._lasting_drift(self.onset)
 
     def _sift(self, ours: np.ndarray, theirs: np.ndarray) -> None:
@@ -191,11 +191,10 @@ class Search:
         return None
 
     def _lasting_drift(self, onset: Spot) -> Parting | None:
-        judged, has_results = self.last, self._is_result.any()
+        """Without a loss or an output to judge by, any tensor of the last step will do."""
+        judged = self.last
         for at in judged.step.errors:
-            node = judged.step.b.nodes[at]
-            counts = node.trainable or (node.kind == "op" and not has_results)
-            if counts and at not in judged.doubts and judged.step.is_beyond(at):
+            if at not in judged.doubts and judged.step.is_beyond(at):
                 return Parting(onset, Spot(judged, at))
         return None
 

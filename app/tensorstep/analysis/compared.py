@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorstep.analysis.compare_runs_ops import phase_of
 from tensorstep.graph.model import Program
 from tensorstep.session.report import Json, place_json
 from tensorstep.wire.comparison import Comparison, Pair
@@ -59,6 +60,7 @@ class Compared:
         place = place_json(self.b, pair.b.step, node, pair.b.slot if node == pair.b.node else 0, self.rank)
         return {
             **place,
+            "phase": place["phase"] if self.step is None else phase_of(self.b.nodes[node], pair.b.step),
             "tensor": pair.name,
             "error": error.size,
             "lasting_error": min(error.size, pair.reach),
