@@ -93,7 +93,8 @@ class WatchpointsPanel(QWidget):
         watchpoints = list(self._runner.session.watchpoints) if self._runner.session else []
         self._answered |= bool(watchpoints)
         opened = self._runner.status.state not in (State.OPENING, State.REFUSED)
-        self.recommendation.tell(_OFFER if opened and not self._answered else "")
+        view_only = self._runner.session is not None and self._runner.session.info.cannot_run
+        self.recommendation.tell(_OFFER if opened and not view_only and not self._answered else "")
         # Rows are reused, because this also runs inside the signal of a row that was just clicked.
         with QSignalBlocker(self.list):
             while self.list.count() > len(watchpoints):

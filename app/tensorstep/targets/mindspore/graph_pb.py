@@ -21,7 +21,7 @@ _CONTROL = 1
 class AddedGraph(NamedTuple):
     graph: int
     nodes: list[Node]
-    """Parameters, constants, ops and outputs. An op's `name` is its full name, as is a constant's that has one."""
+    """Parameters and constants stand before their first reader. `name` is the full name, where there is one."""
     values: dict[int, np.ndarray]
     """What the file holds of its constants, by node."""
 
@@ -59,23 +59,21 @@ def add_graph(program: Program, proto: Message, order: Sequence[str] = (), name:
     """Add it as a main graph. `order` has full names as they run; other ops go before their first reader."""
     first = len(program.nodes)
     graph = program.add_graph(Graph(name or proto.name or "graph"))
-    named: dict[str, Node] = {}
-    for each in proto.parameters:
-        spec = type_spec(each.type)._replace(name=each.name)
-        node = Node(each.name, "Parameter", "weight", graph, outputs=(spec,))
-        named[each.name] = program.add(node)
-    constants: dict[str, Any] = {}
-    for each in proto.const_vals:
-        value = constants[each.name] = python_value(each.value)
-        node = Node(each.full_name or each.name, "Const", "constant", graph, label=each.name)
-        node.outputs = (constant_spec(value),)
-        node.attributes = {} if value is None else {"value": value_text(value)}
-        named[each.name] = program.add(node)
+    constants = {each.name: python_value(each.value) for each in proto.const_vals}
+    named = {each.name: _parameter(each, graph) for each in proto.parameters}
+    named.update((each.name, _constant(each, constants[each.name], graph)) for each in proto.const_vals)
+    waiting, ops = dict(named), []
+    for each in _in_running_order(proto.node[:], order):
+        for source in each.input:
+            if source.name in waiting:
+                program.add(waiting.pop(source.name))
+        ops.append((each, program.add(_op(each, graph))))
+    for unread in waiting.values():
+        program.add(unread)
     values = {
         named[key].id: array for key, value in constants.items() if (array := as_array(value)) is not None
     }
 
-    ops = [(each, program.add(_op(each, graph))) for each in _in_running_order(proto.node[:], order)]
     named.update((each.name, node) for each, node in ops)
     for each, node in ops:
         inputs = [(source.name, source.type == _CONTROL) for source in each.input]
@@ -90,6 +88,21 @@ def add_graph(program: Program, proto: Message, order: Sequence[str] = (), name:
     nodes = program.nodes[first:]
     settle(program, nodes, find_inputs=True)
     return AddedGraph(graph, nodes, values)
+
+
+def _parameter(proto: Message, graph: int) -> Node:
+    return Node(
+        proto.name, "Parameter", "weight", graph, outputs=(type_spec(proto.type)._replace(name=proto.name),)
+    )
+
+
+def _constant(proto: Message, value: Any, graph: int) -> Node:
+    node = Node(proto.full_name or proto.name, "Const", "constant", graph, label=proto.name)
+    node.outputs, node.attributes = (
+        (constant_spec(value),),
+        {} if value is None else {"value": value_text(value)},
+    )
+    return node
 
 
 def _op(proto: Message, graph: int) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -62,13 +63,21 @@ class _Reader:
             node.plumbing = is_monad(each.attr_info)
             node.outputs = () if node.plumbing else _specs(each)
             self._program.add(node)
-        for each in proto.parameter:
-            names[each.name] = self._add_weight(each, each.ref_key or each.name.removeprefix(prefix), graph)
+        waiting = {each.name: each for each in proto.parameter}
+
+        def add_weights(read: Iterable[str]) -> None:
+            for tensor in (waiting.pop(name) for name in read if name in waiting):
+                names[tensor.name] = self._add_weight(
+                    tensor, tensor.ref_key or tensor.name.removeprefix(prefix), graph
+                )
+
         for each in proto.node:
+            add_weights(each.input)
             node = (
                 self._add_constant(each, graph) if each.op_type == "Constant" else self._add_op(each, graph)
             )
             names.update(dict.fromkeys(each.output or [each.name], node))
+        add_weights(list(waiting))
         for each in proto.output:
             node = Node("output", "Output", "output", graph, outputs=_specs(each))
             self._reads.append((self._program.add(node), [each.name]))

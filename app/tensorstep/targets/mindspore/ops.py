@@ -32,7 +32,10 @@ def op_node(full_name: str, op: str, graph: int, outputs: tuple[TensorSpec, ...]
     path, _, label = full_name.rpartition("/")
     kind = plain_type(op)
     node = Node(full_name, op, "op", graph, label=label, outputs=outputs or (TensorSpec(),))
-    node.scope = tuple(filter(None, (path or scope).split("/")))[:MAX_SCOPE_DEPTH]
+    # Every name has "Default" in it. As a box, that would lie both before and after the gradients.
+    node.scope = tuple(
+        [part for part in (path or scope).split("/") if part not in ("", "Default")][:MAX_SCOPE_DEPTH]
+    )
     node.phase = _phase(node)
     node.plumbing, node.collective = bool(_PLUMBING.fullmatch(kind)), kind in _COLLECTIVES
     if node.phase == "backward":
