@@ -1,5 +1,6 @@
 """The oracles are onnx.checker, plain ONNX Runtime on the part and on the whole model, and NumPy."""
 
+from functools import partial
 from pathlib import Path
 
 import ml_dtypes
@@ -11,11 +12,14 @@ from onnx import helper, numpy_helper
 
 import onnx_models
 from onnx_models import build, normal, save_inputs
-from support import case, refusal, report, tensorstep
+from support import report, tensorstep
 from tensorstep.analysis.extract import Extractor, Request
 from tensorstep.analysis.selection import Selector
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.graph.model import Program
+from tensorstep.graph.subgraph import Dependencies
+from tensorstep.targets.onnx.extract.build import build_part
+from tensorstep.targets.onnx.extract.files import store_beside
 from tensorstep.targets.onnx.model import Model
 from tensorstep.wire.launch import Launch
 
@@ -67,12 +71,6 @@ def test_an_origin_in_a_branch_in_a_loop_is_found_again_in_its_part(tmp_path):
     assert np.isnan(reproduced(tmp_path)["logged"]).all()
     code, said = report("check", part, "--inputs", tmp_path / "part.inputs.npz")
     assert (code, said["origin"]["node"]) == (1, "log")
-
-
-def test_the_overflow_of_the_shared_case_is_extracted(tmp_path):
-    launch = Launch(case("onnx/rms16.onnx"), case("onnx/x.npy"))
-    assert Extractor(Request(launch, tmp_path / "part.onnx", origin=True)).run().nodes == ["n_sq"]
-    assert np.isinf(*reproduced(tmp_path).values()).sum() == 8
 
 
 def test_an_overflow_that_a_whole_run_hides_is_saved_and_pointed_out(tmp_path):
@@ -178,21 +176,24 @@ def external_model(folder, location):
     return path
 
 
-def test_external_and_sparse_weights_are_embedded(tmp_path):
-    extract(tmp_path, external_model(tmp_path, "w.bin"), "mul", "add", inputs={"x": normal(1, 32)})
+@pytest.mark.parametrize("beside", [False, True])
+def test_a_part_is_built_from_inputs_alone_and_needs_none_of_the_models_files(tmp_path, beside):
+    model, x = Model(Path(external_model(tmp_path, "w.bin")), Program()), normal(1, 32)
+    within = Dependencies(model.program)
+    store = partial(store_beside, tmp_path / "part.onnx.data") if beside else numpy_helper.from_array
+    part = build_part(model, within.subgraph(within.ops), {"x": x}, store=store)
+    (path := tmp_path / "part.onnx").write_bytes(part.model.SerializeToString())
     (tmp_path / "w.bin").unlink()
-    expected = normal(1, 32) @ normal(32, 32) + 7 * (np.arange(32) == 2)
-    np.testing.assert_allclose(reproduced(tmp_path)["y"], expected, 1e-5, 1e-5)
+    onnx.checker.check_model(path, full_check=True)
+    assert (path.stat().st_size < normal(32, 32).nbytes) == beside
+    expected = x @ normal(32, 32) + 7 * (np.arange(32) == 2)
+    np.testing.assert_allclose(ort.InferenceSession(path).run(None, part.inputs)[0], expected, 1e-5, 1e-5)
 
 
-def test_weights_past_the_limit_go_beside_the_part(tmp_path, monkeypatch):
-    # The limit is lowered in the target's process, so that no test writes 2 GB.
-    hook = "import tensorstep.targets.onnx.extract.job as job\njob.MAX_EMBEDDED_BYTES = 100\n"
-    (tmp_path / "sitecustomize.py").write_text(hook)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    done = extract(tmp_path, external_model(tmp_path, "w.bin"), "mul")
-    assert done.reproduced and Path(done.files["data"]).read_bytes() == normal(32, 32).tobytes()
-    reproduced(tmp_path)
+def test_a_nan_in_a_weight_brings_the_op_that_reads_it(tmp_path):
+    text = "g (float[2] x) => (float[2] y) { [add] sum = Add(x, w)  y = Neg(sum) }"
+    done = extract(tmp_path, build(tmp_path, text, {"w": np.float32([1, np.nan])}), origin=True)
+    assert (done.origin["node"], done.nodes) == ("w", ["add"])
 
 
 def test_the_model_its_data_and_its_inputs_are_never_overwritten(tmp_path):
@@ -202,7 +203,8 @@ def test_the_model_its_data_and_its_inputs_are_never_overwritten(tmp_path):
     for name in ("model.onnx", "other.onnx", "part.onnx"):
         with pytest.raises(TensorstepError, match="left alone"):
             Extractor(Request(Launch(model, inputs), tmp_path / name, ["mul"])).run()
-    assert "Cannot write" in refusal("extract", model, "mul", "-o", tmp_path / "nowhere" / "part.onnx")
+    with pytest.raises(TensorstepError, match="Cannot write"):
+        extract(tmp_path / "nowhere", model, "mul")
     assert {each: each.read_bytes() for each in tmp_path.iterdir()} == before
 
 

@@ -18,7 +18,7 @@ from tensorstep.session.report import Json, finding_json, place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.session.whole_file import refuse_to_overwrite
-from tensorstep.wire.events import Finding
+from tensorstep.wire.events import INITIAL_STEP, Finding
 from tensorstep.wire.launch import Launch
 
 SUFFIX = ".onnx"
@@ -170,7 +170,7 @@ class Extractor:
             raise TargetFailed(answer["failed"])
         error, objection = answer["error"], answer["objection"]
         progress(1.0, "Trying the part")
-        problem = "" if error else self._replay(session)
+        problem = self._replay(session) if answer["outputs"] else None
         return Extracted(
             files=self._put_in_place(staged, answer["sources"]),
             nodes=[session.program.nodes[op].name for op in selection.ops.ops],
@@ -180,7 +180,7 @@ class Extractor:
             step=step,
             occurrence=answer["occurrence"] if graph else None,
             valid=not objection,
-            reproduced=None if error else not problem,
+            reproduced=None if problem is None else not problem,
             origin=finding_json(session, finding) if finding and request.origin else None,
             error=error
             and place_json(session.program, step, error["node"], None) | {"message": error["message"]},
@@ -228,7 +228,7 @@ class Extractor:
         if session.wait().state is State.DIED:
             raise TargetFailed(session.status.message)
         found = session.recording.findings("origin", "error")
-        return next((each for each in found if each.step == step and each.node is not None), None)
+        return next((each for each in found if each.place and each.step in (step, INITIAL_STEP)), None)
 
     def _replay(self, session: Session) -> str:
         try:

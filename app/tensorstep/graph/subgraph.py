@@ -35,10 +35,10 @@ class Dependencies:
         self.uses: dict[int, list[Use]] = {op: [] for op in self.ops}
         self.before: dict[int, list[int]] = {op: [] for op in self.ops}
         self.after: dict[int, list[int]] = {op: [] for op in self.ops}
-        for node, ports in self.reads.items():
+        for reader, ports in self.reads.items():
             for port in ports:
                 if port.node in self.uses:
-                    self.uses[port.node].append(Use(port, node))
+                    self.uses[port.node].append(Use(port, reader))
         for op in self.ops:
             for source in sorted({*(port.node for port in self.reads[op]), *self.nodes[op].control}):
                 # A link from a later op brings a value of the step before.

@@ -68,7 +68,7 @@ def extract(
     return {
         "occurrence": found.occurrence,
         "inputs": list(part.inputs),
-        "outputs": [each.name for each in part.model.graph.output],
+        "outputs": list(part.outputs),
         "error": found.failure and {"node": found.failure.node.id, "message": str(found.failure)},
         "objection": objection,
         "notes": [*filter(None, [target.feed.notice]), *_notes(part, found, seeded)],

@@ -38,7 +38,9 @@ def replay(part: Part, folder: Path, provider: str) -> dict[str, Any]:
         except Exception as error:  # the runtime's errors share no narrower base
             return f"fails: {plain_message(error).rstrip('. ')}"
         for (name, expected), actual in zip(part.outputs.items(), made):
-            if (found := mismatch(actual, expected, tolerance)).beyond:
+            found = mismatch(actual, expected, tolerance)
+            # Saved zeros give no scale to judge by, and an overflow often ends in them.
+            if found.beyond or (found.max_abs and not expected.any()):
                 return f"gives another {name}: {found.text}"
         return ""
 
