@@ -276,3 +276,26 @@ def extract(
 
     launch = Launch(model, inputs, parse_dims(dim), threads, provider=provider)
     run_extract(Request(launch, output, nodes or (), origin, step, in_pass and in_pass - 1), json)
+
+
+@app.command("fuse")
+def fuse(
+    model: Annotated[str, Argument(metavar="MODEL", help="An .onnx model.")],
+    beam: Annotated[int, Option(min=1, max=256, metavar="K", help="How many plans the search keeps.")] = 4,
+    calibrate: Annotated[bool, Option("--calibrate", help="First time more of this model's groups.")] = False,
+    seconds: Annotated[
+        float | None, Option(min=0.1, max=86_400, metavar="N", help="The calibration's budget. Default: 60.")
+    ] = None,
+    libsvm: Annotated[Path | None, Option(metavar="OUT", help="Write features and measured times.")] = None,
+    inputs: shared.Inputs = None,
+    dim: shared.Dims = None,
+    threads: shared.Threads = None,
+    provider: shared.Provider = None,
+    json: shared.Json = False,
+) -> None:
+    """Find the groups of ops worth fusing, and measure the gain."""
+    from tensorstep.analysis.fusion.planner import FULL_SECONDS
+    from tensorstep.cli.fuse import run_fuse
+
+    launch = Launch(model, inputs, parse_dims(dim), threads, provider=provider)
+    run_fuse(launch, beam, seconds or (FULL_SECONDS if calibrate else None), libsvm, json)

@@ -26,6 +26,11 @@ def count_text(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
+def bytes_text(count: float) -> str:
+    power = min(int(math.log(max(count, 1), 1024)), 3)
+    return f"{count / 1024**power:,.{int(power > 0)}f} {('B', 'KiB', 'MiB', 'GiB')[power]}"
+
+
 def step_text(step: int) -> str:
     return "initial" if step == INITIAL_STEP else str(step)
 

@@ -15,6 +15,8 @@ Job = Generator[tuple[float, str], None, dict[str, Any]]
 
 # By name, since opening a model must not wait for their imports. Each takes the target and JSON arguments.
 _JOBS = {
+    "survey": "tensorstep.targets.onnx.fusion.survey:survey",
+    "time_groups": "tensorstep.targets.onnx.fusion.timing:time_groups",
     "compare": "tensorstep.targets.onnx.compare.job:compare",
     "extract": "tensorstep.targets.onnx.extract.job:extract",
 }

@@ -22,7 +22,7 @@ from tensorstep.targets.onnx.stored import constant_of
 from tensorstep.targets.onnx.values import TensorList
 
 # Every supported runtime reads this version, and no op's meaning depends on it.
-_IR_VERSION = 10
+IR_VERSION = 10
 _SURELY_KNOWN_OPSET = 21
 # A session that owns its weight packs it once instead of on every call, at the price of a second copy.
 _PACKING_BUDGET = 128 << 20
@@ -83,7 +83,7 @@ class Runtime:
         model.graph.initializer.add(
             name="input_1", dims=weight.shape, data_type=TensorProto.FLOAT, raw_data=weight.tobytes()
         )
-        return start_session(_for_runtime(model), ["input_0"], ["output_0"], self._options)
+        return start_session(for_runtime(model), ["input_0"], ["output_0"], self._options)
 
     def _op_kernel(self, entry: Entry, inputs: Sequence[Any], plan: Plan, on_fallback: OnFallback) -> Kernel:
         proto = NodeProto(name="op", op_type=entry.proto.op_type, domain=entry.proto.domain)
@@ -107,7 +107,7 @@ class Runtime:
             self._kernels[key] = _checked_reference(model, reads, writes, refusal), plain_message(refusal)
 
         if key not in self._kernels:
-            model = _for_runtime(self._one_op_model(proto, dict(zip(reads, inputs)), plan))
+            model = for_runtime(self._one_op_model(proto, dict(zip(reads, inputs)), plan))
             try:
                 self._kernels[key] = self._start(model, reads, writes), ""
             except Exception as refusal:  # the runtime's errors share no narrower base
@@ -146,7 +146,7 @@ class Runtime:
             raise
 
     def _one_op_model(self, proto: NodeProto, inputs: dict[str, Any], plan: Plan) -> ModelProto:
-        model = ModelProto(ir_version=_IR_VERSION, opset_import=plan.opsets)
+        model = ModelProto(ir_version=IR_VERSION, opset_import=plan.opsets)
         # Bodies and functions may call any function.
         if function_key(proto) in self._functions or any(each.HasField("g") for each in proto.attribute):
             model.functions.extend(self._model.functions)
@@ -174,7 +174,7 @@ def _checked_reference(model: ModelProto, reads: list[str], writes: list[str], r
         raise refusal from None
 
 
-def _for_runtime(model: ModelProto) -> ModelProto:
+def for_runtime(model: ModelProto) -> ModelProto:
     """An opset that is newer than the runtime leaves most ops as they were, and those can still run."""
     proto = model.graph.node[0]
     for opset in (

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,6 @@ from tensorstep.targets.onnx.feed import Feed
 from tensorstep.targets.onnx.input_files import conformed, listing
 from tensorstep.targets.onnx.jobs import Job
 from tensorstep.targets.onnx.model import Model
-from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.targets.onnx.replay import Replay
 from tensorstep.watch.mismatch import Tolerance
 from tensorstep.watch.stats import portable
@@ -52,7 +50,7 @@ def compare(
     yield from _counted(a.first_run(), a, 0.0, 0.25, "Running A")
     if a.failure:
         return {"failed": f"In {a.model.path.name}, {a.failure}"}
-    yield from _counted(b.first_run(_same_draws(a)), b, 0.25, 0.25, "Running B")
+    yield from _counted(b.first_run(a.same_draws()), b, 0.25, 0.25, "Running B")
     matches = Pairing(a, b).matches
     lockstep = Lockstep(a, b, matches, Tolerance(rtol=rtol, atol=atol))
     yield from _counted(lockstep.run(), b, 0.5, 0.5, "Measuring each op's own error")
@@ -113,30 +111,6 @@ def _inputs_for(model: Model, a: Side) -> dict[str, Any]:
         }
     except TensorstepError as error:
         raise TensorstepError(str(error).replace("the model takes", f"{model.path.name} takes")) from None
-
-
-def _same_draws(a: Side) -> Callable[[Instruction, list[Any]], list[Any]]:
-    """B's random ops take A's numbers, in turn for each type and shape."""
-
-    def key(op: str, made: Any) -> tuple[Any, ...]:
-        return op, *(getattr(each, "shape", None) for each in made)
-
-    waiting: dict[tuple[Any, ...], deque[Any]] = defaultdict(deque)
-    for node, made in a.drawn.items():
-        waiting[key(a.model.program.nodes[node].op, made)].append(made)
-
-    def draw(op: Instruction, made: list[Any]) -> list[Any]:
-        ours = waiting[key(op.node.op, made)]
-        return (
-            [
-                own.astype(each.dtype) if isinstance(each, np.ndarray) else own
-                for own, each in zip(ours.popleft(), made)
-            ]
-            if ours
-            else made
-        )
-
-    return draw
 
 
 def _save_pair(a: Side, b: Side, ours: list[int], theirs: list[int], path: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import onnxruntime as ort
 
@@ -17,13 +18,19 @@ _LEVELS = {
 }
 
 
-def save_optimised(model: Path, folder: Path, level: str, provider: str, threads: int | None) -> Path:
-    path, options = folder / "optimised.onnx", session_options(threads)
+def optimising_options(path: Path, level: str, threads: int | None) -> Any:
+    """For a session that optimises its model, and saves the result at `path`."""
+    options = session_options(threads)
     options.graph_optimization_level = _LEVELS[level]
     options.optimized_model_filepath = str(path)
     options.add_session_config_entry(
         "session.optimized_model_external_initializers_file_name", "optimised.data"
     )
+    return options
+
+
+def save_optimised(model: Path, folder: Path, level: str, provider: str, threads: int | None) -> Path:
+    options = optimising_options(path := folder / "optimised.onnx", level, threads)
     try:
         ort.InferenceSession(model, options, list(dict.fromkeys((provider, CPU))), enable_fallback=False)
     except Exception as error:  # the runtime's errors share no narrower base

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -105,6 +105,26 @@ class Side:
                 del alive[name]
             self.ran += 1
             yield
+
+    def same_draws(self) -> Callable[[Instruction, list[Any]], list[Any]]:
+        """For another model's `first_run`: its random ops take this one's numbers, in turn for each type and shape."""
+
+        def key(op: str, made: Any) -> tuple[Any, ...]:
+            return op, *(getattr(each, "shape", None) for each in made)
+
+        waiting: dict[tuple[Any, ...], deque[Any]] = defaultdict(deque)
+        for node, made in self.drawn.items():
+            waiting[key(self.model.program.nodes[node].op, made)].append(made)
+
+        def draw(op: Instruction, made: list[Any]) -> list[Any]:
+            ours = waiting[key(op.node.op, made)]
+            drawn = ours.popleft() if ours else made
+            return [
+                own.astype(each.dtype) if isinstance(each, np.ndarray) else own
+                for own, each in zip(drawn, made)
+            ]
+
+        return draw
 
     def start(self) -> dict[str, Any]:
         return self.executor.start(self.inputs).alive

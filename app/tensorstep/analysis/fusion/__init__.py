@@ -1,0 +1,1 @@
+"""Which neighbouring ops should be one kernel, and what that would save."""

@@ -1,0 +1,92 @@
+"""What the planner finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tensorstep.graph.model import Program
+from tensorstep.wire.timing import Timing
+
+
+@dataclass
+class Group:
+    ops: tuple[int, ...]
+    op_types: tuple[str, ...]
+    predicted_gain: float
+    """In microseconds, as all times here."""
+    predicted_unfused: float
+    already_fused: str
+    """Whether the runtime fuses it in the whole model: yes, partly or no."""
+    timing: Timing | None = None
+
+    def measured_text(self) -> str:
+        if (timing := self.timing) is None:
+            return "not measured"
+        text = f"{timing.gain:,.1f} ± {timing.spread:,.1f} µs, {timing.unfused / timing.fused:.2f}×"
+        return text + ", within noise" * timing.is_noise
+
+
+class Chain(NamedTuple):
+    """Ops that the runtime leaves unfused."""
+
+    ops: tuple[int, ...]
+    op_types: tuple[str, ...]
+    saved_bytes: int
+    """An estimate of the memory traffic that one kernel would save."""
+
+
+class LeftOut(NamedTuple):
+    ops: tuple[int, ...]
+    reason: str
+
+
+@dataclass
+class Outcome:
+    program: Program
+    plans: list[list[Group]]
+    """The best first, and in each the group that gains most."""
+    chains: list[Chain] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def names(self, ops: tuple[int, ...]) -> list[str]:
+        return [self.program.nodes[op].name for op in ops]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "groups": [self._group(each) for each in self.plans[0]],
+            "plans": [
+                {
+                    "predicted_gain_us": sum(each.predicted_gain for each in plan),
+                    "groups": [self.names(each.ops) for each in plan],
+                }
+                for plan in self.plans
+            ],
+            "chains": [
+                {
+                    "nodes": self.names(each.ops),
+                    "op_types": each.op_types,
+                    "estimated_bytes_saved": each.saved_bytes,
+                }
+                for each in self.chains
+            ],
+            "left_unfused": [
+                {"nodes": self.names(each.ops), "reason": each.reason} for each in self.left_out
+            ],
+            "notes": self.notes,
+        }
+
+    def _group(self, group: Group) -> dict[str, Any]:
+        timing = group.timing
+        return {
+            "nodes": self.names(group.ops),
+            "op_types": group.op_types,
+            "predicted_gain_us": group.predicted_gain,
+            "predicted_unfused_us": group.predicted_unfused,
+            "measured_gain_us": timing and timing.gain,
+            "measured_unfused_us": timing and timing.unfused,
+            "spread_us": timing and timing.spread,
+            "within_noise": timing and timing.is_noise,
+            "already_fused": group.already_fused,
+        }

@@ -1,0 +1,1 @@
+"""What the fusion planner needs from a real run: shapes, the runtime's own rewrites, and timings."""
