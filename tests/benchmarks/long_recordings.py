@@ -44,7 +44,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 """
 
 
-def write(path, steps):
+def write(path, steps, edit=lambda rows, step: None):
     program, recording, rows = Program(), Recording.create(path), np.zeros(TENSORS, ROW)
     program.add_graph(Graph("main"))
     for node in range(TENSORS):
@@ -56,7 +56,8 @@ def write(path, steps):
         recording.add_rows(b"", [("float32", (8,))])
         recording.set_meta("progress", {"step": steps - 1, "begun": steps, "completed": steps, "current": 0})
         for step in range(steps):
-            rows["step"], rows["mean"] = step, np.sin(step / 50)
+            rows["step"], rows["mean"], rows["abs_mean"] = step, np.sin(step / 50), 1
+            edit(rows, step)
             recording.add_rows(rows.tobytes())
     recording.close()
 
