@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import IO
 
 from tensorstep.analysis.compare_models import LEVELS, compare_models
-from tensorstep.analysis.compare_runs import compare_runs, run_to_end
 from tensorstep.analysis.compared import Compared
 from tensorstep.analysis.jobs import Progress, quiet
+from tensorstep.analysis.runs.compare import compare_runs, run_to_end
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.recording.schema import SUFFIX, is_recording
 from tensorstep.session.session import Session

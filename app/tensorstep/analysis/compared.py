@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorstep.analysis.compare_runs_ops import phase_of
+from tensorstep.analysis.runs.op_traits import phase_of
 from tensorstep.graph.model import Program
 from tensorstep.session.report import Json, place_json
 from tensorstep.wire.comparison import Comparison, Pair

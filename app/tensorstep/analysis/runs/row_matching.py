@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorstep.analysis.compare_runs_pairing import Pairing
+from tensorstep.analysis.runs.node_pairing import Pairing
 from tensorstep.recording.recording import Recording
 from tensorstep.session.row_gaps import FAULTS, MAGNITUDES, SUM_TOLERANCE, apart
 from tensorstep.watch.mismatch import Precision, Tolerance

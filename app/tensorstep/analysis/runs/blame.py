@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tensorstep.analysis.compare_runs_ops import (
+from tensorstep.analysis.runs.node_pairing import title
+from tensorstep.analysis.runs.op_traits import (
     is_altered,
     is_in_place,
     is_random,
@@ -12,9 +13,8 @@ from tensorstep.analysis.compare_runs_ops import (
     read_ports,
     reorders,
 )
-from tensorstep.analysis.compare_runs_pairing import title
-from tensorstep.analysis.compare_runs_search import Parting, Spot
-from tensorstep.analysis.compare_runs_step import Step, Trail
+from tensorstep.analysis.runs.search import Parting, Spot
+from tensorstep.analysis.runs.step_trail import Step, Trail
 from tensorstep.graph.model import Node
 from tensorstep.session.describe import source_text
 from tensorstep.watch.mismatch import percent_text

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorstep.analysis.compare_runs_ops import is_blank, read_ports
-from tensorstep.analysis.compare_runs_rows import Matcher, pick
+from tensorstep.analysis.runs.op_traits import is_blank, read_ports
+from tensorstep.analysis.runs.row_matching import Matcher, pick
 from tensorstep.graph.model import Node, Port, shape_text
 from tensorstep.recording.recording import Recording
 from tensorstep.session.row_gaps import FAULTS, MAGNITUDES, STATISTICS, gap_text

@@ -8,15 +8,15 @@ from typing import get_args
 
 import numpy as np
 
-from tensorstep.analysis.compare_runs_blame import accusation, charge, onset_text
-from tensorstep.analysis.compare_runs_notes import basis_note, doubt_note, extent_notes, name_of
-from tensorstep.analysis.compare_runs_ops import is_result, phase_of
-from tensorstep.analysis.compare_runs_pairing import title
-from tensorstep.analysis.compare_runs_rows import Matcher, pick
-from tensorstep.analysis.compare_runs_search import Judged, Search
-from tensorstep.analysis.compare_runs_step import Step, Trail
 from tensorstep.analysis.compared import Compared
 from tensorstep.analysis.jobs import Progress, quiet
+from tensorstep.analysis.runs.blame import accusation, charge, onset_text
+from tensorstep.analysis.runs.node_pairing import title
+from tensorstep.analysis.runs.notes import basis_note, doubt_note, extent_notes, name_of
+from tensorstep.analysis.runs.op_traits import is_result, phase_of
+from tensorstep.analysis.runs.row_matching import Matcher, pick
+from tensorstep.analysis.runs.search import Judged, Search
+from tensorstep.analysis.runs.step_trail import Step, Trail
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.graph.model import Phase, Port
 from tensorstep.session import report

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from tensorstep.analysis.compare_runs_ops import changed_attributes
+from tensorstep.analysis.runs.op_traits import changed_attributes
 from tensorstep.graph.model import Node, Program
 from tensorstep.recording.recording import Recording
 from tensorstep.session.row_gaps import MAGNITUDES

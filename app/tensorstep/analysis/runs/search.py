@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorstep.analysis.compare_runs_ops import blank_nodes, is_altered, is_result, setup_nodes
-from tensorstep.analysis.compare_runs_rows import Matcher, pick
-from tensorstep.analysis.compare_runs_step import Sources, Step
 from tensorstep.analysis.jobs import Progress
+from tensorstep.analysis.runs.op_traits import blank_nodes, is_altered, is_result, setup_nodes
+from tensorstep.analysis.runs.row_matching import Matcher, pick
+from tensorstep.analysis.runs.step_trail import Sources, Step
 from tensorstep.graph.model import Port
 from tensorstep.watch.mismatch import Precision
 from tensorstep.wire.events import INITIAL_STEP

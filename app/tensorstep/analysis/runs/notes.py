@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator
 
-from tensorstep.analysis.compare_runs_search import Judged, Parting
+from tensorstep.analysis.runs.search import Judged, Parting
 from tensorstep.session import report
 from tensorstep.session.describe import count_text
 from tensorstep.session.session import Session
