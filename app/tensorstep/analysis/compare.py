@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import tempfile
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -15,10 +13,10 @@ from tensorstep.analysis.compare_models import LEVELS, compare_models
 from tensorstep.analysis.compared import Compared
 from tensorstep.analysis.jobs import Progress, quiet
 from tensorstep.analysis.runs.compare import compare_runs, run_to_end
-from tensorstep.errors import TargetFailed, TensorstepError
+from tensorstep.analysis.workshop import Workshop
+from tensorstep.errors import TensorstepError
 from tensorstep.recording.schema import SUFFIX, is_recording
 from tensorstep.session.session import Session
-from tensorstep.session.state import State
 from tensorstep.wire.launch import Launch, is_demo, is_script
 
 
@@ -34,15 +32,13 @@ class Request:
     """How far to compare two runs, if not to their end."""
 
 
-class Comparer(ExitStack):
-    """Owns the processes and scratch files of one comparison. `cancel` may be called from any thread."""
+class Comparer(Workshop):
+    """One comparison. Its values can be asked for until this is closed."""
 
     def __init__(self, request: Request, output: IO[str] | None = None) -> None:
         """`output` gets what scripts print."""
         super().__init__()
         self.request, self._output = request, output
-        self._sessions: list[Session] = []
-        self._cancelled = False
 
     def run(self, progress: Progress = quiet) -> Compared:
         request = self.request
@@ -57,12 +53,10 @@ class Comparer(ExitStack):
             raise TensorstepError(f"{request.b} does not exist.")
 
         def unless_cancelled(share: float, doing: str) -> None:
-            if self._cancelled:
-                raise TensorstepError("The comparison was cancelled.")
+            self.check_cancelled()
             progress(share, doing)
 
-        # Made first so that it goes last, when no process has its files mapped.
-        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tensorstep-")))
+        self._folder = self.scratch()
         a = self._open(request.a)
         if a.info.takes_inputs:
             return self._models(a, progress)
@@ -75,21 +69,12 @@ class Comparer(ExitStack):
             raise _mixed(request.b, request.a.target)
         return self._runs(a, b, unless_cancelled)
 
-    def cancel(self) -> None:
-        self._cancelled = True
-        for session in self._sessions:
-            session.terminate()
-
     def _models(self, a: Session, progress: Progress) -> Compared:
         request, b = self.request, self.request.b
         if b is not None and (is_demo(b) or is_script(b) or os.path.isdir(b) or is_recording(Path(b))):
             raise _mixed(request.a.target, b)
-        try:
+        with self.noticing_death(a):
             return compare_models(a, b, self._folder, request.level, request.rtol, request.atol, progress)
-        except TensorstepError:
-            if not self._cancelled and a.wait().state is State.DIED:
-                raise TargetFailed(a.status.message) from None
-            raise
 
     def _runs(self, a: Session, b: Session, progress: Progress) -> Compared:
         request, ours, theirs = self.request, {*a.ranks, a.rank}, {*b.ranks, b.rank}
@@ -115,13 +100,7 @@ class Comparer(ExitStack):
 
     def _open(self, launch: Launch) -> Session:
         record = self._folder / f"{len(self._sessions)}{SUFFIX}"
-        session = Session(replace(launch, full_stats=True, keep_recent=True), record, self._output)
-        self._sessions.append(self.enter_context(session))
-        if self._cancelled:
-            session.terminate()
-        if session.wait().state is State.DIED:
-            raise TargetFailed(session.status.message)
-        return session
+        return self.open(replace(launch, full_stats=True, keep_recent=True), record, self._output)
 
 
 def _mixed(model: str, run: str) -> TensorstepError:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tensorstep.analysis.jobs import Progress, quiet, run_job
 from tensorstep.analysis.selection import Selection, Selector, op_of
+from tensorstep.analysis.workshop import Workshop
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.graph.model import Node
 from tensorstep.recording.schema import cause
@@ -109,13 +110,12 @@ class Extracted:
         return said + self.notes
 
 
-class Extractor:
-    """Works in a process of its own, so no open run is touched. `cancel` may be called from any thread."""
+class Extractor(Workshop):
+    """Works in a process of its own, so no open run is touched. `run` closes it."""
 
     def __init__(self, request: Request) -> None:
+        super().__init__()
         self.request = request
-        self._session: Session | None = None
-        self._cancelled = False
 
     def run(self, progress: Progress = quiet) -> Extracted:
         request, launch = self.request, self.request.launch
@@ -123,32 +123,19 @@ class Extractor:
             raise TensorstepError("Name the nodes or scopes to extract, or give --origin.")
         if request.output.suffix.lower() != SUFFIX:
             raise TensorstepError(f"The part's name must end in {SUFFIX}, and {request.output} does not.")
-        with _writing(request.output), ExitStack() as stack:
+        with _writing(request.output), self:
             for path in request.paths.values():
                 refuse_to_overwrite(path, launch.target, launch.inputs)
                 if path.is_dir():
                     raise TensorstepError(f"Cannot write {path}: it is a folder.")
             # Made first so that it goes last, when no process writes there.
-            folder = stack.enter_context(tempfile.TemporaryDirectory(".partial", ".", request.output.parent))
-            self._session = session = Session(replace(launch, full_stats=False, keep_recent=False))
-            stack.enter_context(session)
-            if self._cancelled:
-                session.terminate()
-            try:
+            folder = self.enter_context(tempfile.TemporaryDirectory(".partial", ".", request.output.parent))
+            session = self.open(replace(launch, full_stats=False, keep_recent=False))
+            with self.noticing_death(session):
                 return self._extract(session, Path(folder).absolute(), progress)
-            except TensorstepError:
-                if not self._cancelled and session.wait().state is State.DIED:
-                    raise TargetFailed(session.status.message) from None
-                raise
-
-    def cancel(self) -> None:
-        self._cancelled = True
-        if self._session is not None:
-            self._session.terminate()
 
     def _extract(self, session: Session, folder: Path, progress: Progress) -> Extracted:
         request = self.request
-        session.wait()
         if not session.info.takes_inputs:
             raise TensorstepError(
                 f"{request.launch.target} is not an ONNX model, so no part of it can be extracted."

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -32,6 +33,16 @@ class Workshop(ExitStack):
         if session.wait().state is State.DIED:
             raise TargetFailed(session.status.message)
         return session
+
+    @contextmanager
+    def noticing_death(self, session: Session) -> Iterator[None]:
+        """A request that fails because its process died is the target's failure, not bad input."""
+        try:
+            yield
+        except TensorstepError:
+            if not self._cancelled and session.wait().state is State.DIED:
+                raise TargetFailed(session.status.message) from None
+            raise
 
     def cancel(self) -> None:
         self._cancelled = True

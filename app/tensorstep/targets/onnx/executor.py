@@ -147,7 +147,7 @@ class _Run:
                     del alive[name]
 
     def _kernel(self, site: Site, instruction: Instruction, inputs: Sequence[Any]) -> Kernel:
-        entry = instruction.entry._replace(proto=_bound(instruction.entry.proto, site))
+        entry = instruction.entry._replace(proto=with_attributes(instruction.entry.proto, site))
         kernel = self.runtime.kernel(
             entry, inputs, site.plan, partial(self.witness.fell_back, instruction.node)
         )
@@ -162,7 +162,7 @@ class _Run:
         if plans.keys() == {FUNCTION}:
             outputs = callees.run(FUNCTION, given)
         elif (control := control_for(proto, plans)) is not None:
-            outputs = control(_bound(proto, frame.site, bodies_too=False), given, callees)
+            outputs = control(with_attributes(proto, frame.site, bodies_too=False), given, callees)
         else:
             return None
         if len(outputs) < len(writes):
@@ -197,13 +197,13 @@ class _Callees:
         if key not in outer.inner:
             attributes = outer.attributes
             if plan.function is not None:
-                passed = _bound(self.instruction.entry.proto, outer).attribute
+                passed = with_attributes(self.instruction.entry.proto, outer).attribute
                 attributes = {each.name: each for each in (*plan.function.attribute_proto, *passed)}
             outer.inner[key] = Site(plan, outer.depth + 1, attributes)
         return outer.inner[key]
 
 
-def _bound(proto: NodeProto, site: Site, bodies_too: bool = True) -> NodeProto:
+def with_attributes(proto: NodeProto, site: Site, bodies_too: bool = True) -> NodeProto:
     """The op with the caller's attributes put in. One that the caller leaves out is left out."""
     if not site.depth or not (bodies_too or any(each.ref_attr_name for each in proto.attribute)):
         return proto

@@ -49,7 +49,7 @@ def judge(a: Side, b: Side, lockstep: Lockstep, differences: Differences) -> Com
         found.failure = b.instructions[b.ran].node.id, b.failure
         sentences.append(f"In B, {b.failure}")
     elif worst is not None and worst is not cause:
-        sentences.append(_outcome(worst))
+        sentences.append(_outcome(worst, cause is not None))
         if changes and not is_rewritten and not found.ranking:
             sentences.append(f"These inputs do not show that {changes[0].text}.")
     found.verdict = (
@@ -142,10 +142,13 @@ def _accusation(b: Side, pair: Pair, differences: Differences) -> list[str]:
     return [f"The models part at {node.name} ({node.op}).", *measured, *changes]
 
 
-def _outcome(worst: Pair) -> str:
-    if worst.total.beyond:
-        return f"At the output {worst.name}, {worst.total.text}."
+def _outcome(worst: Pair, has_cause: bool) -> str:
     if not worst.total.max_abs:
         return "The outputs are the same."
-    error = percent_text(worst.total.relative)
-    return f"The outputs agree within tolerance: the worst, {worst.name}, is off by {error}."
+    if worst.total.beyond and has_cause:
+        return f"At the output {worst.name}, {worst.total.text}."
+    # Without a cause, what is out of tolerance is a faint channel in which rounding has added up.
+    how = "but for rounding" if worst.total.beyond else "within tolerance"
+    return (
+        f"The outputs agree {how}: the worst, {worst.name}, is off by {percent_text(worst.total.relative)}."
+    )

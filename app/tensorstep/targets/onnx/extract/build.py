@@ -12,7 +12,7 @@ from onnx import defs, helper, numpy_helper, shape_inference
 from tensorstep import __version__
 from tensorstep.graph.model import Node, Port
 from tensorstep.graph.subgraph import Subgraph
-from tensorstep.targets.onnx.executor import Site, _bound
+from tensorstep.targets.onnx.executor import Site, with_attributes
 from tensorstep.targets.onnx.extract.boundary import Boundary, Names
 from tensorstep.targets.onnx.model import Model
 from tensorstep.targets.onnx.order import bodies
@@ -66,7 +66,7 @@ def build_part(
             boundary.take(name, values[name], optional)
     names, first = Names(), len(graph.node)
     for instruction in chosen:
-        graph.node.append(_bound(instruction.entry.proto, site or Site(plan)))
+        graph.node.append(with_attributes(instruction.entry.proto, site or Site(plan)))
         graph.node[-1].name = names.fresh(instruction.node.name)
     for proto in walk(graph.node[first:]) if omitted else ():
         proto.input[:] = ["" if name in omitted else name for name in proto.input]
