@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tensorstep.analysis.fusion.cost_model import Predictor
+from tensorstep.analysis.fusion.features import GroupFeatures
+from tensorstep.analysis.fusion.planner import DEFAULT_BEAM, Planner
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.search import find_tensor
 from tensorstep.session import report
@@ -22,7 +25,17 @@ from tensorstep.session.state import State
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_STEPS, Launch, Record
 
-__all__ = ["Failure", "Hit", "Origin", "Place", "Run", "TensorstepError"]
+__all__ = [
+    "Failure",
+    "FusionGroup",
+    "GroupFeatures",
+    "Hit",
+    "Origin",
+    "Place",
+    "Run",
+    "TensorstepError",
+    "plan_fusion",
+]
 
 _STATISTICS = ("size", "min", "max", "mean", "abs_mean", "zeros", "nan", "posinf", "neginf", "update_ratio")
 _Result = TypeVar("_Result", bound="Place")
@@ -162,6 +175,37 @@ class Run:
             latest = session.recording.reading(port, session.status.step)
             step = session.status.step if latest is None else latest.place.step
         return session.value(recorded_place(session.recording, port, step))
+
+
+@dataclass(frozen=True)
+class FusionGroup(Record):
+    nodes: list[str]
+    op_types: list[str]
+    predicted_gain_us: float
+    measured_gain_us: float | None
+    spread_us: float | None
+    within_noise: bool | None
+    already_fused: str
+
+
+def plan_fusion(
+    model: str | os.PathLike[str],
+    *,
+    predictor: Predictor | None = None,
+    beam: int = DEFAULT_BEAM,
+    inputs: str | os.PathLike[str] | None = None,
+    dims: Mapping[str, int] | None = None,
+    threads: int | None = None,
+    provider: str | None = None,
+) -> list[FusionGroup]:
+    """The best plan's groups. With a `predictor`, which stands for other hardware, they are not measured here."""
+    launch = Launch(
+        os.fspath(model), os.fspath(inputs) if inputs else None, dict(dims or {}), threads, provider=provider
+    )
+    with Planner(launch, predictor) as planner:
+        planner.prepare()
+        outcome = planner.plan(beam, prove=predictor is None)
+    return [FusionGroup.from_json(each) for each in outcome.to_json()["groups"]]
 
 
 def _first(kind: type[_Result], found: list[dict[str, Any]]) -> _Result | None:

@@ -54,9 +54,8 @@ def _print(outcome: Outcome) -> None:
     )
     for group, name in _kinds(outcome, best):
         say(f"  {name}")
-        say(
-            f"    predicted {group.predicted_gain:,.1f} µs; measured {group.measured_text()}; {_ALREADY[group.already_fused]}"
-        )
+        gains = f"predicted {group.predicted_gain:,.1f} µs; measured {group.measured_text()}"
+        say(f"    {gains}; {_ALREADY[group.already_fused]}")
     if outcome.chains:
         say()
         say(

@@ -61,7 +61,9 @@ class CostModel:
             rewrites, [math.log(max(_share(each), _LEAST_SHARE)) for each in rewrites], _weights(rewrites)
         )
         self._other = _Trees(
-            others, [float(np.clip(_share(each), -2, 2)) for each in others], _weights(others)
+            others,
+            [0.0 if each.timing.is_noise else float(np.clip(_share(each), -2, 2)) for each in others],
+            _weights(others),
         )
         fitting = [each for each in self._survey.rewritten if not describer.misfit(each)]
         features = list(map(describer.features, fitting))

@@ -81,7 +81,7 @@ class Outcome:
         timing = group.timing
         return {
             "nodes": self.names(group.ops),
-            "op_types": group.op_types,
+            "op_types": list(group.op_types),
             "predicted_gain_us": group.predicted_gain,
             "predicted_unfused_us": group.predicted_unfused,
             "measured_gain_us": timing and timing.gain,

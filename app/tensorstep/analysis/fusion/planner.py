@@ -65,7 +65,7 @@ class Planner(Workshop):
             self.check_cancelled()
             progress(share, doing)
 
-        scorer = partial(self._scores, self.model.savings)
+        scorer = partial(self.scores, self.model.savings)
         found = search(self.survey.graph, self._ops, scorer, beam, MAX_OPS, partial(searching, "Searching"))
         subgraphs = list(dict.fromkeys(group for plan in found for group, _ in plan.groups))
         groups = dict(zip(subgraphs, self._groups(subgraphs)))
@@ -134,7 +134,7 @@ class Planner(Workshop):
             self.survey.notes += filter(None, [known.add(list(timed.values()), op_types)])
         return list(known.samples.values())
 
-    def _scores(
+    def scores(
         self, worth: Callable[[Sequence[Subgraph]], Sequence[float]], groups: Sequence[Subgraph]
     ) -> list[float | None]:
         fitting = [group for group in groups if not self.describer.misfit(group)]
@@ -177,7 +177,7 @@ class Planner(Workshop):
             for op in self._ops
             if op not in self.survey.rewritten_at and CATEGORY_OF[nodes[op].op] in _STREAMING
         ]
-        (best,) = search(self.survey.graph, ops, partial(self._scores, saved_bytes), 1, MAX_OPS, progress)
+        (best,) = search(self.survey.graph, ops, partial(self.scores, saved_bytes), 1, MAX_OPS, progress)
         chains = [
             Chain(each.ops, self.describer.features(each).op_types, int(saved)) for each, saved in best.groups
         ]
