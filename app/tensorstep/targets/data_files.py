@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.lookalikes import LFS_BEGINNING, LFS_POINTER
 
 _WORTH_MAPPING = 1 << 20
+_LARGEST_POINTER = 1024
 
 
 class DataFiles:
@@ -29,6 +31,8 @@ class DataFiles:
             if not path.is_file():
                 raise TensorstepError(f"{about} is missing from the model's folder.")
             size, start = path.stat().st_size, int(offset or 0)
+            if size <= _LARGEST_POINTER and path.read_bytes().startswith(LFS_BEGINNING):
+                raise TensorstepError(f"{about} is {LFS_POINTER}.")
             count = int(length or 0) or size - start
             if not 0 <= start <= start + count <= size:
                 raise TensorstepError(f"{about} is truncated: it ends after {size:,} bytes.")

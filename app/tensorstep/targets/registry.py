@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.lookalikes import refuse_lookalike
 from tensorstep.wire.launch import Launch, is_demo
 
 _DEMO = "tensorstep.targets.mock.target:MockTarget"
@@ -19,8 +20,12 @@ _BY_SUFFIX = {
 
 
 def open_target(launch: Launch) -> Target:
-    module, _, name = _target_class(launch.target).partition(":")
-    return getattr(importlib.import_module(module), name)(launch)
+    try:
+        module, _, name = _target_class(launch.target).partition(":")
+        return getattr(importlib.import_module(module), name)(launch)
+    except TensorstepError:
+        refuse_lookalike(Path(launch.target))
+        raise
 
 
 def _target_class(target: str) -> str:

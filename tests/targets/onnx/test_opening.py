@@ -103,8 +103,6 @@ def test_invalid_graphs_are_refused(tmp_path, body, message):
         (None, "does not exist"),
         (b"", "is empty"),
         (b"Dear reader,\n", "is not an ONNX model"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        (b"PK\x03\x04....", "zip archive"),
     ],
 )
 def test_files_that_are_no_model(tmp_path, content, message):

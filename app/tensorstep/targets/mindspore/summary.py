@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
+from tensorstep.targets.lookalikes import refuse_lookalike
 from tensorstep.targets.mindspore.contents import Contents, incomplete
 from tensorstep.targets.mindspore.graph_pb import add_graph, gaps_in, is_graph
 from tensorstep.targets.mindspore.kinds import event_files, reading, summary_folders
@@ -83,6 +84,7 @@ def _read_events(path: Path) -> _Events:
             elif event.HasField("dataset_graph"):
                 last_stage = event.dataset_graph
     if not records.whole:
+        refuse_lookalike(path)
         raise TensorstepError(f"{path.name} {records.problem or 'is empty'}, and has no whole record.")
     note = records.problem and f"{path.name} {records.problem}, so it is read up to its last whole record."
     if unread and not note:

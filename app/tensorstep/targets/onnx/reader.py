@@ -13,22 +13,11 @@ from tensorstep.targets.onnx.skim import skim
 _MAX_FILE = 2**31
 _WORTH_SKIMMING = 1 << 24
 _IR_VERSION_TAG = b"\x08"
-_LOOKALIKES = {
-    b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
-    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint",
-    b"\x93NUMPY": "a NumPy array",
-    b"\x89HDF": "an HDF5 file",
-    b"<!DOCTYPE": "a web page",
-    b"<!doctype": "a web page",
-}
 
 
 def read_model(path: Path) -> ModelProto:
     """External data stays on disk, and so do the weights of a large file."""
     data, model = _read(path)
-    for magic, what in _LOOKALIKES.items():
-        if data.startswith(magic):
-            raise TensorstepError(f"{path.name} is not an ONNX model: it is {what}.")
     if not model.graph.node and not model.graph.output:
         if data.startswith(_IR_VERSION_TAG):
             raise TensorstepError(f"{path.name} is truncated or damaged: its graph cannot be read.")
@@ -48,7 +37,7 @@ def _read(path: Path) -> tuple[bytes, ModelProto]:
         if size >= _MAX_FILE:
             raise TensorstepError(f"{path.name} is not an ONNX model: the format ends at 2 GB a file.")
         with path.open("rb") as file:
-            beginning = file.read(max(map(len, _LOOKALIKES)))
+            beginning = file.read(len(_IR_VERSION_TAG))
         return beginning, skim(path) if size >= _WORTH_SKIMMING else ModelProto.FromString(path.read_bytes())
     except DecodeError:
         return beginning, ModelProto()
