@@ -122,10 +122,11 @@ class HistoryPanel(QSplitter):
         if reading is None:
             spec = source.outputs[place.slot]
             stored = source.kind in ("weight", "constant") and bool(spec.dtype)
+            to_come = not (session.status.begun or session.info.cannot_run)
             value = (
                 Cell("Open…", "accent")
                 if stored
-                else Cell("not captured" if session.status.begun else "not run yet", "muted")
+                else Cell("not run yet" if to_come else "not captured", "muted")
             )
             return [
                 Cell(tensor.side, "muted"),

@@ -89,7 +89,9 @@ class LayersPanel(QWidget):
 
     def _explain_emptiness(self) -> None:
         name, status, session = self.measure.currentText(), self._runner.status, self._runner.session
-        if not status.completed:
+        if session and session.info.cannot_run:
+            self.notice.setText("Nothing runs here, so there are no steps to show.")
+        elif not status.completed:
             self.notice.setText("Run some steps to see every layer over time.")
         elif not self._chosen and name != _WITHOUT_TRAINING and session and session.info.single_shot:
             self.measure.setCurrentText(_WITHOUT_TRAINING)

@@ -109,9 +109,10 @@ class WatchpointsPanel(QWidget):
                 item.setData(Role.UserRole, each.id)
                 item.setCheckState(Qt.CheckState.Checked if each.enabled else Qt.CheckState.Unchecked)
                 item.setSelected(each.id == self._navigator.watchpoint)
-        self._empty.setText(
-            "" if watchpoints else "NaN and Inf are always traced. Press + to pause on other conditions."
-        )
+        hint = "NaN and Inf are always traced. Press + to pause on other conditions."
+        if view_only:
+            hint = "Nothing runs here, so there is nothing to watch."
+        self._empty.setText("" if watchpoints else hint)
 
     def _user_selected(self) -> None:
         items = self.list.selectedItems()

@@ -69,7 +69,7 @@ class PipelinePanel(QWidget):
             return "No data pipeline yet. Each DataLoader appears here once the script has made it: press Step (F10)."
         return (
             "This target has no data pipeline.\n\nThe map shows the DataLoaders of a PyTorch script, "
-            "or a .json file from MindSpore's dataset.serialize."
+            "or the pipeline in a MindSpore summary folder, lineage file or .json file from dataset.serialize."
         )
 
     def _take(self, chart: PipelineMap) -> None:

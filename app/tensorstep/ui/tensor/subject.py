@@ -123,13 +123,15 @@ def _first_with_values(session: Session, places: list[Place]) -> Subject:
         real = reading.dtype if reading else declared or ("string" if dtype.kind in "SU" else dtype.name)
         return Subject(place, name, real, tuple(about["shape"]), stats, dtype.kind)
     reading = _reading_at(session, places[0])
-    missing = f"{reason}\n{_advice(session, places[0], reading)}"
+    missing = f"{reason}\n{_advice(session, places[0], reading)}".rstrip()
     if reading is None:
         return Subject(places[0], name, missing=missing)
     return Subject(places[0], name, reading.dtype, reading.shape, reading.stats, missing=missing)
 
 
 def _advice(session: Session, place: Place, reading: Reading | None) -> str:
+    if session.info.cannot_run:
+        return ""
     if reading is None and place.step >= session.status.completed:
         return "Its node has not run in this step. Step, or run to the node."
     return (
