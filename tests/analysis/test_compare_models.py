@@ -115,6 +115,34 @@ def test_a_model_with_random_ops_equals_itself_and_its_optimised_self(tmp_path):
     assert any("FusedGemm" in each["text"] for each in found["differences"])
 
 
+def test_rounding_that_both_models_do_is_no_error(tmp_path):
+    text = """g (float[4, 8] x) => (float[4, 8] y) { h = Cast<to = 10>(x) f = Cast<to = 1>(h)
+        [narrow] q = QuantizeLinear(f, scale, zero) d = DequantizeLinear(q, scale, zero) y = Neg(d) }"""
+    a, b = (
+        build(tmp_path, text, {"scale": np.float32(scale), "zero": np.uint8(0)}, f"{scale}.onnx")
+        for scale in (0.02, 0.5)
+    )
+    code, found = report("compare", a, a)
+    assert (code, found["ranking"]) == (0, [])
+    assert report("compare", a, b)[1]["cause"]["node"] == "narrow"
+
+
+def test_an_op_that_b_leaves_out_is_named(tmp_path):
+    head = "g (float[4, 8] x) => (float[4, 8] y) { e = Exp(x) "
+    a = build(tmp_path, head + "[squash] t = Tanh(e) [last] y = Neg(t) }", name="a.onnx")
+    found = report("compare", a, build(tmp_path, head + "[last] y = Neg(e) }"))[1]
+    assert found["cause"]["node"] == "last" and "A runs squash (Tanh), which B leaves out" in found["verdict"]
+
+
+def test_the_op_that_magnifies_a_rounding_is_named(tmp_path):
+    text = "g (float[4, 8] x) => (float[4, 8] y) { s = Mul(x, gain) [floor] f = Floor(s) y = Neg(f) }"
+    a, b = (build(tmp_path, text, {"gain": np.float32(gain)}, f"{gain}.onnx") for gain in (1, 0.9999999))
+    inputs = save_inputs(tmp_path, x=np.arange(32, dtype=np.float32).reshape(4, 8))
+    assert (
+        "floor (Floor) is the first to magnify" in report("compare", a, b, "--inputs", inputs)[1]["verdict"]
+    )
+
+
 def test_a_change_inside_a_body_is_named(tmp_path):
     def edit(graph):
         graph.node[3].attribute[0].g.node[1].op_type = "Mul"

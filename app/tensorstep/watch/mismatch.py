@@ -17,6 +17,8 @@ _FEW_VALUES = 4
 """A channel with fewer may be near zero by chance, so it is held against the whole tensor's magnitude."""
 _CHANCE_SHARE = 0.05
 """Of channels with few values, this share may lie so near zero that rounding alone spoils them."""
+_PLAINLY_WRONG = 0.5
+"""A tensor that is off by this much needs no word on its channels."""
 _RANGES_LISTED = 4
 
 
@@ -156,7 +158,7 @@ def _measured(actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance) ->
     text = f"it is off by {percent_text(relative)}, and by up to {max_abs:.4g} in one value"
     if not got:
         text = f"all its values are 0, where A has up to {max_abs:.4g}"
-    elif beyond and worst.errors.max() > 3 * relative:
+    elif beyond and worst.errors.max() > 3 * relative and relative < _PLAINLY_WRONG:
         text = f"{worst.words(actual, tolerance)}, though the whole tensor is off by only {percent_text(relative)}"
     return Mismatch(max_abs, min(max(cosine, -1.0), 1.0), relative, size, beyond, text)
 

@@ -119,8 +119,9 @@ class _Runs:
         elif not pairs:
             raise self._nothing_in_common()
         first = [] if found.cause is None else [found.cause]
+        # By name, since a weight that two graphs share is a node of each.
         by_op = {
-            found.pairs[each].b.node: each
+            b.program.nodes[found.pairs[each].b.node].name: each
             for each in reversed([*first, *map(positions.__getitem__, suspects)])
         }
         found.ranking = sorted(by_op.values(), key=lambda each: (each != found.cause, each))[:_RANKED]
@@ -159,7 +160,7 @@ class _Runs:
 
     def _weights(self) -> list[Difference]:
         step, doubts = self.search.first.step, self.search.first.doubts
-        return [
+        found = [
             Difference(
                 "weight",
                 step.twin_node(at).id,
@@ -170,6 +171,7 @@ class _Runs:
             for at in step.errors
             if step.b.places[at].step == INITIAL_STEP and at not in doubts
         ]
+        return [*{each.text: each for each in reversed(found)}.values()][::-1]
 
     def _outcome(self, step: Step, at: int) -> list[str]:
         """When the loss, or else a model's output, is first out of tolerance."""

@@ -106,6 +106,9 @@ class Lockstep:
             # The conversion before this one has answered for what it rounded away.
             given = b.real(op.entry.reads[0], shadow_inputs[0])
             own = mismatch(b.real(name, shadow_value), given, tolerance)
+            if source.name != match.name:  # A converts it too, and what A loses as well is no error
+                against_a = mismatch(b.real(name, shadow_value), expected, tolerance)
+                own = min(own, against_a, key=lambda each: each.size)
         elif shadow_value is value and tolerance == loose:
             own = total
         else:

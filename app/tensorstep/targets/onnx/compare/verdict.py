@@ -10,6 +10,8 @@ from tensorstep.watch.mismatch import Mismatch, Tolerance, percent_text
 from tensorstep.wire.comparison import Comparison, Difference, Pair
 
 _RANKED = 20
+_OPS_LISTED = 3
+_MAGNIFIED = 100
 _WEIGHT_WITHIN_TOLERANCE = 0.1
 _GLUE = ("Cast", "DequantizeLinear", "Identity", "Reshape", "Shape", "Unsqueeze", "Squeeze")
 
@@ -44,7 +46,7 @@ def judge(a: Side, b: Side, lockstep: Lockstep, differences: Differences) -> Com
             edited = {each.user for each in differences.edits}
             found.cause = next((index for index in found.ranking if pairs[index].blamed in edited), None)
     cause = None if found.cause is None else pairs[found.cause]
-    sentences = _accusation(b, cause, differences) if cause else []
+    sentences = _accusation(a, b, cause, pairs, differences) if cause else []
     if b.failure:
         found.failure = b.instructions[b.ran].node.id, b.failure
         sentences.append(f"In B, {b.failure}")
@@ -127,7 +129,7 @@ def _inner_ops(caller: Instruction) -> set[int]:
     return {op.node.id for plan in plans for op in plan.instructions}
 
 
-def _accusation(b: Side, pair: Pair, differences: Differences) -> list[str]:
+def _accusation(a: Side, b: Side, pair: Pair, pairs: list[Pair], differences: Differences) -> list[str]:
     node, own = b.model.program.nodes[pair.blamed or 0], _own(pair)
     bearing = [
         each for each in differences.found if each.kind == "node" and each.a is not None
@@ -137,9 +139,40 @@ def _accusation(b: Side, pair: Pair, differences: Differences) -> list[str]:
         return [
             "No op is out of tolerance by itself, but their errors add up.",
             f"The largest is that of {node.name} ({node.op}): {own.text}.",
+            *_magnifier(b, pairs),
         ]
     measured = [f"Given A's inputs, {own.text}."] if own.max_abs else []
-    return [f"The models part at {node.name} ({node.op}).", *measured, *changes]
+    return [
+        f"The models part at {node.name} ({node.op}).",
+        *measured,
+        *(changes or _left_out(a, pair, differences)),
+    ]
+
+
+def _left_out(a: Side, pair: Pair, differences: Differences) -> list[str]:
+    """The ops that only A runs on the way into a tensor's op."""
+    lone = {each.a for each in differences.found if each.b is None}
+    ops = [op for op in a.instructions if op.node.id == pair.a.node and op.node.id not in lone]
+    for op in ops:
+        makers = (a.maker[name] for name in op.entry.reads if name in a.maker and name in a.live)
+        ops += (each for each in makers if each.node.id in lone and each not in ops)
+    nodes = sorted((op.node for op in ops[1:] if a.converted(op) is None), key=lambda node: node.id)
+    listed = ", ".join(f"{node.name} ({node.op})" for node in nodes[:_OPS_LISTED])
+    more = f" and {len(nodes) - _OPS_LISTED:,} more" if len(nodes) > _OPS_LISTED else ""
+    return [f"Before it A runs {listed}{more}, which B leaves out."] if nodes else []
+
+
+def _magnifier(b: Side, pairs: list[Pair]) -> list[str]:
+    """The first op to blow up an error that it did not make, as quantizing does when a value tips to the next step."""
+    before = 0.0
+    for pair in pairs:
+        error = pair.total.relative
+        if 0 < before < error / _MAGNIFIED and _own(pair).relative < error / _MAGNIFIED and pair.reach:
+            node = b.model.program.nodes[pair.b.node]
+            growth = f"from {percent_text(before)} to {percent_text(error)}"
+            return [f"{node.name} ({node.op}) is the first to magnify what it inherits, {growth}."]
+        before = max(before, error)
+    return []
 
 
 def _outcome(worst: Pair, has_cause: bool) -> str:
