@@ -9,13 +9,19 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
 
 from tensorstep.ui.icons import icon
-from tensorstep.ui.menus import file, run, view, watch
+from tensorstep.ui.menus import file, run, tools, view, watch
 from tensorstep.ui.menus.entry import Entry
 
 if TYPE_CHECKING:
     from tensorstep.ui.window import MainWindow
 
-_MENUS = {"&File": file.entries, "&Run": run.entries, "&Watch": watch.entries, "&View": view.entries}
+_MENUS = {
+    "&File": file.entries,
+    "&Run": run.entries,
+    "&Watch": watch.entries,
+    "&View": view.entries,
+    "&Tools": tools.entries,
+}
 
 
 class Actions(QObject):
@@ -38,7 +44,9 @@ class Actions(QObject):
 
     def update(self) -> None:
         for entry in self.entries:
-            self._actions[entry.id].setEnabled(bool(entry.enabled()))
+            reason = entry.why_not()
+            self._actions[entry.id].setEnabled(not reason and bool(entry.enabled()))
+            self._actions[entry.id].setText(f"{entry.text} ({reason})" if reason else entry.text)
             if entry.checked is not None:
                 self._actions[entry.id].setChecked(entry.checked())
 

@@ -26,6 +26,7 @@ from tensorstep.ui.widgets import EmptyState, stack
 
 if TYPE_CHECKING:
     from tensorstep.ui.actions import Actions
+    from tensorstep.ui.node_tree import NodeTree
 
 _WAITING = {
     State.OPENING: "Opening…",
@@ -65,11 +66,16 @@ class GraphPanel(QWidget):
         marker.changed.connect(lambda: self.view.set_marks(marker.marks))
         runner.status_changed.connect(self._explain_emptiness)
 
-    def offer(self, commands: Actions) -> None:
+    def offer(self, commands: Actions, tree: NodeTree) -> None:
+        """The tree holds a selection of several items, and the canvas shares it."""
         self.bar.offer(commands)
+        self.view.picks_several = True
+        self.view.picks_toggled.connect(tree.toggle_pick)
+        tree.picks_changed.connect(lambda: self.view.set_picked([item.key for item in tree.picked]))
         self._menu_groups = [
             commands.some("trace inputs", "trace outputs", "clear trace"),
             commands.some("expand inside", "collapse inside"),
+            commands.some("score selection"),
         ]
 
     def set_look(self, look: Look) -> None:
@@ -135,7 +141,8 @@ class GraphPanel(QWidget):
         self._navigator.select(outline.by_key.get(key) if outline and key else None)
 
     def _offer_menu(self, key: str, position: QPoint) -> None:
-        self._clicked(key)
+        if key not in self.view.picked:
+            self._clicked(key)
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         for group in self._menu_groups:

@@ -130,6 +130,7 @@ class InputsDialog(QDialog):
 
         def applied(_: object) -> None:
             self._session.launch = replace(self._session.launch, inputs=inputs, dims=dims, provider=provider)
+            self._runner.launch_changed.emit()
             self.accept()
             self._then()
 

@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from tensorstep.graph.trace import Towards, trace
 from tensorstep.session.session import Session
+from tensorstep.ui.canvas.groups import Nodes
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.finder import Finder
 from tensorstep.ui.navigator import Navigator
@@ -52,6 +53,10 @@ class Marker(QObject):
         self.tracing = None
         self._runner.reads.cancel("trace")
         self._show_trace(None)
+
+    def outline_groups(self, groups: tuple[Nodes, ...], chosen: Nodes = ()) -> None:
+        # Equal groups keep their identity, by which the canvas sees that they need no new look-up.
+        self._update(groups=self.marks.groups if groups == self.marks.groups else groups, chosen_group=chosen)
 
     def choose(self, finding: Finding) -> None:
         """Go to this finding, and draw its path."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from PySide6.QtCore import QItemSelectionModel, QModelIndex, Qt
+from PySide6.QtCore import QItemSelectionModel, QModelIndex, Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QTreeView, QWidget
 
 from tensorstep.graph.outline import Item
@@ -25,6 +25,8 @@ _ROWS_OPENED = 400
 
 
 class NodeTree(QWidget):
+    picks_changed = Signal()
+
     def __init__(self, runner: Runner, navigator: Navigator, marker: Marker) -> None:
         super().__init__()
         self._runner, self._navigator, self._marker = runner, navigator, marker
@@ -49,6 +51,8 @@ class NodeTree(QWidget):
         self.view.expanded.connect(lambda index: self._user_toggled(index, True))
         self.view.collapsed.connect(lambda index: self._user_toggled(index, False))
         self.view.selectionModel().currentChanged.connect(self._user_selected)
+        for signal in (self.view.selectionModel().selectionChanged, self.model.modelReset):
+            signal.connect(self.picks_changed)
         navigator.outline_changed.connect(self._reload)
         marker.finder.matches_changed.connect(self._reload)
         marker.finder.answered.connect(self._explain_emptiness)
@@ -65,6 +69,23 @@ class NodeTree(QWidget):
         """The selected item, and any that Ctrl+click or Shift+click added."""
         items = [self.model.item(index) for index in self.view.selectionModel().selectedRows()]
         return items or [*filter(None, [self._navigator.selected])]
+
+    def toggle_pick(self, key: str) -> None:
+        """As a Ctrl+click on the item's row."""
+        outline, selection = self.model.outline, self.view.selectionModel()
+        if outline is None or (item := outline.by_key.get(key)) is None:
+            return
+        if not (index := self.model.index_of(item)).isValid():
+            self._runner.message.emit(
+                "The search hides this node. Clear it to add the node to the selection."
+            )
+            return
+        selection.select(index, QItemSelectionModel.SelectionFlag.Toggle)
+        rows = selection.selectedRows()
+        last = index if index in rows else rows[-1] if rows else QModelIndex()
+        with self._quietly():
+            selection.setCurrentIndex(last, QItemSelectionModel.SelectionFlag.NoUpdate)
+            self._navigator.select(self.model.item(last) if rows else None)
 
     @property
     def _watchpoint(self) -> Watchpoint | None:

@@ -21,6 +21,8 @@ _TOPICS = ("nodes", "watchpoints", "rows", "hits", "findings", "output")
 
 class Runner(QObject):
     session_changed = Signal()
+    launch_changed = Signal()
+    """The session runs with other inputs from now on."""
     status_changed = Signal()
     stopped = Signal()
     """The target has opened, paused or ended."""

@@ -30,17 +30,20 @@ class Colors:
     hit_soft: str
     current: str
     current_soft: str
+    group: str
 
 
 LIGHT = Colors(
     dark=False, window="#f3f4f6", base="#ffffff", raised="#e8eaee", border="#d3d7de", text="#1c2128",
     muted="#626b78", accent="#0b69c7", accent_soft="#d9e9fb", on_accent="#ffffff", origin="#c8420a",
     origin_soft="#fde4d8", hit="#a86f00", hit_soft="#fdf0cd", current="#00805d", current_soft="#d6f2e8",
+    group="#a8447c",
 )  # fmt: skip
 DARK = Colors(
     dark=True, window="#22262d", base="#191c21", raised="#2f353e", border="#3b424d", text="#e3e7ed",
     muted="#98a2b0", accent="#56a9f2", accent_soft="#1f3b57", on_accent="#0d1b29", origin="#ff8452",
     origin_soft="#4b2617", hit="#f0c04a", hit_soft="#433715", current="#35cfa0", current_soft="#153c31",
+    group="#e592c0",
 )  # fmt: skip
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933")
 

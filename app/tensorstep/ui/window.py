@@ -29,6 +29,7 @@ from tensorstep.ui.extract_command import ExtractCommands
 from tensorstep.ui.file_commands import FileCommands
 from tensorstep.ui.findings_panel import FindingsPanel
 from tensorstep.ui.full_screen import FullScreen
+from tensorstep.ui.fusion.commands import FusionCommands
 from tensorstep.ui.graph_panel import GraphPanel
 from tensorstep.ui.history_panel import HistoryPanel
 from tensorstep.ui.hits_panel import HitsPanel
@@ -96,6 +97,7 @@ class MainWindow(QMainWindow):
         self.files = FileCommands(self, runner, self.graph, self.settings)
         self.comparisons = CompareCommands(self, runner)
         self.extracts = ExtractCommands(self)
+        self.fusion = FusionCommands(self)
         self.commands = Actions(self)
         moves = self.commands.some("step back", "step forward", "latest step")
         self.timeline = Timeline(runner, navigator, marker, self.controls.travel, moves)
@@ -222,9 +224,9 @@ class MainWindow(QMainWindow):
             if isinstance(button := bar.widgetForAction(action), QToolButton):
                 button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.addToolBar(bar)
-        self.graph.offer(commands)
+        self.graph.offer(commands, self.tree)
         self.tree.search_bar.offer(commands.some("previous match", "next match"))
-        self.tree.view.addActions(commands.some("run to", "toggle breakpoint", "extract"))
+        self.tree.view.addActions(commands.some("run to", "toggle breakpoint", "extract", "score selection"))
         self.watchpoints.offer(
             commands.some("add watchpoint", "edit watchpoint", "delete watchpoint", "clear watchpoints")
             + commands.some("recommended watchpoints", "recheck")

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QToolTip
 
 from tensorstep.drawing.picture import HEADING_HEIGHT
 from tensorstep.graph.outline import Item
+from tensorstep.ui.canvas.groups import Nodes
 from tensorstep.ui.canvas.painter import TEXT_ZOOM
 from tensorstep.ui.canvas.picture_view import PictureView
 from tensorstep.ui.canvas.viewpoint import Viewpoint
@@ -23,13 +24,17 @@ _TOGGLE_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space)
 class GraphView(PictureView):
     clicked = Signal(str)
     """The item's key, or "" for the background."""
+    picks_toggled = Signal(str)
+    """Ctrl+click, which adds an item to the selection or takes it out."""
     toggled = Signal(str)
     context_requested = Signal(str, QPoint)
 
     _under_pointer: str | None = None
     _click_toggled = False
+    picks_several = False
+    _adding = False
 
-    def reveal(self, key: str) -> None:
+    def reveal(self, key: str | Nodes) -> None:
         # Moving what was just clicked would make the second half of a double-click miss.
         if key != self._under_pointer:
             super().reveal(key)
@@ -47,7 +52,7 @@ class GraphView(PictureView):
         if item is not None and self._click_toggled:
             self._toggle(item, QPointF(position))
         else:
-            self._report(item, self.clicked.emit)
+            self._report(item, (self.picks_toggled if self._adding else self.clicked).emit)
 
     def _on_sign(self, scope: Item, position: QPoint) -> bool:
         """Whether the position is on a closed scope's plus, or on the minus that slides along a title bar."""
@@ -82,6 +87,10 @@ class GraphView(PictureView):
     def _selected_item(self) -> Item | None:
         drawn = self.picture is not None and self._selected in self.picture.box_of_key
         return self.outline.by_key[self._selected] if drawn and self.outline and self._selected else None
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._adding = self.picks_several and bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier)
+        super().mousePressEvent(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         item = self._item_at(event.position().toPoint())

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorstep.drawing.picture import Flags, Floats, Ints, Picture
 from tensorstep.session.shading import Shading
+from tensorstep.ui.canvas.groups import Bands, Nodes
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Marks:
     shading: Shading | None = None
     traced: frozenset[int] | None = None
     """The nodes that stay lit while the rest is dimmed."""
+    groups: tuple[Nodes, ...] = ()
+    """Each is outlined as one."""
+    chosen_group: Nodes = ()
 
 
 class Highlights:
@@ -44,6 +48,7 @@ class Highlights:
         """Per box, the node that gave it its heat, or -1."""
         self.dim_boxes: Flags | None = None
         self.dim_edges: Flags | None = None
+        self.bands = Bands(picture)
 
     def mark(self, marks: Marks) -> None:
         """Only what changed is looked up again: during a run that is mostly the current op alone."""
@@ -58,6 +63,10 @@ class Highlights:
             self._shade(marks.shading)
         if marks.traced is not old.traced:
             self._dim(marks.traced)
+        if marks.groups is not old.groups:
+            self.bands.show(marks.groups)
+        if marks.chosen_group != old.chosen_group:
+            self.bands.choose(marks.chosen_group)
         if marks.path != old.path:
             picture = self._picture
             shown = [node for node in marks.path if 0 <= node < len(picture.box_of_node)]

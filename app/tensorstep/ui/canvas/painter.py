@@ -93,10 +93,12 @@ class _Frame:
     def paint(self) -> None:
         scopes = self._uncovered(np.flatnonzero(self.shown & self.scenery.is_open))
         units = np.flatnonzero(self.shown & ~self.scenery.is_open)
+        bands, frame = self.highlights.bands, (self.painter, self.style, self.area, self.zoom, self.near)
         if self.near:
             self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             boxes = BoxPainter(self.painter, self.style, self.area, self.zoom, self.picture.sideways)
             self._scopes(scopes)
+            bands.paint_under(*frame)
             self._edges()
             self._titles(scopes, boxes)
             for coat, group in self._by_coat(units):
@@ -106,9 +108,11 @@ class _Frame:
             boxes.write()
         else:
             self._scopes_from_afar(scopes)
+            bands.paint_under(*frame)
             self._edges()
             self._units_from_afar(units)
         self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        bands.paint_over(*frame)
         self._marks()
 
     def _uncovered(self, scopes: Ints) -> Ints:

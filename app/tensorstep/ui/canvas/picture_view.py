@@ -16,6 +16,7 @@ from tensorstep.drawing.look import DEFAULT_LOOK, Look
 from tensorstep.drawing.picture import Picture
 from tensorstep.graph.model import Port, TensorSpec
 from tensorstep.graph.outline import Outline
+from tensorstep.ui.canvas.groups import Nodes, boxes_of
 from tensorstep.ui.canvas.legend import Legend
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.minimap import Minimap
@@ -26,6 +27,7 @@ from tensorstep.ui.canvas.viewpoint import (
     Viewpoint,
     landmarks,
     place_to_see,
+    place_to_see_all,
     plain_rect,
     qt_rect,
     start_of,
@@ -62,7 +64,9 @@ class PictureView(ZoomView):
         self._real = NONE_SEEN
         self._marks = Marks()
         self._selected: str | None = None
-        self._to_reveal: str | None = None
+        self.picked: list[str] = []
+        """What is selected, if that is several items."""
+        self._to_reveal: str | Nodes | None = None
         self._held: Viewpoint | None = None
         """Where the picture that is being laid out is to be seen from."""
         self._problem = ""
@@ -127,9 +131,11 @@ class PictureView(ZoomView):
     def set_selected(self, key: str | None) -> None:
         if key != self._selected:
             self._selected = key
-            if self._scenery is not None:
-                self._scenery.highlights.select(self._boxes(key))
-                self._refresh()
+            self._highlight_selection()
+
+    def set_picked(self, keys: list[str]) -> None:
+        self.picked = keys if len(keys) > 1 else []
+        self._highlight_selection()
 
     def set_marks(self, marks: Marks) -> None:
         """A shading among them brings its legend along."""
@@ -143,10 +149,18 @@ class PictureView(ZoomView):
         self.minimap.wanted = wanted
         self._refresh()
 
-    def reveal(self, key: str) -> None:
-        """Bring the item into view, or the closed scope that holds it. Hidden plumbing is drawn for this."""
+    def reveal(self, key: str | Nodes) -> None:
+        """Bring the item into view, or the closed scope that holds it. Hidden plumbing is drawn for this.
+
+        Several nodes are brought into view together, as they are drawn.
+        """
         self._to_reveal, picture = key, self.picture
         if not self.settled or picture is None or self._wanted is None:
+            return
+        if isinstance(key, tuple):
+            self._to_reveal, boxes = None, boxes_of(picture, key)
+            if boxes and (move := place_to_see_all(picture, boxes, self._view(), self.zoom)):
+                self._look(*move)
             return
         nodes = self._nodes(key)
         if nodes and picture.hidden.issuperset(nodes) and not self._wanted.pinned.issuperset(nodes):
@@ -213,7 +227,7 @@ class PictureView(ZoomView):
             self._held = self._steady_viewpoint(picture) if same and self._moved and not unmoved else None
         self._shown, self._scenery, self._content = request, scenery, qt_rect(picture.bounds)
         scenery.highlights.mark(self._marks)
-        scenery.highlights.select(self._boxes(self._selected))
+        self._highlight_selection(refresh=False)
         if self._held is not None:
             self._take_held()
         elif not unmoved:
@@ -223,6 +237,13 @@ class PictureView(ZoomView):
             self.reveal(self._to_reveal)
         self._refresh()
         self.drawn.emit()
+
+    def _highlight_selection(self, refresh: bool = True) -> None:
+        if self._scenery is not None:
+            keys: list[str | None] = [*self.picked] or [self._selected]
+            self._scenery.highlights.select([box for key in keys for box in self._boxes(key)])
+            if refresh:
+                self._refresh()
 
     def _take_held(self) -> None:
         held, self._held = self._held, None

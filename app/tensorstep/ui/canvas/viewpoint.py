@@ -12,6 +12,7 @@ from tensorstep.ui.canvas.zoom_view import FIT_MARGIN
 
 READABLE_ZOOM = 0.7
 _FIRST_ZOOM = 0.8
+_LEAST_GROUP_ZOOM = 0.42
 _LEAD = 120.0
 """How far into a scope that runs left to right the eye is put, at most, so that its start stays in view."""
 
@@ -73,6 +74,25 @@ def place_to_see(
         if picture.sideways:
             point.setX(min(point.x(), handle.left() + (position.x() - 2 * FIT_MARGIN) / zoom))
     return point, position, zoom
+
+
+def place_to_see_all(
+    picture: Picture, boxes: list[int], view: QRectF, zoom: float
+) -> tuple[QPointF, QPointF, float] | None:
+    """Like `place_to_see`. Boxes too far apart to be read together are seen from the first on."""
+    rects, room = picture.rects[boxes], view.size() * zoom
+    whole = QRectF(QPointF(*rects[:, :2].min(axis=0)), QPointF(*rects[:, 2:].max(axis=0)))
+    if zoom >= READABLE_ZOOM and view.contains(whole):
+        return None
+    inner = room - QSizeF(2 * FIT_MARGIN, 2 * FIT_MARGIN)
+    zoom = min(
+        max(min(inner.width() / whole.width(), inner.height() / whole.height()), _LEAST_GROUP_ZOOM), 1.0
+    )
+    first, point = qt_rect(picture.handle(boxes[0])), whole.center()
+    across, down = inner.width() / 2 / zoom, inner.height() / 2 / zoom
+    point.setX(min(max(point.x(), first.right() - across), first.left() + across))
+    point.setY(min(max(point.y(), first.bottom() - down), first.top() + down))
+    return point, QPointF(room.width(), room.height()) / 2, zoom
 
 
 def way_back(picture: Picture, view: QRectF) -> QPointF | None:

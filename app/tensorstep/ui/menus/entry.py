@@ -18,3 +18,5 @@ class Entry:
     checked: Callable[[], bool] | None = None
     submenu: str = ""
     starts_group: bool = False
+    why_not: Callable[[], str] = lambda: ""
+    """A few words that disable the command and stand beside its text, or none."""
