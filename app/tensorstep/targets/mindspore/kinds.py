@@ -49,7 +49,7 @@ def event_files(folder: Path) -> list[Path]:
     """The summary and lineage files in a folder, newest first: their names tell when they were begun."""
 
     def begun(path: Path) -> tuple[list[int], str]:
-        return [int(each) for each in re.findall(r"\.summary\.(\d+)", path.name)], path.name
+        return [int(each) for each in re.findall(r"\.summary\.(\d+)", path.name.lower())], path.name
 
     found = (path for path in folder.glob("*") if _EVENTS_NAME.search(path.name) and path.is_file())
     return sorted(found, key=begun, reverse=True)
