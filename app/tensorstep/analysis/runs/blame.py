@@ -90,6 +90,13 @@ def accusation(
     sentences += [f"Here {change}." for change in changes[:1]]
     if is_random(blamed.node) and not (changes or blamed.reason):
         sentences.append("It draws random numbers, so the seeds or the earlier draws differ.")
+    elif (
+        node.kind == "op"
+        and node.phase == "optimizer"
+        and at in judged.own
+        and not (changes or blamed.reason)
+    ):
+        sentences.append("A setting of the optimizer, such as the learning rate, may differ.")
     if parting.grown:
         grown, there = parting.grown.judged.step, parting.grown.at
         sentences.append(

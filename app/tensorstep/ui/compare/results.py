@@ -81,9 +81,9 @@ class Results(QWidget):
 
     def _tell_verdict(self) -> None:
         found, cause, output = self.links.found, self.links.cause, self.links.worst_output
-        tone = "good" if found.pairs else "info"
         is_off = output is not None and found.pairs[output].total.beyond
-        if cause is not None or is_off or self.links.compared.error:
+        tone = "good" if found.pairs and not is_off else "info"
+        if cause is not None or self.links.compared.error:
             tone = "origin"
         first, stop, rest = found.verdict.partition(". ")
         self.banner.say(tone, first + stop.strip(), rest, "Show" * (cause is not None))

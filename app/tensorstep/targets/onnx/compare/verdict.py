@@ -31,6 +31,7 @@ def judge(a: Side, b: Side, lockstep: Lockstep, differences: Differences) -> Com
     changes = [each for each in differences.found if each.kind != "node"]
     is_rewritten = len(changes) < len(differences.found)
     beyond = next((index for index in found.ranking[:1] if _own(pairs[index]).beyond), None)
+    adds_up = False
     if b.failure:
         found.cause = _change_behind(b, pairs, changes) if beyond is None else beyond
     elif worst is not None and worst.total.beyond:
@@ -51,7 +52,7 @@ def judge(a: Side, b: Side, lockstep: Lockstep, differences: Differences) -> Com
         found.failure = b.instructions[b.ran].node.id, b.failure
         sentences.append(f"In B, {b.failure}")
     elif worst is not None and worst is not cause:
-        sentences.append(_outcome(worst, cause is not None))
+        sentences.append(_outcome(worst, cause is None and not adds_up))
         if changes and not is_rewritten and not found.ranking:
             sentences.append(f"These inputs do not show that {changes[0].text}.")
     found.verdict = (
@@ -175,12 +176,11 @@ def _magnifier(b: Side, pairs: list[Pair]) -> list[str]:
     return []
 
 
-def _outcome(worst: Pair, has_cause: bool) -> str:
+def _outcome(worst: Pair, is_rounding: bool) -> str:
     if not worst.total.max_abs:
         return "The outputs are the same."
-    if worst.total.beyond and has_cause:
+    if worst.total.beyond and not is_rounding:
         return f"At the output {worst.name}, {worst.total.text}."
-    # Without a cause, what is out of tolerance is a faint channel in which rounding has added up.
     how = "but for rounding" if worst.total.beyond else "within tolerance"
     return (
         f"The outputs agree {how}: the worst, {worst.name}, is off by {percent_text(worst.total.relative)}."
