@@ -118,7 +118,7 @@ def main():
             planner.prepare()
         held_out(planners, seconds)
         against_exhaustive("real", stretches(planners))
-        generated = (random_case(seed, 10) for seed in range(200))
+        generated = (random_case(seed, 14) for seed in range(100))
         against_exhaustive("random", ((graph, graph.ops, scorer) for graph, scorer in generated))
         _, small, large = (planning_seconds(Path(folder), count) for count in (1, 50, 500))
         report("8,000 ops against 800: survey and search", large[0], small[0], "s", 15)

@@ -30,8 +30,8 @@ def test_plans_can_run_differ_and_come_best_first(seed, size, width):
 
 def test_the_beam_is_near_the_best_of_all_plans():
     found = best = 0.0
-    for seed in range(40):
-        graph, scorer = random_case(seed, 8)
+    for seed in range(25):
+        graph, scorer = random_case(seed, 12)
         score, most = (
             search(graph, graph.ops, scorer, 4, 16)[0].score,
             best_possible(graph, graph.ops, scorer),

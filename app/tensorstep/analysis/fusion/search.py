@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tensorstep.analysis.fusion.polish import Ops, polished
 from tensorstep.graph.subgraph import Dependencies, Subgraph, is_valid_plan
 
-Ops = tuple[int, ...]
 Scorer = Callable[[Sequence[Subgraph]], Sequence[float | None]]
 """The saving of each valid group of two ops or more, or None for one that may not be formed."""
 
@@ -33,8 +33,8 @@ class Plan(NamedTuple):
 @dataclass(slots=True)
 class _State:
     score: float
-    count: int
-    """Of groups, single ops among them."""
+    group_count: int
+    """With the single ops."""
     group_of: dict[int, Ops]
     """For the recent ops that are not alone."""
     formed: tuple[Ops, object] | None
@@ -43,7 +43,7 @@ class _State:
 
 class _Move(NamedTuple):
     promise: float
-    count: int
+    group_count: int
     score: float
     state: _State
     group: Ops
@@ -101,8 +101,14 @@ class _Search:
             beam = [
                 self._made(move, place) for move in (moves if place == count - 1 else _chosen(moves, width))
             ]
-        plans = {tuple(group.ops for group, _ in plan.groups): plan for plan in map(self._plan, beam)}
+        found = [_groups_of(state) for state in beam]
+        found.append(polished(self._graph, self._order, found[0], self._scored, lambda: progress(1.0)))
+        plans = {tuple(group.ops for group, _ in plan.groups): plan for plan in map(self._plan, found)}
         return sorted(plans.values(), key=lambda plan: -round(plan.score, 6))[:width]
+
+    def _scored(self, groups: Sequence[Ops]) -> list[float]:
+        self._learn(groups)
+        return [self._scores[each] for each in groups]
 
     def _finish_from(self, places: range) -> None:
         runs = {place: self._extensions((), place) for place in places}
@@ -165,8 +171,8 @@ class _Search:
         for (state, parts, group), bases in zip(options, recent):
             score = state.score + self._scores[group] - sum(self._scores[each] for each in parts)
             promise = score + max(self._rest[place + 1], *(best[base] - given_up for base, given_up in bases))
-            moves.append(_Move(round(promise, 6), state.count + 1 - len(parts), score, state, group))
-        return sorted(moves, key=lambda move: (-move.promise, move.count))
+            moves.append(_Move(round(promise, 6), state.group_count + 1 - len(parts), score, state, group))
+        return sorted(moves, key=lambda move: (-move.promise, move.group_count))
 
     def _joins(self, state: _State, op: int, place: int) -> Iterator[tuple[Ops, ...]]:
         fed_by = dict.fromkeys(
@@ -210,18 +216,10 @@ class _Search:
             group_of = {
                 op: group for op, group in group_of.items() if place - self._place[group[-1]] < 4 * _WINDOW
             }
-        return _State(move.score, move.count, group_of, formed)
+        return _State(move.score, move.group_count, group_of, formed)
 
-    def _plan(self, state: _State) -> Plan:
-        groups: list[Ops] = []
-        used: set[int] = set()
-        link: object = state.formed
-        while isinstance(link, tuple):
-            group, link = link
-            if used.isdisjoint(group):
-                used.update(group)
-                groups += self._tightened(group)
-        kept = [Subgraph(self._graph, ops) for ops in sorted(groups)]
+    def _plan(self, groups: list[Ops]) -> Plan:
+        kept = [Subgraph(self._graph, ops) for ops in sorted(itertools.chain(*map(self._tightened, groups)))]
         # A cycle through groups that had left the window could not be seen.
         if not is_valid_plan(kept):
             offered, kept = kept, []
@@ -245,6 +243,18 @@ class _Search:
             )
             best.append(max(ways, key=lambda way: (round(way[0], 6), len(way[1]))))
         return [each for each in best[-1][1] if self._scores[each] > 0]
+
+
+def _groups_of(state: _State) -> list[Ops]:
+    groups: list[Ops] = []
+    used: set[int] = set()
+    link: object = state.formed
+    while isinstance(link, tuple):
+        group, link = link
+        if used.isdisjoint(group):
+            used.update(group)
+            groups.append(group)
+    return groups
 
 
 def _chosen(moves: list[_Move], width: int) -> list[_Move]:
