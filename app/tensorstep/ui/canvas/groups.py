@@ -11,7 +11,7 @@ import numpy as np
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
-from tensorstep.drawing.picture import Ints, Picture, Rect, touching, trimmed
+from tensorstep.drawing.picture import Floats, Ints, Picture, Rect, touching, trimmed
 from tensorstep.session.describe import count_text
 from tensorstep.ui.canvas.shapes import curves, draw_rects, pen_at
 from tensorstep.ui.canvas.style import Style, mix
@@ -57,15 +57,18 @@ class Bands:
         self.held = Counter[int]()
         """For each closed scope, how many groups have an op in it."""
         self.all: list[Band] = []
+        """Those with an op that is drawn."""
         self.chosen: Band | None = None
-        self._boxes = self._owners = np.zeros(0, np.intp)
-        """The boxes of all bands, and the band of each."""
+        self._boxes: Ints = np.zeros(0, np.intp)
+        self._bounds: Floats = np.zeros((0, 4))
 
     def show(self, groups: Sequence[Nodes]) -> None:
-        self.all = [_band(self._picture, nodes) for nodes in groups]
-        self.held = Counter(scope for band in self.all for scope in band.scopes)
+        bands = [_band(self._picture, nodes) for nodes in groups]
+        self.held = Counter(scope for band in bands for scope in band.scopes)
+        self.all = [band for band in bands if len(band.boxes)]
         self._boxes = np.array([box for band in self.all for box in band.boxes.tolist()], np.intp)
-        self._owners = np.repeat(np.arange(len(self.all)), [len(band.boxes) for band in self.all])
+        parts = (self._picture.rects[band.boxes] for band in self.all)
+        self._bounds = np.array([(*each[:, :2].min(axis=0), *each[:, 2:].max(axis=0)) for each in parts])
 
     def choose(self, nodes: Nodes) -> None:
         self.chosen = _band(self._picture, nodes) if nodes else None
@@ -74,9 +77,8 @@ class Bands:
         """What lies between the open scopes and the edges."""
         if not self.all:
             return
-        rects, colors = self._picture.rects, style.colors
-        seen = touching(rects[self._boxes], area)
-        in_view = np.unique(self._owners[seen]).tolist()
+        rects, colors = self._picture.rects[self._boxes], style.colors
+        in_view = np.flatnonzero(touching(self._bounds, area)).tolist()
         line = mix(colors.base, colors.group, 0.7)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         if near or len(in_view) <= _MOST_BANDS_FROM_AFAR:
@@ -85,7 +87,9 @@ class Bands:
         else:
             painter.setPen(pen_at(zoom, line))
             painter.setBrush(line)
-            draw_rects(painter, rects[self._boxes[seen]] + np.array([-1, -1, 1, 1]) * max(_REACH, 1 / zoom))
+            draw_rects(
+                painter, rects[touching(rects, area)] + np.array([-1, -1, 1, 1]) * max(_REACH, 1 / zoom)
+            )
         if self.chosen is not None:
             self._band(painter, self.chosen, area, QColor(colors.group), style, max(2.6, 2.4 / zoom), 0.3)
 

@@ -81,6 +81,8 @@ class Desk(QObject):
     def score(self, nodes: list[int]) -> None:
         def done(group: Group) -> None:
             self.panel.show_score(group, self._session.program.nodes)
+            if self.panel.outcome is None:
+                self.panel.notes.setText(_conditions_text(self._session))
 
         self._begin("Scoring the selection", lambda ready, progress: ready.score(nodes, progress), done)
 

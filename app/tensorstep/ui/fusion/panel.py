@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
-from PySide6.QtWidgets import QComboBox, QSpinBox, QStackedWidget, QTabWidget, QToolButton, QWidget
+from PySide6.QtWidgets import QComboBox, QHBoxLayout, QSpinBox, QStackedWidget, QTabBar, QToolButton, QWidget
 
 from tensorstep.analysis.fusion.outcome import Group, Outcome
 from tensorstep.analysis.fusion.planner import DEFAULT_BEAM, FULL_SECONDS, MAX_BEAM
@@ -53,19 +53,20 @@ class FusionPanel(QWidget):
         self.closing = action(self, "Close the Fusion panel", "close", self.close_wanted.emit)
         self.notes, self.problem = ElidedLabel("muted"), label(role="error", wrap=True)
         self.notes.setContentsMargins(8, 0, 8, 0)
+        self.notes.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.problem.setContentsMargins(10, 6, 10, 4)
         self.problem.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.tabs, self.progress, self._pages = (
-            QTabWidget(documentMode=True),
-            ProgressPanel(),
-            QStackedWidget(),
-        )
-        self.tabs.tabBar().setAccessibleName("Fusion results")
+        self.tabs, self.progress = named(QTabBar(expanding=False), "Fusion results"), ProgressPanel()
+        self._pages, self._heading = QStackedWidget(), QWidget()
+        row = QHBoxLayout(self._heading)
+        row.setContentsMargins(0, 0, 0, 0)
+        row.addWidget(self.tabs)
+        row.addWidget(self.notes, 1)
         for each in self._tables:
-            self.tabs.addTab(each, each.name)
+            self.tabs.addTab(each.name)
+            self._pages.addWidget(each)
             each.table.insertAction(each.sorting.menuAction(), self.extract)
             each.chosen.connect(self.row_chosen)
-        self._pages.addWidget(self.tabs)
         self._pages.addWidget(self.progress)
         self.buttons = {
             each: _button(each) for each in (self.plan, self.calibrate, score, self.extract, self.closing)
@@ -73,8 +74,8 @@ class FusionPanel(QWidget):
         plan, calibrate, scoring, extract, closing = self.buttons.values()
         closing.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonIconOnly)
         parts = (self.plans, label("  Beam ", "muted"), self.beam, plan, calibrate)
-        bar = panel_bar(*parts, self.notes, scoring, extract, closing)
-        stack(self, bar, self.problem, self._pages).setStretchFactor(self._pages, 1)
+        bar = panel_bar(*parts, None, scoring, extract, closing)
+        stack(self, bar, self.problem, self._heading, self._pages).setStretchFactor(self._pages, 1)
         order = [
             self.plans,
             self.beam,
@@ -85,7 +86,7 @@ class FusionPanel(QWidget):
         for before, after in zip(order, [*order[1:], self.progress.cancel]):
             self.setTabOrder(before, after)
         self.plans.currentIndexChanged.connect(self._choose_plan)
-        self.tabs.currentChanged.connect(self.listed)
+        self.tabs.currentChanged.connect(self._turn_page)
         self.clear()
 
     @property
@@ -104,7 +105,7 @@ class FusionPanel(QWidget):
         for each in self._tables:
             each.fill((), (), _NONE_SCORED if each is self.scored else f"{why} {_NO_PLAN}".strip())
         self.notes.setText("")
-        self.tabs.setCurrentWidget(self.groups)
+        self._bring_forward(self.groups)
         self.end_work()
         self._relist()
 
@@ -113,6 +114,7 @@ class FusionPanel(QWidget):
         self.progress.begin(title, "Opening the model")
         # Elsewhere in the window, Esc has other work.
         self.progress.cancel.setShortcut(QKeySequence())
+        self._heading.hide()
         self._pages.setCurrentWidget(self.progress)
         self.progress.cancel.setFocus()
         self.enable()
@@ -120,7 +122,8 @@ class FusionPanel(QWidget):
     def end_work(self, problem: str = "") -> None:
         focused = self.progress.cancel.hasFocus()
         self._say(problem)
-        self._pages.setCurrentWidget(self.tabs)
+        self._heading.show()
+        self._pages.setCurrentWidget(self.front)
         if focused:
             self.front.table.setFocus()
         self.enable()
@@ -141,7 +144,7 @@ class FusionPanel(QWidget):
     def show_score(self, group: Group, nodes: Sequence[Node]) -> None:
         rows = [group, *(each for each in self.scored.rows if each.ops != group.ops)]
         self.scored.fill(rows, nodes, "")
-        self.tabs.setCurrentWidget(self.scored)
+        self._bring_forward(self.scored)
         self._relist()
         self.scored.follow(0)
         self.row_chosen.emit()
@@ -164,11 +167,19 @@ class FusionPanel(QWidget):
         self.problem.setText(shortened(problem, 400))
         self.problem.setVisible(bool(problem))
 
+    def _bring_forward(self, table: OpsTable[Any]) -> None:
+        self.tabs.setCurrentIndex(self._tables.index(table))
+
+    def _turn_page(self) -> None:
+        if not self.working:
+            self._pages.setCurrentWidget(self.front)
+        self.listed.emit()
+
     def _choose_plan(self) -> None:
         if self.outcome is not None:
             groups = self.outcome.plans[self.plans.currentIndex()]
             self.groups.fill(groups, self.outcome.program.nodes, "No group is predicted to gain from fusing.")
-            self.tabs.setCurrentWidget(self.groups)
+            self._bring_forward(self.groups)
             self._relist()
 
     def _relist(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtWidgets import QMenu
 
 from tensorstep.analysis.fusion.outcome import Chain, Group, LeftOut
@@ -31,10 +31,12 @@ class OpsTable(Listing, Generic[Row]):
         self.rows: Sequence[Row] = ()
         self._nodes: Sequence[Node] = ()
         self.name = name
-        count = Column("Ops", self._count, lambda row: Cell(f"{self._count(row):,}", right=True), 4)
+        count = Column("Ops", self._count, lambda row: Cell(f"{self._count(row):,}", right=True), 3)
         types, where = Column("Op types", self._types), Column("Where", self._first, self._where)
         super().__init__(name, [count, types, where, *columns], (), "")
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.table.selectionModel().selectionChanged.connect(self._choose_selected)
         # Headings take no keys, so the context menu sorts too.
         self.sorting = QMenu("Sort by", self)
         for number, column in enumerate(self._columns):
@@ -56,6 +58,16 @@ class OpsTable(Listing, Generic[Row]):
         found = [row for row, each in enumerate(self.rows) if not nodes.isdisjoint(each.ops)]
         if self._current not in found:
             self.follow(found[0] if len(found) == 1 or (found and len(nodes) == 1) else None)
+
+    def _choose(self, index: QModelIndex) -> None:
+        """Taking the focus makes a row current, which must not move the graph. A second click does."""
+        if not self._following and self.table.selectionModel().isSelected(index):
+            self._current = self.model.rows[index.row()]
+            self.chosen.emit(self._current)
+
+    def _choose_selected(self) -> None:
+        for index in self.table.selectionModel().selectedRows():
+            self._choose(index)
 
     def _sort_by(self, column: int) -> None:
         header = self.table.horizontalHeader()
@@ -80,7 +92,7 @@ class OpsTable(Listing, Generic[Row]):
         ops = self.rows[row].ops
         names = [self._nodes[op].name for op in ops[:_NAMES_IN_TIP]]
         more = [f"and {len(ops) - len(names):,} more"] * (len(ops) > len(names))
-        return Cell(names[0], tip="\n".join(names + more))
+        return Cell(names[0].removeprefix("/"), tip="\n".join(names + more))
 
 
 class GroupsTable(OpsTable[Group]):
@@ -99,7 +111,7 @@ class GroupsTable(OpsTable[Group]):
     def _predicted(self, row: int) -> Cell:
         group = self.rows[row]
         tip = f"Of a predicted {group.predicted_unfused:,.1f} µs unfused."
-        return Cell(f"{group.predicted_gain:,.1f} µs", tip=tip, right=True)
+        return Cell(f"{group.predicted_gain:z,.1f} µs", tip=tip, right=True)
 
     def _measured(
         self, title: str, value: Callable[[Timing], float], cell: Callable[[Timing], Cell], width: int
@@ -145,7 +157,7 @@ def _speed_up(timing: Timing) -> float:
 def _gain_cell(timing: Timing) -> Cell:
     tip = f"{timing.unfused:,.1f} µs unfused and {timing.fused:,.1f} µs fused. ± is the spread from round to round."
     return Cell(
-        f"{timing.gain:,.1f} ± {timing.spread:,.1f} µs", "muted" * timing.is_noise, tip=tip, right=True
+        f"{timing.gain:z,.1f} ± {timing.spread:,.1f} µs", "muted" * timing.is_noise, tip=tip, right=True
     )
 
 
