@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from tensorstep.agent.inbox import Inbox
@@ -51,6 +51,8 @@ class Agent:
 
     def serve(self) -> None:
         """Wait for the first command, run the target, then keep answering questions about its values."""
+        for note in () if self._target.info.cannot_run else self._target.info.notes:
+            self.notice(note)
         self._pause("paused", "opened")
         with contextlib.suppress(_Over):
             try:
@@ -63,6 +65,23 @@ class Agent:
         self.step = self._completed if step is None else step
         self._begun += 1
         self.inspector.order = 0
+
+    @property
+    def wanted_step(self) -> int | None:
+        """The step to jump to, for a target whose steps are stored."""
+        return self._order.get("to_step")
+
+    @contextlib.contextmanager
+    def aside(self, step: int) -> Iterator[None]:
+        """Report a step that was jumped over, with no `checkpoint`. The run stays where it is."""
+        run = self.inspector, self.step, self._order, self._stop, self._focus
+        self.inspector, self.step, self._order = self.inspector.fresh(self._target), step, {}
+        try:
+            yield
+            self.inspector.settle()
+        finally:
+            self.inspector, self.step, self._order, self._stop, self._focus = run
+        self._flush(aside=True)
 
     def retract_step(self) -> None:
         """What ran since `begin_step` was only the end of the script."""
@@ -144,6 +163,8 @@ class Agent:
         self._completed += 1
         if self._order.get("until", self._completed + 1) <= self._completed:
             self._want_stop("step")
+        if self.wanted_step is not None and self.wanted_step <= self.step:
+            self._want_stop("step")
         self._flush()
         self.checkpoint()
 
@@ -175,7 +196,9 @@ class Agent:
         self._outbox.findings.append(Finding("notice", self.step, text))
 
     def _want_stop(self, reason: str, node: Node | None = None) -> None:
-        if reason in ("hit", "origin") and self._order.get("keep_going"):
+        if reason in ("hit", "origin") and (
+            self._order.get("keep_going") or self.step < (self.wanted_step or 0)
+        ):
             return
         if self._stop != "origin" and (self._stop != "hit" or reason == "origin"):
             self._stop = reason

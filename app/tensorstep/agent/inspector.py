@@ -42,9 +42,20 @@ class Inspector:
         self.occurrence: int | None = None
         """Set by a target that numbers the passes itself. Otherwise each node's runs are counted."""
 
+    def fresh(self, target: Target) -> Inspector:
+        """One with the same watchpoints, that knows nothing of the run so far."""
+        other = Inspector(target, self._outbox)
+        other.set_watchpoints(self._watchpoints)
+        other.set_budget(self._budget)
+        return other
+
     def set_watchpoints(self, watchpoints: list[Watchpoint]) -> None:
         self._watchpoints = [each for each in watchpoints if each.enabled]
         self._watching.clear()
+
+    def begin_from(self, weight: Node, step: int, value: Any) -> None:
+        """A weight's value as the step begins, or None if unknown, for a run that leaves steps out."""
+        self._previous[Port(weight.id)], self.latest[weight.id] = value, (step - 1, 0)
 
     def set_budget(self, budget: int) -> None:
         self._hit_budget += budget - self._budget

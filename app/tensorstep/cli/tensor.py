@@ -44,6 +44,8 @@ def _reach(session: Session, name: str, step: int) -> Place:
     """Run until the tensor is at hand."""
     if session.status.state is State.RECORDED:
         return recorded_place(session.recording, find_tensor(session.program, name), step)
+    if session.info.stored_steps:
+        return Place(step, *find_tensor(session.program, name))
     # A graph that grows may get the node only in that very step, so it is awaited by name.
     awaited: int | str = name
     if not session.info.grows:

@@ -45,13 +45,14 @@ class AttachedSession(ScratchSession):
         node: int | str | None = None,
         keep_going: bool = False,
         climb: int | None = None,
+        to_step: int | None = None,
     ) -> None:
         for other in self._ranks():
             ahead = ops and other.status.completed > self.status.completed
             if other is not self and other.can(Command.RUN) and not ahead:
                 other.watchpoints.add_missing(self.watchpoints)
                 Session.run(other, 1 if ops else steps, keep_going=keep_going)
-        super().run(steps, ops, node, keep_going, climb)
+        super().run(steps, ops, node, keep_going, climb, to_step)
 
     def pause(self) -> None:
         for each in self._ranks():

@@ -52,6 +52,8 @@ def take_batch(session: Session, batch: Message, rows: bytes) -> dict[str, Any]:
     for topic, news in (("rows", rows), ("hits", batch["hits"]), ("findings", findings)):
         if news:
             session.on_change(topic)
+    if batch.get("aside"):
+        return {}
     progress["occurrence"] = batch["occurrence"]
     if "state" in batch:
         failures = [each.explanation for each in findings if each.kind in ("error", "refused")]

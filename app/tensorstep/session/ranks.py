@@ -12,6 +12,7 @@ from typing import Any
 from tensorstep.errors import TensorstepError
 from tensorstep.recording import schema
 from tensorstep.wire.launch import Launch
+from tensorstep.wire.ranks import dump_ranks
 
 _RANK_FILE = re.compile(r"rank-(\d+)\.tstep")
 
@@ -19,6 +20,8 @@ _RANK_FILE = re.compile(r"rank-(\d+)\.tstep")
 def rank_targets(target: str) -> dict[int, str]:
     """What to open for each rank, in order. Empty if the target is not a folder of ranks."""
     files = _rank_files(Path(target))
+    if not files and (dumped := dump_ranks(Path(target))):
+        return {} if list(dumped) == [0] else {rank: str(path) for rank, path in dumped.items()}
     runs = {rank: _run_of(path) for rank, path in files.items()}
     # Files of an earlier job may lie among those of the latest.
     latest = max(runs.values(), key=lambda run: run[0], default=None)

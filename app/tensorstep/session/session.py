@@ -116,11 +116,13 @@ class Session:
         node: int | str | None = None,
         keep_going: bool = False,
         climb: int | None = None,
+        to_step: int | None = None,
     ) -> None:
         """Run until `steps` steps have ended, an op has run, `node` has run, or something is found.
 
         A node that the graph may not have yet is given by the name of its tensor. With `climb`, only an
         op that many calls further out counts: 0 steps over bodies and functions, and 1 out of the present one.
+        `to_step` is one of `info.stored_steps`: those before it are jumped over, and it is run to its end.
         """
         with self._changed:
             if not self.can(Command.RUN):
@@ -128,16 +130,8 @@ class Session:
                     self.info.cannot_run or f"A run that is {self.status.state.value} cannot go on."
                 )
             self._set(state=State.RUNNING, reason="", focus=None, message="")
-            self._link.send(
-                {
-                    "type": "run",
-                    "steps": steps,
-                    "ops": ops,
-                    "node": node,
-                    "keep_going": keep_going,
-                    "climb": climb,
-                }
-            )
+            limits = {"steps": steps, "ops": ops, "node": node, "climb": climb, "to_step": to_step}
+            self._link.send({"type": "run", "keep_going": keep_going, **limits})
 
     def pause(self) -> None:
         self._link.send({"type": "pause"})
@@ -263,7 +257,7 @@ class Session:
         if not is_demo(target) and not os.path.exists(target):
             raise TensorstepError(f"{target} does not exist.")
         if targets := rank_targets(target):
-            self.launch = replace(self.launch, rank=choose_rank(self.launch, targets))
+            self.launch = replace(self.launch, rank=choose_rank(self.launch, targets), ranks=len(targets))
             self.ranks, target = list(targets), targets[self.rank]
         if is_recording(Path(target)):
             self._reopen(Path(target))
@@ -299,7 +293,7 @@ class Session:
         self._note(written_by=__version__, launch=self.launch.to_json(), started=time.time())
 
     def _debug(self, record: Path | None, output: IO[str] | None) -> None:
-        if self.launch.rank and not self.launch.job:
+        if self.launch.rank and not (self.launch.job or self.ranks):
             raise TensorstepError(f"{self.launch.target} has no ranks, so it has no rank {self.rank}.")
         self._begin_recording(record)
         self.process = process = target_process(self.launch.python, output, self.launch.folder)
@@ -344,7 +338,8 @@ class Session:
             message, payload = channel.receive()
             kind = message.pop("type")
             if kind == "batch":
-                self._set(**intake.take_batch(self, message, payload))
+                if changes := intake.take_batch(self, message, payload):
+                    self._set(**changes)
             elif kind == "nodes":
                 intake.take_nodes(self, message)
             elif kind == "value":

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tensorstep.watch.op_names import plain_name
-from tensorstep.watch.stats import array_stats, is_numeric
+from tensorstep.watch.stats import Stats, array_stats, is_numeric
 
 _LARGEST = {"float16": 65504.0, "bfloat16": 3.39e38, "float32": 3.40e38, "float64": 1.79e308}
 
@@ -29,9 +29,12 @@ def explain(op: str, inputs: Sequence[np.ndarray | None], output: np.ndarray, dt
 
 
 def describe_source(array: np.ndarray) -> str:
-    stats = array_stats(array)
+    return describe_faults(array_stats(array), "already ")
+
+
+def describe_faults(stats: Stats, adverb: str = "") -> str:
     kind = "NaN or Inf" if stats.nan and stats.inf else "NaN" if stats.nan else "Inf"
-    return _share(stats.nan + stats.inf, stats.size, "values", f"already {kind}")
+    return _share(stats.nan + stats.inf, stats.size, "values", adverb + kind)
 
 
 def _share(count: int, total: int, things: str, state: str) -> str:

@@ -23,6 +23,10 @@ def faults_of(summary: Stats) -> int:
 
 
 class Lens:
+    def has_values(self, value: Any) -> bool:
+        """False if only its statistics are known, so that `array` fails."""
+        return True
+
     def array(self, value: Any) -> np.ndarray:
         """The values in host memory, in a dtype of plain NumPy. They may share memory with `value`."""
         return stats.portable(np.asarray(value))

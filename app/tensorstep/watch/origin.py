@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorstep.graph.model import Node
 from tensorstep.watch import op_names
-from tensorstep.watch.explain import describe_source, explain
+from tensorstep.watch.explain import describe_faults, describe_source, explain
 from tensorstep.watch.lens import NAN, NEGINF, POSINF, Lens
 from tensorstep.watch.strands import Birth, Fate, Op, Strand, distinct, most_guilty
 
@@ -179,6 +179,8 @@ class Tracer:
         return distinct([strand.through(op.node, strand.faults) for strand in unmeant or incoming])
 
     def _trace_positions(self, op: Op, slot: int, carried: list[list[Strand]]) -> list[Strand]:
+        if not all(map(self._lens.has_values, (*op.inputs, op.outputs[slot]))):
+            return []
         output = self._lens.array(op.outputs[slot])
         unexplained = bad = ~np.isfinite(output)
         name, strands = op_names.plain_name(op.node.op), []
@@ -215,6 +217,9 @@ class Tracer:
         if not faults & NAN and any(isinstance(each, float) and np.isinf(each) for each in op.inputs):
             birth.meant, birth.reason = True, "it was given as a constant"
             return Strand(birth, op.node, None, 1, faults, mask)
+        if not lens.has_values(value):
+            birth.reason = f"by its statistics, at least {describe_faults(lens.stats(value))}"
+            return Strand(birth, op.node, None, 1, faults, mask)
         output = lens.array(value)
         if op.node.collective:
             birth.meant = faults == NEGINF and _looks_like_a_mask(output, faults, op.node)
@@ -233,7 +238,10 @@ class Tracer:
                 else lens.snapshot(each)
                 for each in op.inputs
             ]
-            arrays = [None if each is None else lens.array(each) for each in birth.inputs]
+            arrays = [
+                lens.array(each) if each is not None and lens.has_values(each) else None
+                for each in birth.inputs
+            ]
             if op_names.plain_name(op.node.op) == "addcdiv":
                 arrays[0] = output  # overwritten in place, and no part of the division
             birth.reason = explain(op.node.op, arrays, output, lens.spec(value)[0])

@@ -32,12 +32,15 @@ class Birth:
     reported: bool = False
     dropped: bool = False
     """An op has absorbed it since it came out of the model."""
+    unsure: bool = False
+    """The inputs are not known, so it may be older."""
 
     @property
     def explanation(self) -> str:
         kind = "NaN" if self.faults & NAN else "−Inf" if self.faults == NEGINF else "Inf"
         when = f"step {max(self.step, 0)}" + (f", pass {self.occurrence + 1}" if self.occurrence else "")
-        return f"{kind} born in {self.node.name} ({self.node.op}), {when}: {self.reason}"
+        verb = "first seen" if self.unsure else "born"
+        return f"{kind} {verb} in {self.node.name} ({self.node.op}), {when}: {self.reason}"
 
 
 class Strand(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
+from itertools import groupby
 from typing import Any, TypeVar
 
 from tensorstep.errors import TensorstepError
@@ -83,6 +84,25 @@ class TargetInfo(Record):
     """What was found damaged or missing while it was opened."""
     pipeline: dict[str, Any] | None = None
     """The last stage: `type`, `settings`, `operations` (each `type`, `settings`) and `inputs` (stages)."""
+    stored_steps: list[int] = field(default_factory=list)
+    """The steps of a run that lies in files. It can jump to any, and has every value without running."""
+    graph_steps: list[list[int]] = field(default_factory=list)
+    """For each graph, the steps in which it ran, where that is known beforehand."""
+    sharded: bool = False
+    """Its ranks hold different parts of the weights, so they need not agree."""
+
+    def lacks_step(self, step: int) -> str:
+        """A sentence if the run lies in files, and this step is not among them."""
+        if not self.stored_steps or step in self.stored_steps:
+            return ""
+        return f"The dump has no step {step:,}: it has {steps_text(self.stored_steps)}."
+
+
+def steps_text(steps: Iterable[int]) -> str:
+    """Rising numbers, such as 0–2, 5."""
+    spans = [[step for _, step in span] for _, span in groupby(enumerate(steps), lambda at: at[1] - at[0])]
+    texts = [f"{span[0]}–{span[-1]}" if span[1:] else str(span[0]) for span in spans]
+    return ", ".join(texts if len(texts) < 13 else [*texts[:10], "…", texts[-1]])
 
 
 def is_demo(target: str) -> bool:

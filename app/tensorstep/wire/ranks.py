@@ -12,6 +12,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.wire.launch import Launch
 
 RANK_FOLDER = re.compile(r"rank_(\d{1,7})")
+_IN_A_DUMP = ("execution_order", "graphs/ms_output_trace_code_graph_*.pb", "*/[0-9]*/[0-9]*")
 _NAMES_THE_JOB = (
     "MASTER_ADDR",
     "MASTER_PORT",
@@ -44,6 +45,13 @@ def rank_folders(root: Path) -> dict[int, Path]:
     """The `rank_N` folders of a dump, in order."""
     found = ((RANK_FOLDER.fullmatch(path.name), path) for path in root.glob("rank_*"))
     return dict(sorted((int(match[1]), path) for match, path in found if match and path.is_dir()))
+
+
+def dump_ranks(target: Path) -> dict[int, Path]:
+    """The ranks of a dump's root, or the one whose folder this is. Summaries are kept in such folders too."""
+    own = RANK_FOLDER.fullmatch(target.resolve().name)
+    folders = rank_folders(target) or ({int(own[1]): target} if own else {})
+    return {rank: path for rank, path in folders.items() if any(any(path.glob(each)) for each in _IN_A_DUMP)}
 
 
 def _number(name: str) -> int | None:
