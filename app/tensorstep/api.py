@@ -22,7 +22,9 @@ from tensorstep.session.node_tensors import recorded_place
 from tensorstep.session.recheck import recheck
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
+from tensorstep.session.stored_run import lies_ahead, read_step
 from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire import events
 from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_STEPS, Launch, Record
 
 __all__ = [
@@ -134,6 +136,21 @@ class Run:
         self._session.run(steps or self._session.info.default_steps, keep_going=keep_going)
         self._session.wait()
 
+    def jump(self, step: int) -> None:
+        """Read this step of a dump and none before it. The run goes on from the latest that was read."""
+        session = self._session
+        if not session.info.stored_steps or session.status.state is State.RECORDED:
+            raise TensorstepError("Only a dump can jump to a step.")
+        if not isinstance(step, int):
+            raise TensorstepError(f"A step is a whole number, not {step!r}.")
+        if missing := session.info.lacks_step(step):
+            raise TensorstepError(missing)
+        if lies_ahead(session, step):
+            session.run(to_step=step)
+            session.wait()
+        else:
+            read_step(session, step)
+
     def recheck(self) -> None:
         """Replace the hits with those that today's watchpoints have in the recorded history."""
         recheck(self._session)
@@ -174,6 +191,8 @@ class Run:
         if step is None:
             latest = session.recording.reading(port, session.status.step)
             step = session.status.step if latest is None else latest.place.step
+        if session.info.stored_steps and session.status.state is not State.RECORDED:
+            return session.value(events.Place(step, *port))
         return session.value(recorded_place(session.recording, port, step))
 
 

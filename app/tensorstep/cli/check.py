@@ -18,7 +18,7 @@ from tensorstep.session.report import check_json, place_json
 from tensorstep.session.state import State
 from tensorstep.session.whole_file import refuse_to_overwrite
 from tensorstep.wire.launch import Launch
-from tensorstep.wire.ranks import as_rank
+from tensorstep.wire.ranks import as_rank, dump_ranks
 
 
 def run_check(
@@ -30,8 +30,8 @@ def run_check(
     record: Path | None = None,
     list_absorbed: bool = False,
 ) -> int:
-    if launch.rank is None and rank_targets(launch.target):
-        return check_folder(launch, watching, as_json, record, list_absorbed)
+    if launch.rank is None and rank_targets(launch.target) and len(dump_ranks(Path(launch.target))) != 1:
+        return check_folder(launch, watching, steps, keep_going, as_json, record, list_absorbed)
     if _can_be_a_rank(launch) and (one_of_many := as_rank(launch)).job:
         return check_as_rank(one_of_many, watching, steps, keep_going, as_json, record, list_absorbed)
     if record is not None:

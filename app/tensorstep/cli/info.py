@@ -10,7 +10,7 @@ from tensorstep.graph.model import shape_text
 from tensorstep.graph.pipeline import Pipeline, read_pipelines
 from tensorstep.session.describe import count_text
 from tensorstep.session.session import Session
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Launch, steps_text
 
 _GRAPHS_LISTED = 12
 
@@ -39,6 +39,8 @@ def show_info(launch: Launch, as_json: bool) -> None:
         for side in ("input", "output"):
             for each in graph[f"{side}s"]:
                 say(f"  {side:<7}{each['name']}: {each['dtype'] or '?'} [{shape_text(each['shape'])}]")
+        if graph["steps"] is not None:
+            say(f"  steps  {steps_text(graph['steps']) or 'none'}")
         say("  ops    " + ", ".join(f"{op} {count:,}" for op, count in graph["op_types"].items()))
     if unlisted := len(report["graphs"][_GRAPHS_LISTED:]):
         say(f"There are {unlisted:,} more graphs; --json lists them all.")
@@ -60,9 +62,12 @@ def _report(session: Session) -> dict[str, Any]:
             "constants": 0,
             "inputs": [],
             "outputs": [],
+            "steps": None,
         }
         for graph, counts in zip(program.graphs, program.op_types())
     ]
+    for graph, steps in zip(graphs, session.info.graph_steps):
+        graph["steps"] = steps
     for node in program.nodes:
         if node.kind in ("weight", "constant"):
             graphs[node.graph][f"{node.kind}s"] += 1

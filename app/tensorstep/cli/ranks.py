@@ -19,21 +19,58 @@ from tensorstep.session.group import Group
 from tensorstep.session.rank_run import RankRun
 from tensorstep.session.ranks import clear_higher_ranks, rank_file
 from tensorstep.session.session import Session
+from tensorstep.session.state import Command, State
+from tensorstep.session.whole_file import refuse_to_overwrite
 from tensorstep.wire.launch import Launch
 
 _SECONDS_WHEN_INTERRUPTED = 15
 
 
 def check_folder(
-    launch: Launch, watching: Watching, as_json: bool, record: Path | None, list_absorbed: bool
+    launch: Launch,
+    watching: Watching,
+    steps: int | None,
+    keep_going: bool,
+    as_json: bool,
+    record: Path | None,
+    list_absorbed: bool,
 ) -> int:
-    if record is not None:
-        raise TensorstepError(f"{launch.target} is recorded already: copy the folder to have it twice.")
+    """The recordings of a job's ranks, or a dump of them."""
     with opened(launch) as first, Group.around(first) as group:
-        group.wait()
-        for session in group:
+        if record is not None and first.status.state is State.RECORDED:
+            raise TensorstepError(f"{launch.target} is recorded already: copy the folder to have it twice.")
+        if record is not None:
+            refuse_to_overwrite(record, launch.target)
+            _make_folder(record)
+        if first.status.state is State.RECORDED:
+            group.wait()
+        sessions = across.opened(group)
+        notes = [
+            f"Rank {each.rank} is left out. {each.status.message}" for each in group if each not in sessions
+        ]
+        for session in sessions:
             watching.apply(session)
-        return _report(group, [], as_json, list_absorbed)
+            if session is first and first.info.cannot_run:
+                raise TensorstepError(first.info.cannot_run)
+            if session.can(Command.RUN):
+                session.run(steps, keep_going=keep_going)
+            elif session.info.cannot_run:
+                notes.append(session.info.cannot_run)
+        for session in sessions:
+            session.wait()
+            if record is not None:
+                session.save(rank_file(record, session.rank))
+        notes += watching.unmatched(first) if first.process else []
+        return _report(sessions, notes, as_json, list_absorbed)
+
+
+def _make_folder(record: Path) -> None:
+    if record.exists() and not record.is_dir():
+        raise TensorstepError(f"{record} is a file, and a job with ranks records into a folder.")
+    try:
+        record.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise TensorstepError(f"Cannot make the folder {record}: {error.strerror}.") from None
 
 
 def check_as_rank(

@@ -40,13 +40,16 @@ class Series:
         sealed = self._database.execute(
             "SELECT rows FROM series WHERE node = ? AND slot = ? ORDER BY block", port
         )
-        return _rows([*sealed, (self._in_tail(port).tobytes(),)])
+        rows = _rows([*sealed, (self._in_tail(port).tobytes(),)])
+        steps = rows["step"]  # a dump's may be read in any order
+        return rows[np.argsort(steps, kind="stable")] if (steps[1:] < steps[:-1]).any() else rows
 
     def latest(self, port: Port, step: int) -> np.ndarray:
         """The tensor's rows at the last step, up to this one, in which it has any."""
         found = self._in_tail(port)
         found = found[found["step"] <= step]
-        query = """SELECT rows, last_step FROM series JOIN blocks ON id = block
+        query = """SELECT rows, (SELECT max(last_step) FROM blocks WHERE id <= block)
+                   FROM series JOIN blocks ON id = block
                    WHERE node = ? AND slot = ? AND first_step <= ? ORDER BY block DESC"""
         for blob, last_step in self._database.execute(query, (*port, step)):
             if len(found) and last_step < found["step"].max():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tensorstep.graph.model import Node, Port
 from tensorstep.recording.recording import Reading, Recording
+from tensorstep.watch.op_names import hands_on
 from tensorstep.wire.events import INITIAL_STEP, Place
 
 _MOST_PORTS = 256
@@ -33,10 +34,23 @@ def node_tensors(
     ]
     for number, port in enumerate(node.inputs[:_MOST_PORTS]):
         if port is not None:
+            port = _behind_plumbing(recording, port, step)
             # A step ends with its weights, so its ops read those of the step before.
             read_at = step - 1 if recording.program.nodes[port.node].trainable else step
             tensors.append(_at(recording, f"in {number}", port, read_at, occurrence))
     return tensors
+
+
+def _behind_plumbing(recording: Recording, port: Port, step: int) -> Port:
+    """A dump has no record of ops such as Load, which hand on their one input."""
+    nodes, source = recording.program.nodes, port
+    for _ in range(_MOST_PORTS):
+        node = nodes[source.node]
+        given = node.inputs[0] if node.inputs and len(node.outputs) == 1 else None
+        if given is None or not hands_on(node.op) or recording.reading(source, step) is not None:
+            break
+        source = given
+    return source
 
 
 def _at(recording: Recording, side: str, port: Port, step: int, occurrence: int | None) -> NodeTensor:

@@ -23,7 +23,7 @@ class Divergence(NamedTuple):
 
 def first_divergence(sessions: Sequence[Session]) -> Divergence | None:
     """Gradients may differ by design, as when each rank updates a share, so they count only if parameters do."""
-    if len(sessions) < 2:
+    if len(sessions) < 2 or sessions[0].info.sharded:
         return None
     parameters = list(_differences(sessions, "weight"))
     if not parameters:
@@ -81,7 +81,10 @@ def _differences(sessions: Sequence[Session], role: str) -> Iterator[Divergence]
 
 def _final_rows(session: Session, node: int) -> np.ndarray:
     """The last of each whole step, since gradients are summed locally before the ranks share them."""
-    completed = session.status.completed
+    status = session.status
+    completed = (
+        status.step + (status.begun == status.completed) if session.info.stored_steps else status.completed
+    )
     rows = session.recording.history(Port(node))[::-1]
     rows = rows[rows["step"] < completed]
     return rows[np.unique(rows["step"], return_index=True)[1]]

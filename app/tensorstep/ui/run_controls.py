@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QObject, QSignalBlocker
+from PySide6.QtCore import QObject, QSignalBlocker, Qt
 from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
 
 from tensorstep.session.attach import AttachedSession
 from tensorstep.session.describe import count_text
 from tensorstep.session.state import Command, State
+from tensorstep.session.stored_run import bring_along, other_ranks
 from tensorstep.ui.inputs_dialog import InputsDialog
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.runner import Runner
 from tensorstep.ui.travel import Travel
 from tensorstep.ui.widgets import ElidedLabel, ask, label, named, shortened
-from tensorstep.wire.launch import MAX_STEPS
+from tensorstep.wire.launch import MAX_STEPS, steps_text
 
 
 class RunControls(QObject):
@@ -73,8 +74,9 @@ class RunControls(QObject):
             self._navigator.select_node(current)
 
     def pause(self) -> None:
-        if self._runner.session is not None:
-            self._runner.session.pause()
+        if (session := self._runner.session) is not None:
+            for each in (session, *other_ranks(session)):
+                each.pause()
 
     def terminate(self) -> None:
         if isinstance(session := self._runner.session, AttachedSession):
@@ -119,6 +121,8 @@ class RunControls(QObject):
 
         def run() -> None:
             if session is not None and session.can(Command.RUN):
+                if not ops and node is None:
+                    bring_along(session, steps)
                 session.run(steps, ops, node, climb=climb)
                 self._runner.refresh()
 
@@ -154,11 +158,14 @@ class RunControls(QObject):
         self.past.setVisible(self.travel.in_past)
 
     def _list_graphs(self) -> None:
-        outline = self._navigator.outline
+        outline, session = self._navigator.outline, self._runner.session
         with QSignalBlocker(self.graphs):
             self.graphs.clear()
             self.graphs.addItem("All", None)
             for graph in outline.program.main_graphs if outline else ():
                 assert outline is not None
                 self.graphs.addItem(shortened(outline.program.graphs[graph].name, 24), graph)
+                if session is not None and graph < len(ran := session.info.graph_steps):
+                    text = f"Ran in steps {steps_text(ran[graph])}" if ran[graph] else "Never ran"
+                    self.graphs.setItemData(self.graphs.count() - 1, text, Qt.ItemDataRole.ToolTipRole)
             self.graphs.setCurrentIndex(max(self.graphs.findData(self._navigator.graph), 0))

@@ -21,6 +21,7 @@ EXAMPLE = str(RESOURCES / "examples" / "train_nan.py")
 class StartPage(QScrollArea):
     chosen = Signal(str)
     browse = Signal()
+    browse_folder = Signal()
 
     def __init__(self) -> None:
         super().__init__(widgetResizable=True)
@@ -86,11 +87,14 @@ class StartPage(QScrollArea):
         self.open_button, row = QPushButton("Open…"), QHBoxLayout()
         self.open_button.setProperty("role", "primary")
         self.open_button.clicked.connect(self.browse)
+        self.folder_button = QPushButton("Open folder…")
+        self.folder_button.clicked.connect(self.browse_folder)
         row.addWidget(self.open_button)
+        row.addWidget(self.folder_button)
         row.addSpacing(6)
         row.addWidget(
             label(
-                "a PyTorch script, an ONNX or MindSpore model or a recording, or drop a file or folder here",
+                "a PyTorch script, an ONNX model, a MindSpore dump or model, or a recording",
                 "muted",
             ),
             1,

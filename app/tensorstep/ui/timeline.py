@@ -101,18 +101,18 @@ class Timeline(QFrame):
         marker.findings_read.connect(self._mark_origins)
 
     def _show(self) -> None:
-        status, step = self._runner.status, self._navigator.step
+        status, step, last = self._runner.status, self._navigator.step, self._travel.last_step
         for field in (self.slider, self.number):
             with QSignalBlocker(field):
                 # Setting either rewrites a number that is half typed.
-                if field.maximum() != status.step and not (status.busy and self.number.hasFocus()):
-                    field.setMaximum(status.step)
+                if field.maximum() != last and not (status.busy and self.number.hasFocus()):
+                    field.setMaximum(last)
                 if field.value() != step:
-                    field.setMaximum(status.step)
+                    field.setMaximum(last)
                     field.setValue(step)
-            field.setEnabled(status.begun > 0)
-        self.slider.setPageStep(max(status.step // 10, 1))
-        self._last.setText(f"of {status.step:,} " if status.begun else "")
+            field.setEnabled(bool(status.begun or last))
+        self.slider.setPageStep(max(last // 10, 1))
+        self._last.setText(f"of {last:,} " if status.begun or last else "")
         if self.property("past") != self._travel.in_past:
             restyle(self, "past", self._travel.in_past)
 

@@ -1,4 +1,4 @@
-"""Move the cursor through what has been recorded, by step and by op. Nothing here runs the target."""
+"""Move the cursor through what has been recorded, by step and by op. Only a dump is made to jump ahead."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from PySide6.QtCore import QObject, Signal
 
 from tensorstep.session.op_order import walk_ops
 from tensorstep.session.session import Session
+from tensorstep.session.state import Command
+from tensorstep.session.stored_run import bring_along, lies_ahead, nearest_step, read_step
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.runner import Runner
 from tensorstep.wire.events import Place
@@ -21,7 +23,10 @@ class Travel(QObject):
         """Whether the cursor has walked to an op before the one that ran last."""
         self._distance = 0
         """Key presses that the walk has yet to answer."""
+        self._jump: tuple[Session, int, int] | None = None
+        """The step that a dump is jumping to, and the one that the slider has reached since."""
         runner.status_changed.connect(self._stop_retracing)
+        runner.stopped.connect(self._jump_on)
         navigator.step_changed.connect(self.moved)
 
     @property
@@ -37,9 +42,31 @@ class Travel(QObject):
         status = self._runner.status
         return status.begun > 0 and (self.in_past or not status.busy)
 
+    @property
+    def last_step(self) -> int:
+        """The furthest that the cursor can go."""
+        session = self._runner.session
+        if session is not None and session.info.stored_steps and session.can(Command.ASK):
+            return session.info.stored_steps[-1]
+        return self._runner.status.step
+
     def to_step(self, step: int) -> None:
         self._stop_retracing()
+        session = self._runner.session
+        if session is not None and session.info.stored_steps:
+            step = nearest_step(session.info.stored_steps, step, self._navigator.step)
+            if self._jump is not None:
+                self._jump = (*self._jump[:2], step)
+                return
+            if lies_ahead(session, step) and session.can(Command.RUN):
+                self._jump = (session, step, step)
+                bring_along(session, to_step=step)
+                session.run(to_step=step)
+                self._runner.refresh()
+                return
+            self._runner.pull("read step", lambda session: read_step(session, step), lambda _: None)
         self._navigator.set_step(min(max(step, 0), self._runner.status.step))
+        self.moved.emit()
 
     def by_steps(self, distance: int) -> None:
         self.to_step(self._navigator.step + distance)
@@ -63,6 +90,11 @@ class Travel(QObject):
             return found, walk_ops(recording, found.step, found.node, found.occurrence, 1, last_step) is None
 
         self._runner.read("walk ops", walk, lambda answer: self._arrive(*answer))
+
+    def _jump_on(self) -> None:
+        jump, self._jump = self._jump, None
+        if jump is not None and jump[0] is self._runner.session and jump[1] != jump[2]:
+            self.to_step(jump[2])
 
     def _arrive(self, place: Place | None, is_last: bool) -> None:
         self._distance, self._retracing = 0, not is_last and (place is not None or self._retracing)

@@ -302,6 +302,7 @@ class MainWindow(QMainWindow):
         self.watch_commands.recheck_begun.connect(lambda: self.raise_panel(self.hits))
         self.start_page.chosen.connect(self.files.open)
         self.start_page.browse.connect(self.files.browse)
+        self.start_page.browse_folder.connect(self.files.browse_folder)
         self.banner.restart_wanted.connect(self.files.restart)
         self.banner.findings_wanted.connect(lambda: self.raise_panel(self.findings))
         self.banner.evidence.chosen.connect(self._show_exhibit)
@@ -316,7 +317,8 @@ class MainWindow(QMainWindow):
         session = self.runner.session
         if session is None or not self.runner.ready or self._arranged:
             return
-        self._arranged, wanted = True, session.info.grows
+        self._arranged = True
+        wanted = session.info.grows or any(each.stack for each in session.program.nodes)
         source, node = self.docks[self.source], self.docks[self.node]
         if wanted and source.isHidden():
             source.show()

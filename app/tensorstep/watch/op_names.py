@@ -52,6 +52,14 @@ ACTIVATIONS = names(
 )
 
 
+_HANDS_ON = names("load depend return tuplegetitem listgetitem realtuplegetitem")
+
+
+def hands_on(op: str) -> bool:
+    """Whether it is one of MindSpore's that run no kernel, and whose result is their first input."""
+    return plain_name(op) in _HANDS_ON
+
+
 @lru_cache(maxsize=4096)
 def plain_name(op: str) -> str:
     """`Div`, `RealDiv`, `aten.div_.Tensor` and `aten._foreach_div.List` are all `div`."""

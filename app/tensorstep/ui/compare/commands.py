@@ -30,7 +30,7 @@ class CompareCommands(QObject):
         from tensorstep.analysis.compare import Request
 
         session, launch, symbols = self._runner.session, Launch(""), {}
-        if session is not None and self._runner.status.state is State.RECORDED:
+        if session is not None and (self._runner.status.state is State.RECORDED or session.info.stored_steps):
             launch = Launch(session.launch.target)
         elif session is not None and session.info.takes_inputs:
             launch, symbols = session.launch, session.info.symbols

@@ -25,7 +25,7 @@ from tensorstep.analysis.compare import Request
 from tensorstep.analysis.compare_models import LEVELS
 from tensorstep.errors import TensorstepError
 from tensorstep.recording.schema import SUFFIX
-from tensorstep.ui.file_dialogs import choose_file
+from tensorstep.ui.file_dialogs import choose_file, choose_folder
 from tensorstep.ui.tensor.furniture import row_of
 from tensorstep.ui.widgets import ElidedLabel, label, named, shortened, stack
 from tensorstep.wire.launch import read_dims
@@ -78,12 +78,15 @@ class CompareDialog(QDialog):
     def _make_form(self) -> QWidget:
         form = QFormLayout(box := QWidget())
         form.setContentsMargins(0, 4, 0, 0)
-        form.addRow("A", row_of(self.a, self._browser(self.a, _TARGETS)))
+        form.addRow("A", row_of(self.a, self._browser(self.a, _TARGETS), self._folder_browser(self.a)))
         # Radio buttons exclude each other only within a parent or a group.
         group = QButtonGroup(self)
         for each in (self.other_file, self.optimised):
             group.addButton(each)
-        form.addRow("B", row_of(self.other_file, self.b, self._browser(self.b, _TARGETS)))
+        form.addRow(
+            "B",
+            row_of(self.other_file, self.b, self._browser(self.b, _TARGETS), self._folder_browser(self.b)),
+        )
         form.addRow("", row_of(self.optimised, self.level, ElidedLabel()))
         self._inputs_row = row_of(self.inputs, self._browser(self.inputs, "NumPy files (*.npz *.npy)"))
         form.addRow("Inputs", self._inputs_row)
@@ -101,8 +104,14 @@ class CompareDialog(QDialog):
         )
         return button
 
+    def _folder_browser(self, field: QLineEdit) -> QPushButton:
+        name = field.accessibleName()
+        button = named(QPushButton("Dump…", autoDefault=False), f"Browse for a dump as {name}")
+        button.clicked.connect(lambda: choose_folder(self, name, lambda path: field.setText(str(path))))
+        return button
+
     def _enable(self) -> None:
-        runs = not _path(self.a).lower().endswith(SUFFIX)
+        runs = not (_path(self.a).lower().endswith(SUFFIX) or os.path.isdir(_path(self.a)))
         if not runs:
             self.other_file.setChecked(True)
         for part in (self.optimised, self._inputs_row):

@@ -12,6 +12,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
 from tensorstep.recording.recording import Reading
 from tensorstep.session.session import Session
+from tensorstep.session.state import Command
 from tensorstep.ui.tensor.source import Source
 from tensorstep.watch.stats import Stats
 from tensorstep.watch.views import Answer
@@ -130,7 +131,7 @@ def _first_with_values(session: Session, places: list[Place]) -> Subject:
 
 
 def _advice(session: Session, place: Place, reading: Reading | None) -> str:
-    if session.info.cannot_run:
+    if session.info.cannot_run or (session.info.stored_steps and session.can(Command.ASK)):
         return ""
     if reading is None and place.step >= session.status.completed:
         return "Its node has not run in this step. Step, or run to the node."

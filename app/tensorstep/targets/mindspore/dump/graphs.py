@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from tensorstep.graph.model import Graph, Node, Port, Program, TensorSpec
 from tensorstep.targets.mindspore.dump.names import Label, spellings
 from tensorstep.targets.mindspore.ops import is_update, op_node, plain_type
+from tensorstep.watch.op_names import hands_on
 
 if TYPE_CHECKING:
     import numpy as np
 
-_PASSES_ON = re.compile("load|depend|return|(real)?(tuple|list)getitem")
 _PACKS = re.compile("(real)?make(tuple|list)")
 _WRITES = ("assign", "scatter", "inplace", "batchnorm", "bntraining", "fusedbatchnorm")
 
@@ -37,7 +37,7 @@ class DumpGraph:
         """Who really made what comes out of this port."""
         for _ in self.nodes:  # a damaged graph may have a cycle
             node = self.nodes[port.node]
-            if not (_PASSES_ON.fullmatch(plain_type(node.op)) and node.inputs and node.inputs[0]):
+            if not (hands_on(node.op) and node.inputs and node.inputs[0]):
                 break
             given = node.inputs[0]
             whole_tuple = port.slot < len(self.nodes[given.node].outputs) and len(node.outputs) > 1
@@ -83,8 +83,7 @@ def writes_in_place(node: Node) -> bool:
 
 
 def _only_wires(node: Node) -> bool:
-    kind = plain_type(node.op)
-    return bool(_PASSES_ON.fullmatch(kind) or _PACKS.fullmatch(kind))
+    return hands_on(node.op) or bool(_PACKS.fullmatch(plain_type(node.op)))
 
 
 def graph_from_names(program: Program, root: int, labels: Iterable[Label], order: Sequence[str]) -> DumpGraph:
