@@ -56,8 +56,8 @@ class Banner(BannerFrame):
         runner.stopped.connect(self.read)
 
     def tell(self, news: News | None, button: str = "", act: Callable[[], object] | None = None) -> None:
-        self.setVisible(news is not None)
         if news is None:
+            self.hide()
             return
         about = self.about = news.about
         if isinstance(about, Finding) and about.node is not None:
@@ -68,6 +68,7 @@ class Banner(BannerFrame):
             button, act = "List them", self.findings_wanted.emit
         self.evidence.offer(list(news.exhibits), about.details if isinstance(about, Finding) else "")
         self.say(news.tone, news.text, news.details, button)
+        self.show()  # only now, or its first frame is laid out for the words before
         self._act = act
         self.told.emit()
 

@@ -128,6 +128,8 @@ class TimesPanel(QWidget):
             self.empty.setText("")
         elif self._runner.status.begun:
             self.empty.setText(f"No op was timed in step {step:,}.{scope}")
+        elif session is not None and session.info.cannot_run:
+            self.empty.setText("Nothing runs here, so no op is timed.")
         else:
             self.empty.setText("Run a step to see how long each op takes.")
 

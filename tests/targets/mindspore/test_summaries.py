@@ -36,9 +36,9 @@ def test_a_real_summary_folder_has_the_pipeline_that_serialize_wrote():
 
 def test_each_file_opens_alone_under_any_name_and_the_folder_has_both(tmp_path):
     summary, lineage = summary_folder(tmp_path / "run")
-    for folder in (tmp_path / "run", tmp_path):
+    for folder, notes in {tmp_path / "run": [], tmp_path: ["This is the summary in run."]}.items():
         both = opened(folder)
-        assert (graphs(both), both.info.notes) == (["net"], [])
+        assert (graphs(both), both.info.notes) == (["net"], notes)
     source, mapped, batch = stages(both)
     assert source.settings == {"sampler": {"sampler_name": "RandomSampler"}, "usage": None}
     assert (mapped.settings, mapped.operations[0].settings) == (

@@ -30,6 +30,8 @@ def read_summary(path: Path, program: Program) -> Contents:
     """One file, or a folder's newest graph and newest pipeline."""
     contents, files = Contents("MindSpore summary"), _files_of(path)
     refusals = []
+    if path.is_dir() and files[0].parent != path:
+        contents.notes.append(f"This is the summary in {files[0].parent.name}.")
     for file in files:
         is_lineage = file.name.lower().endswith("_lineage")
         if contents.pipeline if is_lineage else program.graphs:
