@@ -3,12 +3,13 @@
 import sys
 from pathlib import Path
 
+FROZEN = hasattr(sys, "frozen")
 HELPER_FLAG = "--tensorstep-helper"
 BOOT_SCRIPT = Path(__file__).with_name("boot.py")
 
 
 def helper_command(helper: str, python: str | None = None) -> list[str]:
     """The command that runs a helper of `boot.HELPERS`, in the given interpreter or in our own."""
-    if python is None and getattr(sys, "frozen", False):
+    if python is None and FROZEN:
         return [sys.executable, HELPER_FLAG, helper]
     return [python or sys.executable, str(BOOT_SCRIPT), helper]

@@ -77,12 +77,16 @@ def open_window(
     rank: shared.Rank = None,
     python: shared.Python = None,
     arguments: shared.Arguments = None,
+    from_desktop: Annotated[bool, Option("--from-desktop", hidden=True)] = False,
 ) -> None:
     """Open the window. This is what `tensorstep [TARGET]` does."""
     prepare_for_window()
     from tensorstep.cli.watching import Watching
     from tensorstep.cli.window import show_window
 
+    if from_desktop:
+        show_window(None, Watching(None, None, False), screenshot, steps, offered=target)
+        return
     launch = (
         Launch(target, inputs, parse_dims(dim), threads, stats is not Detail.light, budget_bytes(budget))
         if target
@@ -299,3 +303,11 @@ def fuse(
 
     launch = Launch(model, inputs, parse_dims(dim), threads, provider=provider)
     run_fuse(launch, beam, seconds or (FULL_SECONDS if calibrate else None), libsvm, json)
+
+
+@app.command("install-desktop")
+def install_desktop(undo: Annotated[bool, Option("--undo", help="Remove them again.")] = False) -> None:
+    """Add a menu entry, and open .onnx, .mindir and .tstep files on double-click."""
+    from tensorstep.cli.install_desktop import run_install_desktop
+
+    run_install_desktop(undo)

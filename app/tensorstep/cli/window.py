@@ -18,8 +18,13 @@ from tensorstep.wire.launch import Launch, is_script
 
 
 def show_window(
-    launch: Launch | None, watching: Watching, screenshot: Path | None, steps: int | None
+    launch: Launch | None,
+    watching: Watching,
+    screenshot: Path | None,
+    steps: int | None,
+    offered: str | None = None,
 ) -> None:
+    """A file that is `offered` opens as if dropped on the window: a script asks first, and problems show there."""
     watchpoints = watching.chosen(Program())
     with ExitStack() as cleanup:
         # Both processes start before Qt is imported, and do their work meanwhile.
@@ -32,7 +37,7 @@ def show_window(
             session.wait()
             with suppress(TargetFailed):  # the window shows it
                 learn_graph(session)
-        run_window(session, layouts, screenshot, steps)
+        run_window(session, layouts, screenshot, steps, offered)
 
 
 def _check_display(can_do_without: bool) -> None:

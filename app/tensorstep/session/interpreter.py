@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tensorstep.errors import TensorstepError
+from tensorstep.processes import FROZEN
 from tensorstep.wire.launch import Launch, is_script
 
 _OLDEST = (3, 10)
@@ -23,6 +24,18 @@ print("python %d.%d" % sys.version_info[:2])
 import importlib.util
 print("numpy " + ("found" if importlib.util.find_spec("numpy") else "missing"))
 """
+
+
+def chosen_interpreter(text: str | None) -> str | None:
+    """None stands for Tensorstep's own. The desktop app's has no PyTorch, so it takes the one on PATH."""
+    if text is not None:
+        return find_interpreter(text)
+    found = shutil.which("python") or shutil.which("python3") if FROZEN else None
+    if FROZEN and found is None:
+        raise TensorstepError(
+            "There is no Python on PATH: choose the script's interpreter (--python on the command line)."
+        )
+    return found
 
 
 def find_interpreter(text: str) -> str:
@@ -75,4 +88,5 @@ def with_script_options(launch: Launch, python: str | None, arguments: Iterable[
             raise TensorstepError(f"{launch.target} is not a .py script, so it takes no '{arguments[0]}'.")
         if python is not None:
             raise TensorstepError(f"{launch.target} is not a .py script, so it takes no interpreter.")
-    return replace(launch, python=None if python is None else find_interpreter(python), arguments=arguments)
+        return launch
+    return replace(launch, python=chosen_interpreter(python), arguments=arguments)

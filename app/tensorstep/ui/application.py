@@ -8,8 +8,8 @@ import signal
 import sys
 from pathlib import Path
 
-from PySide6.QtCore import QTimer, qInstallMessageHandler
-from PySide6.QtGui import QIcon
+from PySide6.QtCore import QEvent, QObject, QTimer, qInstallMessageHandler
+from PySide6.QtGui import QFileOpenEvent, QIcon
 from PySide6.QtWidgets import QApplication
 
 from tensorstep.assets import RESOURCES
@@ -24,7 +24,11 @@ _QUICK_TO_COMPRESS = 80
 
 
 def run_window(
-    session: Session | None, layouts: LayoutProcess, screenshot: Path | None = None, steps: int | None = None
+    session: Session | None,
+    layouts: LayoutProcess,
+    screenshot: Path | None = None,
+    steps: int | None = None,
+    offered: str | None = None,
 ) -> None:
     """Takes over the session, which was started early so that it opens its target while Qt loads."""
     qInstallMessageHandler(_log)
@@ -43,6 +47,10 @@ def run_window(
     if session is not None:
         window.runner.adopt(session)
     window.show()
+    if offered:
+        window.files.open(offered)
+    if sys.platform == "darwin":  # elsewhere files come as arguments, and a filter would only cost time
+        app.installEventFilter(OpenedFiles(window))
     try:
         app.exec()
     finally:
@@ -50,6 +58,20 @@ def run_window(
         gc.freeze()  # spares the exit a walk over every node
     if problems:
         raise TensorstepError(problems[0])
+
+
+class OpenedFiles(QObject):
+    """macOS tells of a double-clicked file with an event."""
+
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._window = window
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        # It also repeats the command line's files in this way.
+        if isinstance(event, QFileOpenEvent) and event.file() not in map(os.path.abspath, sys.argv):
+            self._window.files.open(event.file())
+        return False
 
 
 def _log(kind: object, context: object, message: str) -> None:

@@ -21,12 +21,14 @@ from PySide6.QtWidgets import (
 )
 
 from tensorstep.errors import TensorstepError
-from tensorstep.session.interpreter import find_interpreter
+from tensorstep.processes import FROZEN
+from tensorstep.session.interpreter import chosen_interpreter
 from tensorstep.ui.file_dialogs import choose_file, choose_folder
 from tensorstep.ui.jobs import Lane
 from tensorstep.ui.widgets import ElidedLabel, label, named, shortened, split_words, stack
 from tensorstep.wire.launch import Launch
 
+_DEFAULT_PYTHON = "The Python on PATH" if FROZEN else "Tensorstep's own Python"
 _join_words = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
 
 
@@ -44,9 +46,7 @@ class LaunchDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(600)
         self._chores, self._launch, self._then = chores, launch, then
-        self.python = named(
-            QLineEdit(launch.python or "", placeholderText="Tensorstep's own Python"), "Interpreter"
-        )
+        self.python = named(QLineEdit(launch.python or "", placeholderText=_DEFAULT_PYTHON), "Interpreter")
         self.arguments = named(QLineEdit(_join_words(launch.arguments), placeholderText="None"), "Arguments")
         self.folder = named(QLineEdit(launch.folder or os.getcwd()), "Working folder")
         self.problem = label(shortened(problem), "error", wrap=True)
@@ -84,7 +84,7 @@ class LaunchDialog(QDialog):
             return replace(
                 launch,
                 target=os.path.abspath(launch.target),
-                python=find_interpreter(python) if python else None,
+                python=chosen_interpreter(python or None),
                 arguments=split_words(arguments),
                 folder=where,
             )
