@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import (
-    QDockWidget,
     QMainWindow,
     QMenu,
     QStackedWidget,
@@ -25,6 +24,7 @@ from tensorstep.session.state import State
 from tensorstep.ui.actions import Actions
 from tensorstep.ui.banner import Banner
 from tensorstep.ui.compare.commands import CompareCommands
+from tensorstep.ui.docks import Docks
 from tensorstep.ui.extract_command import ExtractCommands
 from tensorstep.ui.file_commands import FileCommands
 from tensorstep.ui.findings_panel import FindingsPanel
@@ -61,7 +61,6 @@ if TYPE_CHECKING:
     from tensorstep.ui.tensor.panel import TensorPanel
     from tensorstep.ui.times_panel import TimesPanel
 
-Area = Qt.DockWidgetArea
 _MESSAGE_MS = 6000
 _FRAME = QSize(8, 40)
 """Room for the title bar and borders, which would push the status bar off a small screen."""
@@ -105,11 +104,10 @@ class MainWindow(QMainWindow):
         self.layers: LayersPanel | None = None
         self.times: TimesPanel | None = None
         self.pipeline: PipelinePanel | None = None
-        self.docks: dict[QWidget, QDockWidget] = {}
         self._closed = self._arranged = False
         self._build_pages()
         self._build_toolbar()
-        self._build_docks()
+        self.docks = Docks(self)
         self.statusBar().addWidget(self.controls.state, 1)
         self.statusBar().addPermanentWidget(self.controls.past)
         self.statusBar().addPermanentWidget(self.controls.device)
@@ -129,8 +127,9 @@ class MainWindow(QMainWindow):
         self.tree.search.selectAll()
 
     def raise_panel(self, panel: QWidget) -> None:
-        self.docks[panel].show()
-        self.docks[panel].raise_()
+        if not self.docks.away:
+            self.docks[panel].show()
+            self.docks[panel].raise_()
 
     def show_tensor(self, place: Place, index: tuple[int, ...] = ()) -> None:
         self.tabs.setCurrentWidget(self._tensor_host)
@@ -232,49 +231,6 @@ class MainWindow(QMainWindow):
             + commands.some("recommended watchpoints", "recheck")
         )
 
-    def _build_docks(self) -> None:
-        self.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)
-        self.setTabPosition(Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
-        menu = self.commands.menus["&View"].addMenu("P&anels")
-        stacks: list[tuple[Area, dict[str, QWidget]]] = [
-            (Area.LeftDockWidgetArea, {"Nodes": self.tree}),
-            (
-                Area.LeftDockWidgetArea,
-                {"Watchpoints": self.watchpoints, "Hits": self.hits, "Findings": self.findings},
-            ),
-            (Area.RightDockWidgetArea, {"Node": self.node}),
-            (Area.RightDockWidgetArea, {"Source": self.source}),
-            (Area.BottomDockWidgetArea, {"Tensor history": self.history, "Output": self.output}),
-        ]
-        for area, panels in stacks:
-            first = None
-            for title, panel in panels.items():
-                self.docks[panel] = dock = QDockWidget(title, self)
-                dock.setObjectName(title)
-                dock.setWidget(panel)
-                dock.setFeatures(
-                    QDockWidget.DockWidgetFeature.DockWidgetMovable
-                    | QDockWidget.DockWidgetFeature.DockWidgetClosable
-                )
-                menu.addAction(dock.toggleViewAction())
-                self.addDockWidget(area, dock)
-                if len(panels) > 1:
-                    dock.setTitleBarWidget(QWidget())  # its tab already names it
-                if first is not None:
-                    self.tabifyDockWidget(first, dock)
-                first = first or dock
-            assert first is not None
-            first.raise_()
-        docks = self.docks
-        self.resizeDocks([docks[self.tree], docks[self.node]], [290, 280], Qt.Orientation.Horizontal)
-        self.resizeDocks(
-            [docks[self.tree], docks[self.watchpoints], docks[self.history]],
-            [420, 360, 210],
-            Qt.Orientation.Vertical,
-        )
-        docks[self.source].hide()
-        self._hidden_docks: list[QDockWidget] = []
-
     def _connect(self) -> None:
         runner, navigator = self.runner, self.navigator
         for signal in (
@@ -292,7 +248,7 @@ class MainWindow(QMainWindow):
         ):
             signal.connect(self.commands.update)
         runner.session_changed.connect(self._show_page)
-        runner.nodes_changed.connect(self._make_room_for_source)
+        runner.nodes_changed.connect(self._suit_the_target)
         runner.stopped.connect(self._stopped)
         runner.status_changed.connect(self._uncover_state)
         runner.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
@@ -312,25 +268,18 @@ class MainWindow(QMainWindow):
     def _show_exhibit(self, exhibit: Exhibit) -> None:
         self.show_tensor(exhibit.place, exhibit.element)
 
-    def _make_room_for_source(self) -> None:
-        """Once for each session, so that the panel stays away if the user closes it."""
+    def _suit_the_target(self) -> None:
+        """Once for each session, so that the source stays away if the user closes it."""
         session = self.runner.session
         if session is None or not self.runner.ready or self._arranged:
             return
         self._arranged = True
         wanted = session.info.grows or any(each.stack for each in session.program.nodes)
-        source, node = self.docks[self.source], self.docks[self.node]
-        if wanted and source.isHidden():
-            source.show()
-            self.resizeDocks([source], [self.width() * 3 // 10], Qt.Orientation.Horizontal)
-            self.resizeDocks([node, source], [2000, 3000], Qt.Orientation.Vertical)
-        source.setVisible(wanted)
+        self.docks.show_source(wanted)
         pipeline_alone = not (wanted or session.program.nodes)
         self.timeline.setVisible(not pipeline_alone)
         if pipeline_alone:
-            self._hidden_docks = [dock for dock in self.docks.values() if not dock.isHidden()]
-            for dock in self._hidden_docks:
-                dock.hide()
+            self.docks.put_away()
             self.tabs.setCurrentWidget(self.pipeline_host)
             self.pipeline_host.setFocus()
 
@@ -351,14 +300,9 @@ class MainWindow(QMainWindow):
         if session is None:
             self._list_recent([])
             self.runner.chores.submit("interrupted runs", interrupted_runs, self._list_recent)
-            self._hidden_docks = self._hidden_docks or [
-                dock for dock in self.docks.values() if not dock.isHidden()
-            ]
-        for dock in self._hidden_docks:
-            dock.setVisible(session is not None)
-            dock.toggleViewAction().setEnabled(session is not None)
-        if session is not None:
-            self._hidden_docks = []
+            self.docks.put_away()
+        else:
+            self.docks.bring_back()
 
     def _list_recent(self, interrupted: list[Path]) -> None:
         files = dict.fromkeys(map(str, interrupted), "Recovered from a window that was killed")
