@@ -35,6 +35,7 @@ def graph_dot(
     real: Mapping[Port, TensorSpec],
     inks: list[Ink],
     edge_ink: Callable[[int, int], Ink],
+    legend: str = "",
 ) -> str:
     """`inks` goes by the picture's boxes, and `edge_ink` by the two boxes that an edge joins."""
     writer = _Writer(visible, picture, real, inks, edge_ink)
@@ -48,9 +49,19 @@ def graph_dot(
             *(["  nslimit=0.2; mclimit=0.1; splines=line;"] if len(picture.boxes) > _HURRY_FROM else []),
             *writer.members(visible.outline.root, "  "),
             *writer.edges(),
+            # Last, or the clusters would inherit these.
+            *([f"  labelloc=t; label=<{legend}>;"] if legend else []),
             "}\n",
         ]
     )
+
+
+def legend_table(title: str, swatches: list[tuple[str, str]]) -> str:
+    """Each swatch is a text and the colour that stands for it."""
+    colours = "".join(f'<TD BORDER="1" HEIGHT="12" BGCOLOR="{colour}"></TD>' for _, colour in swatches)
+    texts = "".join(f'<TD WIDTH="48">{in_table(text)}</TD>' for text, _ in swatches)
+    heading = f'<TD COLSPAN="{len(swatches)}" ALIGN="LEFT">{in_table(sanitised(title, _LONGEST_LINE))}</TD>'
+    return f"{_TABLE}>{_line_up([heading, colours, texts], stacked=True)}</TABLE>"
 
 
 class _Writer(NamedTuple):

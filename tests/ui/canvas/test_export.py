@@ -1,9 +1,11 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import numpy as np
+import pygraphviz
 import pytest
-from PySide6.QtCore import QSize
+from PySide6.QtCore import QPointF, QSize
 from PySide6.QtGui import QColor, QImage, QPainter
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QComboBox
@@ -81,7 +83,8 @@ def test_exports_show_heat_and_dimming(qtbot, layouts, tmp_path, name):
     marks = Marks(shading=Shading("Heat", values, Scale(0, 1, log=False)), traced=frozenset({0, 2}))
     export_graph(outline, all_open(outline), marks, tmp_path / name, layouts)
     written = (tmp_path / name).read_text(encoding="utf-8")
-    assert style.heat(1).name() in written and style.heat(0).name() not in written
+    fills = set(re.findall(r'fill(?:color)?="(#\w+)"', written))
+    assert style.heat(1).name() in fills and style.heat(0).name() not in fills
     assert style.dimmed.edge.name() in written
 
 
@@ -108,3 +111,26 @@ def test_one_dialog_exports_what_is_on_screen_in_each_type(user, tmp_path):
     user.pick_file(tmp_path / "seen")
     written = (tmp_path / "seen.dot").read_text(encoding="utf-8")
     assert "rankdir=LR" in written and 'PORT="I0"' in written
+
+
+@pytest.mark.parametrize("name", ["graph.svg", "graph.dot"])
+def test_a_coloured_export_has_its_legend_once_and_clear_of_the_graph(qtbot, layouts, tmp_path, name, capfd):
+    outline, path, title = blocks(1), tmp_path / name, 'Heat <b>&"'
+    values = np.array([np.nan, np.nan, 50, np.nan, 0.02, np.nan, np.nan])
+    shading = Shading(title, values, Scale(0.01, 100), faults=np.zeros(7, int))
+    export_graph(outline, all_open(outline), Marks(shading=shading), path, layouts)
+    if name.endswith("dot"):
+        path.write_bytes(pygraphviz.AGraph(string=path.read_text("utf-8")).draw(format="svg", prog="dot"))
+        assert not re.search("Warning|Error", capfd.readouterr().err)
+    root, legend = ElementTree.parse(path).getroot(), {title, "0.01", "1", "100", "no value", "NaN or Inf"}
+    written = list(root.iter("{http://www.w3.org/2000/svg}text"))
+    for number, each in enumerate(written):
+        each.set("id", f"text{number}")
+    ElementTree.register_namespace("", "http://www.w3.org/2000/svg")
+    svg, heights = QSvgRenderer(ElementTree.tostring(root)), []
+    for each in written:
+        place = svg.transformForElement(each.get("id")).map(QPointF(0, float(each.get("y"))))
+        heights.append((place.y(), each.text))
+    from_the_top = [text for _, text in sorted(heights)]
+    assert legend <= set(from_the_top[:9]) and from_the_top.count(title) == 1
+    assert "MatMul" in from_the_top[8:]

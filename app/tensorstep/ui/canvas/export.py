@@ -14,7 +14,7 @@ from PySide6.QtGui import QImage, QPainter
 from PySide6.QtSvg import QSvgGenerator
 
 from tensorstep.drawing.compose import NONE_SEEN, compose
-from tensorstep.drawing.dot_export import Ink, graph_dot
+from tensorstep.drawing.dot_export import Ink, graph_dot, legend_table
 from tensorstep.drawing.formats import format_of
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.drawing.look import DEFAULT_LOOK, Look
@@ -22,6 +22,7 @@ from tensorstep.drawing.visible import Visible
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port, TensorSpec
 from tensorstep.graph.outline import Outline
+from tensorstep.ui.canvas.legend import ColourKey
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.painter import Scenery, paint
 from tensorstep.ui.canvas.style import Style, text_measure
@@ -54,18 +55,30 @@ def export_graph(
     )
     scenery = Scenery(picture)
     scenery.highlights.mark(marks)
+    key = ColourKey(marks.shading) if marks.shading else None
     if as_dot:
         # Graphviz draws on white.
-        inks = _inks(scenery, Style(LIGHT))
-        write_file(path, graph_dot(Visible(outline, expanded, look, pinned), picture, real, *inks).encode())
+        style, visible = Style(LIGHT), Visible(outline, expanded, look, pinned)
+        legend = _dot_legend(key, style) if key else ""
+        write_file(path, graph_dot(visible, picture, real, *_inks(scenery, style), legend).encode())
         return ""
     style = Style(theme.colors)
-    return save_picture(
-        path,
-        QSizeF(*picture.bounds[2:]),
-        lambda painter: paint(painter, scenery, style, picture.bounds, min(painter.transform().m11(), 1.0)),
-        "Graph",
-    )
+    room = key.size(style) if key else QSize(0, 0)
+
+    def paint_with(painter: QPainter) -> None:
+        if key is not None:
+            # On top, where the reader of a long picture starts.
+            key.paint(painter, style, room.width())
+            painter.translate(0, room.height())
+        paint(painter, scenery, style, picture.bounds, min(painter.transform().m11(), 1.0))
+
+    width, height = picture.bounds[2:]
+    return save_picture(path, QSizeF(max(width, room.width()), height + room.height()), paint_with, "Graph")
+
+
+def _dot_legend(key: ColourKey, style: Style) -> str:
+    swatches = [*((text, style.heat(share)) for share, text in key.ticks), *key.swatches(style)]
+    return legend_table(key.shading.title, [(text, colour.name()) for text, colour in swatches])
 
 
 def _inks(scenery: Scenery, style: Style) -> tuple[list[Ink], Callable[[int, int], Ink]]:

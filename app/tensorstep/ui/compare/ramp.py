@@ -21,11 +21,11 @@ class Ramp(Legend):
         """A layout does that."""
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if self._ticks:
+        if self._key is not None and self._key.ticks:
             with QPainter(self) as painter:
                 painter.setFont(self._style.fonts["detail"])
                 painter.setPen(self._style.muted)
-                self._paint_ramp(painter, QRectF(4, -1, self.width() - 8, 16), self._style)
+                self._key.paint_ramp(painter, QRectF(4, -1, self.width() - 8, 16), self._style)
 
     def _restyle(self) -> None:
         self._style = Style(theme.colors)
