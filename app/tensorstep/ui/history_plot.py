@@ -13,11 +13,13 @@ from PySide6.QtWidgets import QComboBox, QWidget
 
 from tensorstep.graph.model import Port
 from tensorstep.session.curves import STATISTICS, Curve, curve
+from tensorstep.session.describe import step_text
 from tensorstep.session.session import Session
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.runner import Runner
 from tensorstep.ui.theme import SERIES, theme
 from tensorstep.ui.widgets import action, named, panel_bar, shortened, stack
+from tensorstep.wire.events import INITIAL_STEP
 
 _DOTS_UP_TO = 60
 _REFRESH_MS = 300
@@ -28,6 +30,10 @@ class StepAxis(pg.AxisItem):
         return [
             (max(round(spacing), 1), offset) for spacing, offset in super().tickSpacing(low, high, size)[:2]
         ]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        # The margin beside a long run reaches to steps that never were.
+        return [step_text(round(value)) if value >= INITIAL_STEP else "" for value in values]
 
 
 class HistoryPlot(QWidget):
@@ -52,6 +58,8 @@ class HistoryPlot(QWidget):
         plot.hideButtons()
         plot.setMouseEnabled(False, False)
         plot.getAxis("left").enableAutoSIPrefix(False)
+        # "initial" reaches beyond the axis, and would be left out for that.
+        plot.getAxis("bottom").setStyle(hideOverlappingLabels=False)
         plot.layout.setContentsMargins(2, 6, 8, 0)
         self._legend = plot.addLegend(offset=(4, 1), verSpacing=-8)
         self._cursor = pg.InfiniteLine(angle=90)

@@ -28,6 +28,9 @@ class WatchpointsPanel(QWidget):
         self._runner, self._navigator = runner, navigator
         self.list = named(QListWidget(), "Watchpoints")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setWordWrap(True)
+        self.list.setSpacing(2)
+        self.list.setResizeMode(QListWidget.ResizeMode.Adjust)
         self._empty = EmptyState(self.list)
         self._bar = panel_bar()
         self.recommendation = Notice("Add recommended")
@@ -103,7 +106,7 @@ class WatchpointsPanel(QWidget):
                 item = self.list.item(row) or QListWidgetItem(self.list)
                 where = shortened(" ".join(each.where_text.splitlines()), 120)
                 title = " ".join(filter(None, (each.condition.title, where and f"at {where}")))
-                text = ": ".join(filter(None, (title, each.limit_text)))
+                text = "\n".join(filter(None, (title, each.limit_text)))
                 item.setText(f"#{each.id}  {text}")
                 item.setToolTip(tooltip(f"{text}\n{each.condition.detects}"))
                 item.setData(Role.UserRole, each.id)

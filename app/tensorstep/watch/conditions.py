@@ -13,6 +13,11 @@ from tensorstep.watch.stats import CHANGE_ATOL, RATIO_EPSILON
 
 COLLECTIONS = ("tensor", "weight", "gradient", "activation")
 RANGE_START, RANGE_END = "range_start_inclusive", "range_end_inclusive"
+UNSATURATED = {
+    "Tanh": (math.tanh(-8.8), math.tanh(8.8)),
+    "Sigmoid": (1 / (1 + math.exp(16.2)), 1 / (1 + math.exp(-16.2))),
+}
+"""The outputs between the inputs past which each function is constant in float32."""
 _COMPARISONS = {">": operator.gt, "<": operator.lt, "≥": operator.ge, "≤": operator.le}
 
 

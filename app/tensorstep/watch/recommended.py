@@ -5,16 +5,11 @@ They are rules rather than lists of nodes, so they also fit a graph that grows a
 
 from __future__ import annotations
 
-import math
-
 from tensorstep.graph.model import Program
-from tensorstep.watch.conditions import RANGE_END, RANGE_START
+from tensorstep.watch.conditions import RANGE_END, RANGE_START, UNSATURATED
 from tensorstep.watch.op_names import MIXES_VALUES
 from tensorstep.watch.rules import Rule
 from tensorstep.watch.watchpoint import Watchpoint
-
-_TANH_FLAT, _SIGMOID_FLAT = 8.8, 16.2
-"""Past these inputs, the functions are constant in float32."""
 
 
 def _ops(names: str, include: bool = True) -> Rule:
@@ -42,10 +37,6 @@ def _activation(op: str, parameter: str, percentage: float, start: float, end: f
     return Watchpoint.create("activation_range", parameters, [_ops(op)])
 
 
-def _sigmoid(x: float) -> float:
-    return 1 / (1 + math.exp(-x))
-
-
 def recommended(program: Program) -> list[Watchpoint]:
     """Without those that match no node. A program that has no nodes yet gets them all."""
     create = Watchpoint.create
@@ -70,8 +61,7 @@ def recommended(program: Program) -> list[Watchpoint]:
         create("operator_overflow", {}, [Rule(), _NO_FRESH_MEMORY]),
         create("tensor_overflow", {}, [*_LAYERS, _TRAINED, _GRADIENTS, _NO_FRESH_MEMORY]),
         create("tensor_all_zero", {"zero_percentage_ge": 100}, [*_LAYERS, _NO_INTEGERS]),
-        _activation("Tanh", "range_percentage_lt", 0.1, math.tanh(-_TANH_FLAT), math.tanh(_TANH_FLAT)),
-        _activation("Sigmoid", "range_percentage_lt", 0.1, _sigmoid(-_SIGMOID_FLAT), _sigmoid(_SIGMOID_FLAT)),
+        *(_activation(op, "range_percentage_lt", 0.1, *bounds) for op, bounds in UNSATURATED.items()),
         _activation("Relu", "range_percentage_gt", 99.9, -1, 0),
     ]
     return [each for each in watchpoints if not program.nodes or each.covers_any(program)]

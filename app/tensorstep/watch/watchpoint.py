@@ -14,6 +14,7 @@ from tensorstep.watch.conditions import (
     CONDITIONS,
     RANGE_END,
     RANGE_START,
+    UNSATURATED,
     Condition,
     Parameter,
     condition_named,
@@ -101,8 +102,9 @@ class Watchpoint:
             return ""
         text = f"{self.parameter.label} {self.threshold:g}"
         if self.parameter.supports:
-            bounds = f"[{self.parameters[RANGE_START]:.8g}, {self.parameters[RANGE_END]:.8g}]"
-            return text.replace("range", bounds)
+            start, end = self.parameters[RANGE_START], self.parameters[RANGE_END]
+            named = [f"of {op} not saturated" for op, ends in UNSATURATED.items() if ends == (start, end)]
+            return text.replace("in range", named[0] if named else f"in [{start:.8g}, {end:.8g}]")
         return text
 
     @property
