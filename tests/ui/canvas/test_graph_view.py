@@ -63,6 +63,18 @@ def test_a_tall_graph_starts_at_its_top_and_reveal_waits_for_the_layout(qtbot, v
     assert view.zoom >= READABLE_ZOOM and in_view(view, "0:net/block7/Identity")
 
 
+def test_a_selection_in_view_stays_so_when_a_banner_takes_room(qtbot, view, show):
+    outline = blocks(8)
+    show(outline, all_open(outline))
+    key = "0:net/block3/Identity"
+    view.set_selected(key)
+    view.reveal(key)
+    qtbot.waitUntil(lambda: view.settled, timeout=60_000)
+    assert view.viewport_point(key).y() > 200
+    view.resize(700, 200)
+    assert in_view(view, key)
+
+
 def test_zoom_keeps_the_pointer_and_its_limits(qtbot, view, show):
     show(blocks())
     point = view.viewport_point("0:x")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, QSizeF, Qt, Signal, Slot
-from PySide6.QtGui import QPainter
+from PySide6.QtGui import QPainter, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from tensorstep.drawing.compose import NONE_SEEN, compose
@@ -170,6 +170,16 @@ class PictureView(ZoomView):
         for box in self._boxes(key)[:1]:
             if move := place_to_see(picture, box, self._view(), self.zoom):
                 self._look(*move)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """A banner comes just after the node that it is about, and must not push that out of view."""
+        before = QRectF(self._to_scene(QPointF()), QSizeF(event.oldSize()) / self.zoom)
+        super().resizeEvent(event)
+        if (picture := self.picture) is None or self._to_reveal or self._held or self.zoom < READABLE_ZOOM:
+            return
+        key = self._selected
+        if key and any(before.contains(qt_rect(picture.handle(box))) for box in self._boxes(key)[:1]):
+            self.reveal(key)
 
     def return_to(self, viewpoint: Viewpoint | None) -> None:
         """Now, or when the picture that is being laid out arrives."""
