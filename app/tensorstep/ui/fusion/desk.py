@@ -12,6 +12,8 @@ from PySide6.QtWidgets import QDockWidget, QWidget
 from tensorstep.analysis.fusion import planner
 from tensorstep.analysis.fusion.outcome import Group, Outcome
 from tensorstep.analysis.jobs import Progress
+from tensorstep.graph.model import Node, Port
+from tensorstep.graph.outline import Outline
 from tensorstep.session.session import Session
 from tensorstep.ui.extract_command import extract_as_model
 from tensorstep.ui.fusion.panel import FusionPanel
@@ -33,7 +35,7 @@ class Desk(QObject):
         self._worker: Worker | None = None
         self._timed_with: tuple[object, ...] = ()
         self._open = False
-        self.panel = panel = FusionPanel(window.commands["score selection"])
+        self.panel = panel = FusionPanel(window.commands["score selection"], self._place_of)
         self.dock = QDockWidget("Fusion", window)
         self.dock.setObjectName("Fusion")
         self.dock.setWidget(panel)
@@ -50,6 +52,7 @@ class Desk(QObject):
         panel.row_chosen.connect(self._show_row)
         self.dock.toggleViewAction().triggered.connect(lambda shown: self.open() if shown else self._close())
         self._navigator.selection_changed.connect(self._follow_selection)
+        self._navigator.selection_changed.connect(panel.problem.hide)
         self._runner.launch_changed.connect(self._forget_if_stale)
         self._runner.session_changed.connect(self._forget)
         self._runner.shutting_down.connect(self._end_worker)
@@ -60,6 +63,7 @@ class Desk(QObject):
 
     def open(self) -> None:
         window = self._window
+        window.full_screen.leave()
         window.tabs.setCurrentWidget(window.graph)
         self.dock.show()
         self.dock.raise_()
@@ -90,6 +94,14 @@ class Desk(QObject):
     def _session(self) -> Session:
         assert self._runner.session is not None
         return self._runner.session
+
+    def _place_of(self, op: Node) -> str:
+        """A bare name such as n51 says little, so it gets the blocks that the tree has put round it."""
+        outline = self._navigator.outline
+        if op.scope or outline is None or op.id not in outline.item_of:
+            return op.name.removeprefix("/")
+        blocks = [each.label for each in outline.item_of[op.id].ancestors()]
+        return "/".join([*reversed(blocks), op.name.removeprefix("/")])
 
     def _plan(self, calibration_seconds: float | None = None) -> None:
         def done(outcome: Outcome) -> None:
@@ -151,6 +163,8 @@ class Desk(QObject):
         self._outline()
 
     def _forget(self) -> None:
+        if self._open:
+            self._window.full_screen.leave()  # later, it would bring the panel back
         self._close()
         self.panel.clear()
 
@@ -183,9 +197,29 @@ class Desk(QObject):
             self._window.graph.view.reveal(ops)
 
     def _extract(self) -> None:
-        session = self._session
-        nodes = [session.program.nodes[op] for op in self.panel.front.chosen_ops]
-        extract_as_model(self._window, self._runner, session.launch, nodes, title="group")
+        if (outline := self._navigator.outline) is not None:
+            nodes = _with_computed_weights(outline, self.panel.front.chosen_ops)
+            extract_as_model(self._window, self._runner, self._session.launch, nodes, title="group")
+
+
+def _with_computed_weights(outline: Outline, ops: tuple[int, ...]) -> list[Node]:
+    """Left behind, a weight that ops compute would be an input of the part, which could not fuse as it did.
+
+    One that other ops read too is left all the same: it would bring along the paths through them.
+    """
+    fixed = {node.id for node in outline.nodes if node.kind in ("weight", "constant")}
+    computed, wanted = [], set(ops)
+    for node in outline.nodes:
+        sources = [port.node for port in node.inputs if port is not None]
+        if node.kind == "op" and not node.calls and sources and fixed.issuperset(sources):
+            fixed.add(node.id)
+            computed.append(node)
+    for node in reversed(computed):
+        ports = (Port(node.id, slot) for slot in range(len(node.outputs)))
+        readers = [reader for port in ports for reader in outline.consumers.get(port, ())]
+        if readers and wanted.issuperset(readers):
+            wanted.add(node.id)
+    return [outline.nodes[each] for each in sorted(wanted)]
 
 
 def _conditions(session: Session) -> tuple[object, ...]:
@@ -198,7 +232,7 @@ def _conditions(session: Session) -> tuple[object, ...]:
 def _conditions_text(session: Session) -> str:
     launch = session.launch
     sizes = [f"{name}={size}" for name, size in (session.info.symbols | launch.dims).items()]
-    parts = [PurePath(launch.inputs).name] if launch.inputs else sizes or ["made-up inputs"]
+    parts = [PurePath(launch.inputs).name] if launch.inputs else sizes
     parts.append((launch.provider or "CPU").removesuffix("ExecutionProvider"))
     if launch.threads:
         parts.append(f"{launch.threads} thread{'s' * (launch.threads > 1)}")

@@ -13,7 +13,7 @@ from tensorstep.analysis.fusion.outcome import Group, Outcome
 from tensorstep.analysis.fusion.planner import DEFAULT_BEAM, FULL_SECONDS, MAX_BEAM
 from tensorstep.graph.model import Node
 from tensorstep.session.describe import count_text
-from tensorstep.ui.fusion.tables import ChainsTable, GroupsTable, LeftOutTable, OpsTable
+from tensorstep.ui.fusion.tables import ChainsTable, GroupsTable, LeftOutTable, OpsTable, PlaceOf
 from tensorstep.ui.progress import ProgressPanel
 from tensorstep.ui.widgets import ElidedLabel, action, label, named, panel_bar, shortened, stack
 
@@ -30,12 +30,12 @@ class FusionPanel(QWidget):
     """The table in front, or its rows, have changed."""
     row_chosen = Signal()
 
-    def __init__(self, score: QAction) -> None:
+    def __init__(self, score: QAction, place_of: PlaceOf) -> None:
         super().__init__()
         self.setAccessibleName("Fusion")
         self.outcome: Outcome | None = None
-        self.groups, self.chains, self.left_out = GroupsTable("Groups"), ChainsTable(), LeftOutTable()
-        self.scored = GroupsTable("Scored")
+        self.groups, self.scored = GroupsTable("Groups", place_of), GroupsTable("Scored", place_of)
+        self.chains, self.left_out = ChainsTable(place_of), LeftOutTable(place_of)
         self._tables: list[OpsTable[Any]] = [self.groups, self.chains, self.left_out, self.scored]
         self.plans = named(QComboBox(), "Plan to show")
         self.plans.setToolTip("The best plans, with their predicted gain in one run of the model")

@@ -18,6 +18,7 @@ from tensorstep.ui.widgets import Cell, action
 from tensorstep.wire.timing import Timing
 
 Row = TypeVar("Row", bound=Group | Chain | LeftOut)
+PlaceOf = Callable[[Node], str]
 _NAMES_IN_TIP = 12
 _ALREADY = {
     "no": "The runtime leaves it unfused in the whole model.",
@@ -27,7 +28,8 @@ _ALREADY = {
 
 
 class OpsTable(Listing, Generic[Row]):
-    def __init__(self, name: str, columns: list[Column]) -> None:
+    def __init__(self, name: str, place_of: PlaceOf, columns: list[Column]) -> None:
+        self._place_of = place_of
         self.rows: Sequence[Row] = ()
         self._nodes: Sequence[Node] = ()
         self.name = name
@@ -86,19 +88,20 @@ class OpsTable(Listing, Generic[Row]):
         return " ".join(self._nodes[op].op for op in self.rows[row].ops)
 
     def _first(self, row: int) -> str:
-        return self._nodes[self.rows[row].ops[0]].name
+        return self._place_of(self._nodes[self.rows[row].ops[0]])
 
     def _where(self, row: int) -> Cell:
         ops = self.rows[row].ops
         names = [self._nodes[op].name for op in ops[:_NAMES_IN_TIP]]
         more = [f"and {len(ops) - len(names):,} more"] * (len(ops) > len(names))
-        return Cell(names[0].removeprefix("/"), tip="\n".join(names + more))
+        return Cell(self._first(row), tip="\n".join(names + more))
 
 
 class GroupsTable(OpsTable[Group]):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, place_of: PlaceOf) -> None:
         super().__init__(
             name,
+            place_of,
             [
                 Column("Predicted gain", lambda row: self.rows[row].predicted_gain, self._predicted, 12),
                 self._measured("Measured gain", lambda timing: timing.gain, _gain_cell, 17),
@@ -134,11 +137,11 @@ class GroupsTable(OpsTable[Group]):
 
 
 class ChainsTable(OpsTable[Chain]):
-    def __init__(self) -> None:
+    def __init__(self, place_of: PlaceOf) -> None:
         saved = Column(
             "Memory traffic saved (estimate)", lambda row: self.rows[row].saved_bytes, self._saved, 27
         )
-        super().__init__("Unfused chains", [saved])
+        super().__init__("Unfused chains", place_of, [saved])
 
     def _saved(self, row: int) -> Cell:
         tip = "What a custom kernel would not have to write and read again, estimated from shapes and not measured."
@@ -146,8 +149,10 @@ class ChainsTable(OpsTable[Chain]):
 
 
 class LeftOutTable(OpsTable[LeftOut]):
-    def __init__(self) -> None:
-        super().__init__("Left unfused", [Column("Reason", lambda row: self.rows[row].reason, width=60)])
+    def __init__(self, place_of: PlaceOf) -> None:
+        super().__init__(
+            "Left unfused", place_of, [Column("Reason", lambda row: self.rows[row].reason, width=60)]
+        )
 
 
 def _speed_up(timing: Timing) -> float:
