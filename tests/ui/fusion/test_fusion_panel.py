@@ -151,7 +151,9 @@ def test_a_plan_is_listed_sorted_outlined_and_extracted(user, opened, tmp_path):
     user.answer("Close")
     part = onnx.load(tmp_path / "group.onnx").graph
     # Its own weight comes along, and the one that both layers read is an input.
-    assert {each.name for each in part.node} == {*panel.outcome.names(groups.chosen_ops), "make_beta1"}
+    names = panel.outcome.names(groups.chosen_ops)
+    betas = [f"make_beta{each}" for each in range(2) if f"/layer.{each}/norm/Shift" in names]
+    assert {each.name for each in part.node} == {*names, *betas}
     assert {each.shape for each in np.load(tmp_path / "group.inputs.npz").values()} == {(128, 256), (256,)}
 
     user.select("/layer.0/norm/Sqrt")
