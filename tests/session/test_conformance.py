@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import pytest
 
+import mindspore_dumps
 import onnx_models
 from support import run
 from tensorstep.errors import TensorstepError
@@ -32,7 +33,15 @@ def script(folder):
     return str(folder / "train.py")
 
 
-TARGETS = {"mock": lambda folder: "demo", "onnx": onnx_models.mlp, "pytorch": script}
+def long_dump(folder):
+    mindspore_dumps.dump(folder, steps=1)
+    first = folder / "rank_0/Net/0/0"
+    for step in range(1, 2000):
+        first.with_name(str(step)).symlink_to(first, target_is_directory=True)
+    return str(folder)
+
+
+TARGETS = {"mock": lambda folder: "demo", "onnx": onnx_models.mlp, "pytorch": script, "dump": long_dump}
 
 
 @pytest.fixture(params=TARGETS)

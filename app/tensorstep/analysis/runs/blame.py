@@ -56,6 +56,7 @@ def accusation(
     differences: list[Difference],
     rank: str,
     are_full: bool,
+    undumped: str = "",
 ) -> list[str]:
     (judged, at), step = parting.spot, parting.spot.judged.step
     node, text = step.b.nodes[at], step.measure(at).text
@@ -76,6 +77,10 @@ def accusation(
         sentences.append(f"It may read uninitialised memory: {text}.")
     elif blamed.reason or not read_ports(node) or node.kind != "op":
         sentences.append(f"{text[0].upper()}{text[1:]}.")
+    elif undumped:
+        sentences.append(
+            f"{text[0].upper()}{text[1:]}. The cause may lie in {undumped}, which was not dumped."
+        )
     elif at in judged.own or at in judged.doubts:
         sentences.append(f"Its inputs agree, but {text}.")
     else:

@@ -12,7 +12,7 @@ from tensorstep.analysis.compared import Compared
 from tensorstep.analysis.jobs import Progress, quiet
 from tensorstep.analysis.runs.blame import accusation, charge, onset_text
 from tensorstep.analysis.runs.node_pairing import title
-from tensorstep.analysis.runs.notes import basis_note, doubt_note, extent_notes, name_of
+from tensorstep.analysis.runs.notes import basis_note, doubt_note, extent_notes, name_of, undumped_input
 from tensorstep.analysis.runs.op_traits import is_result, phase_of
 from tensorstep.analysis.runs.row_matching import Matcher, pick
 from tensorstep.analysis.runs.search import Judged, Search
@@ -113,7 +113,13 @@ class _Runs:
             blamed, found.cause = charge(step, parting.spot.at, self._are_full), positions[parting.spot.at]
             found.pairs[found.cause] = found.pairs[found.cause]._replace(blamed=blamed.node.id)
             sentences = accusation(
-                parting, self.search.onset, blamed, found.differences, self._rank, self._are_full
+                parting,
+                self.search.onset,
+                blamed,
+                found.differences,
+                self._rank,
+                self._are_full,
+                undumped_input(a, b, parting),
             )
             sentences += [] if parting.grown else self._outcome(step, parting.spot.at)
         elif not pairs:

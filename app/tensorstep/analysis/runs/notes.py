@@ -11,6 +11,7 @@ from tensorstep.session.describe import count_text
 from tensorstep.session.session import Session
 from tensorstep.wire.comparison import Pair
 from tensorstep.wire.events import Place
+from tensorstep.wire.launch import steps_text
 
 
 def name_of(session: Session) -> str:
@@ -39,9 +40,26 @@ def doubt_note(judged: Judged, parting: Parting | None) -> str:
     )
 
 
+def undumped_input(a: Session, b: Session, parting: Parting) -> str:
+    """The name of what the op read, if a dump lacks it, so that it may differ already."""
+    step, at = parting.spot.judged.step, parting.spot.at
+    for session, trail, reader in ((b, step.b, at), (a, step.a, step.b.twins[at])):
+        for port in trail.sources(reader).absent if session.info.stored_steps else ():
+            node, last = trail.program.nodes[port.node], trail.recording.reading(port, step.number - 1)
+            is_known = last is not None and last.place.step == step.number - 1
+            if (node.trainable and not is_known) or (node.kind in ("op", "input") and not node.plumbing):
+                return node.name
+    return ""
+
+
 def extent_notes(a: Session, b: Session, steps: int) -> Iterator[str]:
     lengths = [min(session.status.begun, steps) for session in (a, b)]
-    if lengths[0] != lengths[1]:
+    dumped = [each.info.stored_steps for each in (a, b)]
+    if any(each and each[-1] >= len(each) for each in dumped):
+        ours, theirs = ({*(run.info.stored_steps or range(run.status.begun))} for run in (a, b))
+        both = sorted(step for step in ours & theirs if step < steps)
+        yield f"Only the steps that both have are compared, so the runs may part in another: {steps_text(both)}."
+    elif lengths[0] != lengths[1]:
         yield (
             f"A has {count_text(a.status.begun, 'step')} and B has {b.status.begun:,}, "
             f"so the rest of {'A' if lengths[0] > lengths[1] else 'B'} is left out."

@@ -11,6 +11,7 @@ from tensorstep.targets.mindspore.dump.graphs import DumpGraph
 from tensorstep.targets.mindspore.dump.store import Store
 from tensorstep.targets.mindspore.dump.tensors import DumpLens, Summary, Tensor
 from tensorstep.targets.mindspore.ops import plain_type
+from tensorstep.watch.explain import describe_faults
 from tensorstep.watch.op_names import names
 from tensorstep.watch.strands import Op
 
@@ -79,7 +80,7 @@ class Replay:
                 self._hand_down(node, value)
                 if (faults := self._lens.faults(value)) and not self._tracer.strands(value):
                     self._tracer.follow(Op(node, step, 0, (), [value], [faults]))
-                    self._doubt(node, [value], "when the step began")
+                    self._doubt(node, [value], " as the step begins")
 
     def _hand_down(self, weight: Node, value: Tensor) -> None:
         self._tracer.carry([self._weights.get(weight.name)], value)
@@ -143,14 +144,15 @@ class Replay:
         self._agent.observe(node, inputs, outputs, view=inherits)
         if faulty := [each for each in outputs if each is not None and tracer.strands(each)]:
             if not graph.has_edges:
-                self._doubt(node, faulty, "and the dump does not say what this op read")
+                self._doubt(node, faulty, ", and the dump does not say what this op read")
                 self._loose = [*self._loose, *faulty][:_MOST_SOURCES]
                 for value in faulty:
-                    self._harm(node, value, "the dump does not say where it went")
+                    self._harm(node, value, "it went on to ops unknown")
             elif source := next((each for each in unknown if self._may_be_faulty(graph, each)), None):
                 self._doubt(
-                    node, faulty, f"and the dump lacks its input from {graph.nodes[source.node].name}"
+                    node, faulty, f", and the dump lacks its input from {graph.nodes[source.node].name}"
                 )
+                self._behind.setdefault(source.node, []).extend(faulty)  # its other readers show the same
         if self._pauses:
             self._agent.checkpoint(node, inputs, outputs)
 
@@ -178,7 +180,7 @@ class Replay:
         self._weights[node.name] = value
         self._agent.tensor(node, value)
         if before is None or any(Port(each.id) not in self._values for each in writers):
-            self._doubt(node, [value], "and the dump lacks what changed it")
+            self._doubt(node, [value], ", and the dump lacks what changed it")
         what = "optimizer state" if node.phase == "optimizer" else "weight"
         self._agent.reach(node, value, f"the {what} {node.name}", spare_meant=True)
 
@@ -199,10 +201,14 @@ class Replay:
 
     def _doubt(self, node: Node, values: Sequence[Tensor], why: str) -> None:
         """What seems born here may be older."""
-        for strand in (strand for value in values for strand in self._tracer.strands(value)):
-            birth = strand.birth
-            if birth.node is node and birth.step == self._agent.step and not (birth.unsure or birth.reported):
-                birth.unsure, birth.reason = True, f"{birth.reason}{',' * why.startswith('and')} {why}"
+        for value in values:
+            for birth in (strand.birth for strand in self._tracer.strands(value)):
+                if (
+                    birth.node is node
+                    and birth.step == self._agent.step
+                    and not (birth.unsure or birth.reported)
+                ):
+                    birth.unsure, birth.reason = True, f"{describe_faults(self._lens.stats(value))}{why}"
 
     def _harm(self, node: Node, value: Tensor, text: str) -> None:
         """Where the trail ends, NaN and Inf must be taken to do harm."""

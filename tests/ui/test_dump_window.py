@@ -1,0 +1,59 @@
+"""A MindSpore dump in the window."""
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, Qt
+
+from mindspore_dumps import LOAD, LOG, MATMUL, dump, real_dump
+
+
+def test_continue_lands_on_the_nan(user, tmp_path):
+    window = user.window
+    folder = real_dump("dump_nan", tmp_path)
+    user.click(window.start_page.folder_button)
+    user.pick_file(folder)
+    user.press("continue")
+    assert (window.navigator.node.label, window.navigator.step) == ("Log-op0", 1)
+    assert "tiny.py:20" in window.banner.details.text()
+
+
+def test_the_slider_jumps_ahead_and_back(user, tmp_path):
+    window, timeline = user.window, user.window.timeline
+    (steps,) = dump(tmp_path, steps=41, only_steps=[0, 10, 19, 20, 30, 40])
+    user.open(tmp_path)
+    user.select(MATMUL)
+
+    def shows(step):
+        user.until(lambda: window.navigator.step == step)
+        user.settle()
+        result = window.history.model.rows[0].reading
+        assert (result.place.step, timeline.number.value()) == (step, step)
+        assert result.stats.max == steps[step][MATMUL].max()
+
+    user.click(timeline.slider, QPoint(round(timeline.slider.x_of(27)), 10))
+    shows(30)
+    for step in (20, 19):
+        user.press("step back")
+        shows(step)
+    user.press("step forward")
+    shows(20)
+    assert window.history.model.rows[2].reading.stats.mean == pytest.approx(np.mean(steps[20][LOAD]))
+    timeline.number.selectAll()
+    user.qtbot.keyClicks(timeline.number, "0")
+    user.qtbot.keyClick(timeline.number, Qt.Key.Key_Return)
+    shows(0)
+    user.press("step")
+    shows(40)
+
+
+def test_continue_runs_every_rank_and_names_the_guilty_one(user, tmp_path):
+    window = user.window
+    dump(tmp_path, ranks=2, bad_rank=1, nan_at=1)
+    user.open(tmp_path)
+    user.until(lambda: user.session.group and not any(each.status.busy for each in user.session.group))
+    user.press("continue")
+    user.until(lambda: window.ranks.itemText(1).endswith("finding") and window.banner.isVisible())
+    user.settle()
+    user.click(window.banner.button)
+    user.until(lambda: user.session.rank == 1 and window.navigator.node)
+    assert (window.navigator.node.name, window.navigator.step) == (LOG, 1)
