@@ -29,5 +29,6 @@ def _shows_a_model(arguments: list[str]) -> bool:
 
 def _run_command() -> None:
     from tensorstep.cli.commands import run
+    from tensorstep.cli.faults import guarded
 
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(guarded(lambda: run(sys.argv[1:])))

@@ -17,6 +17,7 @@ class Exit(IntEnum):
     FINDING = 1
     BAD_INPUT = 2
     TARGET_FAILED = 3
+    OWN_FAULT = 4
 
 
 def say(text: str = "", file: IO[str] | None = None) -> None:

@@ -28,31 +28,44 @@ _CHOICES = {"role": [*filter(None, get_args(Role))], "phase": [*get_args(Phase)]
 
 
 def load_watchpoints(path: Path) -> list[Watchpoint]:
-    document = _parse(path)
+    try:
+        with path.open("rb") as file:
+            return read_watchpoints(file.read(MAX_BYTES + 1), path.name)
+    except OSError as error:
+        raise TensorstepError(f"Cannot read {path}: {cause(error)}.") from None
+
+
+def read_watchpoints(data: bytes, name: str) -> list[Watchpoint]:
+    document = _parse(data, name)
     try:
         tables = _tables(document)
     except TensorstepError as error:
-        raise TensorstepError(f"{path.name}: {error}") from None
+        raise TensorstepError(f"{name}: {error}") from None
     watchpoints = []
     for number, table in enumerate(tables, 1):
         try:
             watchpoints.append(_watchpoint(table))
         except TensorstepError as error:
-            raise TensorstepError(f"{path.name}, watchpoint {number}: {error}") from None
+            raise TensorstepError(f"{name}, watchpoint {number}: {error}") from None
     return watchpoints
 
 
 def save_watchpoints(watchpoints: Iterable[Watchpoint], path: Path) -> None:
+    data = watchpoints_text(watchpoints).encode()
+    with replacing(path) as file:
+        file.write(data)
+
+
+def watchpoints_text(watchpoints: Iterable[Watchpoint]) -> str:
     # One at a time, or short ones would be packed into one line each, which is harder to edit.
     tables = [f"\n[[watchpoint]]\n{_table_text(each)}" for each in watchpoints]
-    data = "".join([f"format = {FORMAT_VERSION}\n", *tables]).encode()
-    if len(data) > MAX_BYTES or len(tables) > MAX_WATCHPOINTS:
+    text = "".join([f"format = {FORMAT_VERSION}\n", *tables])
+    if len(text.encode()) > MAX_BYTES or len(tables) > MAX_WATCHPOINTS:
         raise TensorstepError(
             f"A watchpoint file holds at most {MAX_WATCHPOINTS:,} watchpoints and {MAX_BYTES >> 20} MiB: "
             "tick scopes rather than single nodes."
         )
-    with replacing(path) as file:
-        file.write(data)
+    return text
 
 
 def _table_text(watchpoint: Watchpoint) -> str:
@@ -68,23 +81,15 @@ def _table_text(watchpoint: Watchpoint) -> str:
     return "[[watchpoint.rules]]\n".join(parts)
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def _parse(data: bytes, name: str) -> dict[str, Any]:
+    if len(data) > MAX_BYTES:
+        raise TensorstepError(f"{name} is over {MAX_BYTES >> 20} MiB, the limit for a watchpoint file.")
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise TensorstepError(
-                f"{path.name} is over {MAX_BYTES >> 20} MiB, the limit for a watchpoint file."
-            )
         return tomllib.loads(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise TensorstepError(f"Cannot read {path}: {cause(error)}.") from None
     except UnicodeDecodeError:
-        raise TensorstepError(
-            f"{path.name} is not UTF-8 text, which TOML requires: save it as UTF-8."
-        ) from None
+        raise TensorstepError(f"{name} is not UTF-8 text, which TOML requires: save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise TensorstepError(f"{path.name} is not valid TOML: {error!s:.200}.") from None
+        raise TensorstepError(f"{name} is not valid TOML: {error!s:.200}.") from None
 
 
 def _tables(document: dict[str, Any]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
 
 from tensorstep.ui.icons import icon
-from tensorstep.ui.menus import file, run, tools, view, watch
+from tensorstep.ui.menus import file, help, run, tools, view, watch
 from tensorstep.ui.menus.entry import Entry
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ _MENUS = {
     "&Watch": watch.entries,
     "&View": view.entries,
     "&Tools": tools.entries,
+    "&Help": help.entries,
 }
 
 
@@ -29,6 +30,7 @@ class Actions(QObject):
         super().__init__(window)
         self.entries: list[Entry] = []
         self.menus: dict[str, QMenu] = {}
+        self.menu_of: dict[str, str] = {}
         self._actions: dict[str, QAction] = {}
         for title, entries in _MENUS.items():
             self.menus[title] = window.menuBar().addMenu(title)
@@ -53,6 +55,7 @@ class Actions(QObject):
     def _add(self, entry: Entry, title: str) -> None:
         action = self._actions[entry.id] = QAction(entry.text, self, checkable=entry.checked is not None)
         self.entries.append(entry)
+        self.menu_of[entry.id] = title
         action.setShortcut(QKeySequence(entry.shortcut))
         keys = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
         action.setToolTip(action.toolTip() + (f" ({keys})" if keys else ""))

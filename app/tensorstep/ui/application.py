@@ -17,6 +17,7 @@ from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.errors import TensorstepError
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
+from tensorstep.ui.faults import Faults
 from tensorstep.ui.window import MainWindow
 
 _FULL_COLLECTION_EVERY = 120
@@ -36,7 +37,7 @@ def run_window(
     app.setApplicationName("Tensorstep")
     app.setDesktopFileName("tensorstep")
     app.setWindowIcon(QIcon(str(RESOURCES / "icons" / "tensorstep.svg")))
-    window = MainWindow(layouts)
+    window = MainWindow(layouts, remembers=screenshot is None)
     window.controls.step_limit = steps
     _collect_garbage_on_this_thread(window)
     for each in (signal.SIGINT, signal.SIGTERM):
@@ -52,7 +53,8 @@ def run_window(
     if sys.platform == "darwin":  # elsewhere files come as arguments, and a filter would only cost time
         app.installEventFilter(OpenedFiles(window))
     try:
-        app.exec()
+        with Faults(window).caught():
+            app.exec()
     finally:
         window.shutdown()
         gc.freeze()  # spares the exit a walk over every node

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QByteArray, QObject, Qt
-from PySide6.QtWidgets import QDockWidget, QTabWidget, QWidget
+from PySide6.QtWidgets import QDockWidget, QMenu, QTabWidget, QWidget
 
 if TYPE_CHECKING:
     from tensorstep.ui.window import MainWindow
@@ -36,8 +36,8 @@ class Docks(QObject):
         ]
         window.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)
         window.setTabPosition(Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
-        view = window.commands.menus["&View"]
-        self._menu = view.addMenu("P&anels")
+        self._menu = QMenu("P&anels", window)
+        window.commands.menus["&View"].insertMenu(window.commands["reset layout"], self._menu)
         for _, panels in self._stacks:
             for title, panel in panels.items():
                 self._add(title, panel, tabbed=len(panels) > 1)

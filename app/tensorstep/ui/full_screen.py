@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QDockWidget, QMainWindow
 class FullScreen(QObject):
     """The menus stay, since they carry the keys. Esc leaves, where nothing else wants it."""
 
+    beginning = Signal()
     changed = Signal()
 
     def __init__(self, window: QMainWindow) -> None:
@@ -26,6 +27,7 @@ class FullScreen(QObject):
         if self.on:
             self.leave()
             return
+        self.beginning.emit()
         window = self._window
         self._before = window.windowState() & ~Qt.WindowState.WindowFullScreen, window.saveState()
         for dock in window.findChildren(QDockWidget):

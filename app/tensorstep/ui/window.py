@@ -34,6 +34,7 @@ from tensorstep.ui.graph_panel import GraphPanel
 from tensorstep.ui.history_panel import HistoryPanel
 from tensorstep.ui.hits_panel import HitsPanel
 from tensorstep.ui.marker import Marker
+from tensorstep.ui.memory import LayoutMemory, TargetMemory
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.node_panel import NodePanel
 from tensorstep.ui.node_tree import NodeTree
@@ -67,11 +68,11 @@ _FRAME = QSize(8, 40)
 
 
 class MainWindow(QMainWindow):
-    def __init__(self, layouts: LayoutProcess | None = None) -> None:
+    def __init__(self, layouts: LayoutProcess | None = None, remembers: bool = True) -> None:
         super().__init__()
         self.setAcceptDrops(True)
         self.settings = Settings()
-        theme.apply(self.settings.get("theme", "system"))
+        theme.apply(self.settings.theme)
         self.runner = runner = Runner(self)
         self.navigator = navigator = Navigator(runner)
         self.marker = marker = Marker(runner, navigator)
@@ -116,6 +117,9 @@ class MainWindow(QMainWindow):
         room = self.screen().availableSize() - _FRAME
         self.resize(QSize(1440, 900).boundedTo(room.expandedTo(QSize(1366, 700))))
         self._show_page()
+        if remembers:
+            LayoutMemory(self)
+            TargetMemory(self)
 
     def set_theme(self, mode: str) -> None:
         self.settings.set("theme", mode)
@@ -146,9 +150,9 @@ class MainWindow(QMainWindow):
     def shutdown(self) -> None:
         if not self._closed:
             self._closed = True
-            self.settings.save()
             self.graph.shutdown()
             self.runner.shutdown()
+            self.settings.save()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):

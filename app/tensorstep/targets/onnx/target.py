@@ -32,10 +32,7 @@ MAX_THREADS = 1024
 class OnnxTarget(Target):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
-        if launch.threads is not None and not 0 <= launch.threads <= MAX_THREADS:
-            raise TensorstepError(
-                f"The number of threads must be from 1 to {MAX_THREADS}, not {launch.threads}."
-            )
+        _check_threads(launch.threads)
         self.lens = OnnxLens()
         self.model = Model(Path(launch.target), self.program)
         self.feed = Feed(self.model, launch.inputs, launch.dims)
@@ -132,9 +129,15 @@ class OnnxTarget(Target):
         return find
 
     def _set_inputs(
-        self, inputs: str | None = None, dims: dict[str, int] | None = None, provider: str | None = None
+        self,
+        inputs: str | None = None,
+        dims: dict[str, int] | None = None,
+        provider: str | None = None,
+        threads: int | None = None,
     ) -> dict[str, Any]:
-        """From the next step on."""
+        """From the next step on. The runtime takes its number of threads only before the first op."""
+        _check_threads(threads)
+        self.launch = replace(self.launch, threads=threads or self.launch.threads)
         self.feed = Feed(self.model, inputs, dims or {})
         if provider:
             self._provider = _find_provider(provider)
@@ -145,6 +148,11 @@ class OnnxTarget(Target):
         from tensorstep.targets.onnx.sessions import installed_providers
 
         return {"installed": installed_providers(), "chosen": _find_provider(self._provider)}
+
+
+def _check_threads(threads: int | None) -> None:
+    if threads is not None and not 0 <= threads <= MAX_THREADS:
+        raise TensorstepError(f"The number of threads must be from 1 to {MAX_THREADS}, not {threads}.")
 
 
 def _find_provider(wanted: str | None) -> str:

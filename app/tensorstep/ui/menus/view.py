@@ -20,7 +20,7 @@ _DEPTHS = range(1, 6)
 def entries(window: MainWindow) -> list[Entry]:
     def theme(mode: str) -> Entry:
         return Entry(f"theme {mode}", f"&{mode.capitalize()}", lambda: window.set_theme(mode), submenu="&Theme",
-                     checked=lambda: window.settings.get("theme", "system") == mode)  # fmt: skip
+                     checked=lambda: window.settings.theme == mode)  # fmt: skip
 
     return [
         *_moving(window),
@@ -30,6 +30,7 @@ def entries(window: MainWindow) -> list[Entry]:
         *_looks(window),
         *_zooming(window),
         *map(theme, ("system", "light", "dark")),
+        Entry("reset layout", "Reset la&yout", lambda: window.docks.reset()),
     ]
 
 
