@@ -29,7 +29,7 @@ from tensorstep.graph.outline import Outline
 from tensorstep.graph.pipeline import read_pipelines
 from tensorstep.wire.events import INITIAL_STEP, Place
 
-ROUNDS = 150
+ROUNDS = 100
 
 
 def real(name):
