@@ -59,7 +59,7 @@ def graph_dot(
 def legend_table(title: str, swatches: list[tuple[str, str]]) -> str:
     """Each swatch is a text and the colour that stands for it."""
     colours = "".join(f'<TD BORDER="1" HEIGHT="12" BGCOLOR="{colour}"></TD>' for _, colour in swatches)
-    texts = "".join(f'<TD WIDTH="48">{in_table(text)}</TD>' for text, _ in swatches)
+    texts = "".join(f'<TD WIDTH="66">{in_table(text)}</TD>' for text, _ in swatches)
     heading = f'<TD COLSPAN="{len(swatches)}" ALIGN="LEFT">{in_table(sanitised(title, _LONGEST_LINE))}</TD>'
     return f"{_TABLE}>{_line_up([heading, colours, texts], stacked=True)}</TABLE>"
 

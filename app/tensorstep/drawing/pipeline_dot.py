@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from tensorstep.drawing.captions import sanitised
+from tensorstep.drawing.dot_export import legend_table
 from tensorstep.drawing.dot_quoting import in_table, quoted
 from tensorstep.drawing.pipeline import headlines
 from tensorstep.graph.pipeline import Kind, Pipeline, Stage
@@ -29,7 +30,8 @@ def pipeline_dot(pipelines: list[Pipeline], tints: Tints) -> str:
             )
             lines += [f"    p{number}s{source} -> p{number}s{index};" for source in stage.inputs]
         lines.append("  }")
-    return "\n".join([*lines, "}", ""])
+    legend = legend_table("Kinds of stage", [(kind, fill) for kind, (fill, _) in tints.items()])
+    return "\n".join([*lines, f"  label=<{legend}>;", "}", ""])
 
 
 def _label(stage: Stage, tints: Tints) -> str:

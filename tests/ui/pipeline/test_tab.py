@@ -43,7 +43,7 @@ def test_a_pipeline_file_opens_at_its_map_and_lists_settings(user, tmp_path):
     assert not any(
         each.isEnabled() for each in window.commands.some("continue", "step", "next op", "terminate")
     )
-    assert window.focusWidget() is panel.view
+    assert window.focusWidget() is panel.view and not panel.side.isVisible()
     click_card(user, "Cifar10Dataset")
     assert listed(panel) == {"sampler": "", "sampler_name": "RandomSampler", "usage": "None"}
     click_card(user, "Resize")
@@ -59,6 +59,8 @@ def test_a_pipeline_file_opens_at_its_map_and_lists_settings(user, tmp_path):
         assert part.isVisible()
         user.click(next(each for each in toggle.associatedObjects() if each.inherits("QToolButton")))
         assert not part.isVisible()
+    click_card(user, "Resize")
+    assert not panel.side.isVisible()
     user.press("zoom in")
     assert panel.view.zoom > 1
     user.press("fit")
@@ -78,7 +80,8 @@ def test_the_tab_is_built_when_first_shown_and_exports_its_map(user, tmp_path):
     user.pick_file(tmp_path / "map.svg")
     assert all(each.title in svg_text(tmp_path / "map.svg") for each in cards)
     export_pipeline(user.session.info.pipeline, tmp_path / "map.DOT")
-    assert (tmp_path / "map.DOT").read_text("utf-8").count("->") == 4
+    written = (tmp_path / "map.DOT").read_text("utf-8")
+    assert written.count("->") == 4 and ">Create<" in written
 
 
 def test_export_from_the_command_line(tmp_path):

@@ -35,8 +35,8 @@ class PipelinePanel(QWidget):
             self.show_legend,
             self.show_side,
         ]
-        for each in (self.show_legend, self.show_side):
-            each.setChecked(True)
+        self.show_legend.setChecked(True)
+        self._side_offered = False
         splitter = QSplitter(childrenCollapsible=False, handleWidth=1)
         splitter.addWidget(self.view)
         splitter.addWidget(self.side)
@@ -79,7 +79,8 @@ class PipelinePanel(QWidget):
             (len(chart.cards) - operators, "stage"),
             (operators, "operator"),
         )
-        self._summary.setText("  ·  ".join(count_text(*each) for each in counts if each[0]))
+        parts = [count_text(*each) for each in counts if each[0]]
+        self._summary.setText("  ·  ".join([*parts, "click one for its settings"] if parts else []))
         self.view.show_chart(chart)
         for each in self._actions:
             each.setEnabled(bool(chart.cards))
@@ -91,3 +92,8 @@ class PipelinePanel(QWidget):
 
     def _show_selection(self) -> None:
         self.side.show_stage(self.view.selected.stage if self.view.selected else None)
+        # The map has all the room until there is something to list. After that the button decides.
+        if self.view.selected and not self._side_offered:
+            self._side_offered = True
+            self.show_side.setChecked(True)
+            self._fold()
