@@ -20,7 +20,7 @@ from tensorstep.watch.rules import ticked
 from tensorstep.watch.watchpoint import Watchpoint
 
 _MATCHES_OPENED = 100
-_ROWS_OPENED = 400
+_ROWS_OPENED = 150
 """Qt asks the model about every row of an open scope, so the tree follows the canvas only this far."""
 
 
