@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 APT := $(if $(filter 0,$(shell id -u)),,sudo) apt-get
 
-.PHONY: run test lint qt-libraries
+.PHONY: run test lint app test-shipped qt-libraries
 
 run: .venv/.installed qt-libraries
 	$(BIN)/tensorstep $(TARGET)
@@ -15,6 +15,12 @@ lint: .venv/.installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+app: qt-libraries
+	$(PYTHON) packaging/build.py
+
+test-shipped: .venv/.installed-for-tests app
+	$(if $(shell command -v xvfb-run),xvfb-run -a) $(BIN)/python -m pytest packaging/test_shipped.py
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

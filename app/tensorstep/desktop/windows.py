@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import subprocess
 import sys
+import winreg
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,9 +14,6 @@ from tensorstep.desktop.entry import FILE_TYPES, NAME, command, icon
 from tensorstep.errors import TensorstepError
 
 assert sys.platform == "win32"
-
-import ctypes
-import winreg
 
 _ASSOCIATIONS_CHANGED = 0x08000000
 # The values travel in the environment, so no path is read as PowerShell.
