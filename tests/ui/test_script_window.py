@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from PySide6.QtWidgets import QPlainTextEdit
 
+from accessibility import barriers
 from tensorstep.graph.model import Frame
 from tensorstep.ui.output_panel import LINES_KEPT, settle_lines
 from tensorstep.ui.source.listing import listing_of
@@ -56,6 +57,7 @@ def test_the_example_leads_to_the_guilty_line_and_its_zero(user, tmp_path):
     user.until(lambda: window.source.where.text() == f"train_nan.py:{guilty}")
     assert window.source.isVisible() and marked_line(window) == lines[guilty - 1].strip()
     user.until(lambda: "step 1: loss" in window.output.text.toPlainText())
+    assert barriers(window) == []
 
     divisor = window.banner.evidence.inputs[1]
     assert divisor.text() == "std: 1 zero"

@@ -25,6 +25,7 @@ class StartPage(QScrollArea):
 
     def __init__(self) -> None:
         super().__init__(widgetResizable=True)
+        self.setAccessibleName("Start page")
         self.cards: dict[str, QPushButton] = {}
         self.problem = label(role="error", wrap=True)
         self._recent_title, self._recent = label("Recent", "heading"), QGridLayout()

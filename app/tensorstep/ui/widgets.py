@@ -95,6 +95,7 @@ def panel_bar(*parts: QAction | QWidget | None) -> QToolBar:
     for part in parts:
         if isinstance(part, QAction):
             bar.addAction(part)
+            bar.widgetForAction(part).setFocusPolicy(Qt.FocusPolicy.TabFocus)
         elif part is None:
             gap = QWidget()
             gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)

@@ -47,6 +47,7 @@ from tensorstep.ui.settings import Settings
 from tensorstep.ui.source.editor import Editor
 from tensorstep.ui.source.panel import SourcePanel
 from tensorstep.ui.start_page import StartPage
+from tensorstep.ui.tab_order import move_focus
 from tensorstep.ui.theme import theme
 from tensorstep.ui.timeline import Timeline
 from tensorstep.ui.watch_commands import WatchCommands
@@ -153,6 +154,9 @@ class MainWindow(QMainWindow):
             self.graph.shutdown()
             self.runner.shutdown()
             self.settings.save()
+
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        return move_focus(self, forward)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
