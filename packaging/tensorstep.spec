@@ -19,12 +19,14 @@ analysis = Analysis(
     excludes=["torch", "tkinter", "setuptools", "pkg_resources", "PyInstaller", "pip"],
 )
 analysis.datas += gather(analysis.binaries, Path(workpath, "licences"))
+# This hook would load Graphviz into the window's process, where its own libxcb crashes Qt.
+scripts = [each for each in analysis.scripts if each[0] != "pyi_rth_pygraphviz"]
 archive = PYZ(analysis.pure)
 
 
 def program(name, console):
     picture = {"win32": str(icon("ico")), "darwin": str(icon("icns"))}.get(sys.platform)
-    return EXE(archive, analysis.scripts, exclude_binaries=True, name=name, console=console, icon=picture, upx=False)
+    return EXE(archive, scripts, exclude_binaries=True, name=name, console=console, icon=picture, upx=False)
 
 
 if sys.platform == "win32":

@@ -22,6 +22,7 @@ from tensorstep.wire.timing import Timing
 _FORMAT = 1
 _MOST_SAMPLES = 4000
 _MOST_CANDIDATES = 1500
+_MOST_SPREAD = 0.5
 _SLOWEST_MICROSECONDS = 50_000
 
 
@@ -30,6 +31,11 @@ class Sample(NamedTuple):
     timing: Timing
     is_rewrite: bool
     """Whether the runtime rewrites just these ops in their model."""
+
+    @property
+    def is_steady(self) -> bool:
+        """Other work on the machine can leave a gain that means nothing, and the cache would keep it."""
+        return self.timing.spread <= _MOST_SPREAD * max(abs(self.timing.gain), self.features.light_estimate)
 
 
 @dataclass

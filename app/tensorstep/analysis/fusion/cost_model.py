@@ -55,8 +55,9 @@ class CostModel:
         self._time = _Trees(
             samples, [math.log(each.timing.unfused / each.features.plain_estimate) for each in samples]
         )
-        rewrites = [each for each in samples if each.is_rewrite]
-        others = [each for each in samples if not each.is_rewrite and len(each.features.op_types) > 1]
+        steady = [each for each in samples if each.is_steady]
+        rewrites = [each for each in steady if each.is_rewrite]
+        others = [each for each in steady if not each.is_rewrite and len(each.features.op_types) > 1]
         self._rewrite = _Trees(
             rewrites, [math.log(max(_share(each), _LEAST_SHARE)) for each in rewrites], _weights(rewrites)
         )

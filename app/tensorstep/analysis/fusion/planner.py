@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from tensorstep.analysis.fusion.calibration import Calibration, Sample, groups_to_time
 from tensorstep.analysis.fusion.cost_model import CostModel, OwnModel, Predictor
@@ -44,9 +45,7 @@ class Planner(Workshop):
                 f"Fusion is planned for .onnx models, and {self._launch.target} is not one."
             )
         self._folder, self._session = self.scratch(), self.open(self._launch)
-        self.survey = Survey(
-            self._session.program, run_job(self._session, "survey", progress, folder=str(self._folder))
-        )
+        self.survey = Survey(self._session.program, self._job("survey", progress))
         self.describer = Describer(self.survey)
         self._ops = [op for op in self.survey.graph.ops if not self.survey.objection(op)]
         self.model: CostModel | OwnModel
@@ -99,16 +98,7 @@ class Planner(Workshop):
         self, groups: Sequence[Subgraph], rounds: int, seconds: float, progress: Progress, doing: str
     ) -> dict[Subgraph, Sample]:
         ops = [each.ops for each in groups]
-        answer = run_job(
-            self._session,
-            "time_groups",
-            progress,
-            groups=ops,
-            rounds=rounds,
-            seconds=seconds,
-            folder=str(self._folder),
-            doing=doing,
-        )
+        answer = self._job("time_groups", progress, groups=ops, rounds=rounds, seconds=seconds, doing=doing)
         return {
             group: Sample(
                 self.describer.features(group),
@@ -118,6 +108,10 @@ class Planner(Workshop):
             for group, timing in zip(groups, answer["timings"])
             if timing is not None
         }
+
+    def _job(self, job: str, progress: Progress, **arguments: Any) -> dict[str, Any]:
+        with self.noticing_death(self._session):
+            return run_job(self._session, job, progress, folder=str(self._folder), **arguments)
 
     def _calibrated(self, progress: Progress, seconds: float | None) -> list[Sample]:
         known = Calibration.load(self.survey.machine)
@@ -157,15 +151,15 @@ class Planner(Workshop):
         for each in sorted(groups, key=lambda each: -groups[each].predicted_gain):
             turn[each] = copies[features := self.describer.features(each)]
             copies[features] += 1
-        for each, sample in self.time(
-            sorted(turn, key=turn.__getitem__),
-            _PROOF_ROUNDS,
-            _PROOF_SECONDS,
-            progress,
-            "Measuring the best groups",
-        ).items():
+        order = sorted(turn, key=turn.__getitem__)
+        timed = self.time(order, _PROOF_ROUNDS, _PROOF_SECONDS, progress, "Measuring the best groups")
+        for each, sample in timed.items():
             groups[each].timing = sample.timing
-            self.timed.append(sample)
+        self.timed += timed.values()
+        if self._predictor is None:  # these timings are the more careful ones
+            Calibration.load(self.survey.machine).add(
+                [each for each in timed.values() if each.is_steady], set()
+            )
 
     def _chains(self, progress: Callable[[float], object]) -> list[Chain]:
         def saved_bytes(groups: Sequence[Subgraph]) -> list[float]:
