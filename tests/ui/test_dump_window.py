@@ -15,6 +15,11 @@ def test_continue_lands_on_the_nan(user, tmp_path):
     user.press("continue")
     assert (window.navigator.node.label, window.navigator.step) == ("Log-op0", 1)
     assert "tiny.py:20" in window.banner.details.text()
+    user.click_row(window.history.table, 0, window.history.model.columnCount() - 1)
+    user.until(lambda: window.tensor and window.tensor.subject)
+    user.settle()
+    user.click(window.tensor.pages.finders["nan"])
+    user.until(lambda: window.tensor.pages.readout.text() == "[0, 0, 3, 3] = nan")
 
 
 def test_the_slider_jumps_ahead_and_back(user, tmp_path):

@@ -53,7 +53,7 @@ def entries(window: MainWindow) -> list[Entry]:
               lambda: runner.status.current is not None, "Ctrl+G", "locate"),
         Entry("step back", "Step &back", lambda: travel.by_steps(-1), lambda: navigator.step > 0,
               "Shift+F10", "step-back", "accent", starts_group=True),
-        Entry("step forward", "Step &forward", lambda: travel.by_steps(1), lambda: travel.steps_behind,
+        Entry("step forward", "Step &forward", lambda: travel.by_steps(1), lambda: navigator.step < travel.last_step,
               "Ctrl+Shift+F10", "right"),
         Entry("previous op", "Previous o&p", lambda: travel.by_ops(-1), lambda: travel.can_walk,
               "Shift+F11", "previous-op", "accent"),

@@ -1,8 +1,10 @@
 """Names, tables and damaged files of a dump."""
 
+import os
 import pickle
 import random
 import shutil
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -85,6 +87,16 @@ def test_without_its_graph_a_dump_still_has_its_ops(tmp_path):
     found = report("check", tmp_path, "--keep-going")[1]
     assert [(each["node"], each["step"]) for each in found["origins"]] == [(LOG, 1)]
     assert graph.name in found["notes"][0]
+
+
+def test_opening_looks_into_no_iteration(tmp_path, monkeypatch):
+    dump(tmp_path)
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(Path(path)) or scandir(path))
+    target, iterations = opened(tmp_path), tmp_path / "rank_0/Net/0"
+    assert target.info.steps == 3 and not [each for each in listed if each.parent == iterations]
+    value(target, LOG, 2)
+    assert [each.name for each in listed if each.parent == iterations] == ["2"]
 
 
 def test_a_dump_with_nothing_to_run(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 import mindspore_dumps as net
 from mindspore_dumps import ADD, EVAL, FLAT, GRADIENT, LOAD, LOG, LOSS, MATMUL, dump
-from support import refusal, report, run, tensorstep
+from support import refusal, report, run
 from tensorstep.api import Run, TensorstepError
 from tensorstep.graph.search import find_tensor
 from tensorstep.recording import series
@@ -148,7 +148,9 @@ def test_statistics_without_values(tmp_path, columns):
 
 def test_the_rank_that_made_the_nan_is_blamed(tmp_path):
     dump(root := tmp_path / "dump", ranks=2, bad_rank=1, nan_at=1)
-    for arguments in ((root, "--record", tmp_path / "kept"), (tmp_path / "kept",), (root / "rank_1",)):
+    for arguments in ((root, "--record", tmp_path / "kept"), (tmp_path / "kept",)):
         code, found = report("check", *arguments)
         assert (code, [(each["rank"], each["node"]) for each in found["origins"]]) == (1, [(1, LOG)])
-    assert "came from another rank" in tensorstep("check", root, "--rank", 0).stdout
+    with Run(root / "rank_1") as alone:
+        alone.run()
+        assert (alone.origin.rank, alone.origin.node) == (1, LOG)

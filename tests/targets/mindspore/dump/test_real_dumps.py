@@ -9,6 +9,7 @@ from mindspore_dumps import real_dump
 from support import report, run
 from tensorstep.api import Run
 from tensorstep.session.session import Session
+from tensorstep.watch.conditions import CONDITIONS
 from tensorstep.wire.launch import Launch
 
 TINY = "Default/network-WithLossCell/_backbone-Tiny/"
@@ -55,6 +56,19 @@ def test_ops_come_in_execution_order(ok):
         kinds = Counter(node.kind for node in session.program.nodes)
         assert (kinds["op"], kinds["weight"] + kinds["input"], kinds["constant"]) == (53, 15, 8)
         assert not session.recording.findings("notice")
+
+
+def test_every_condition_can_be_met(ok, nan):
+    met = set()
+    for folder in (ok, nan):
+        with Run(folder) as dump:
+            for condition in CONDITIONS.values():
+                limits = [each for each in condition.parameters if not each.supports]
+                loosest = "".join(f":{each.name}={0 if each.sign in '>≥' else 100}" for each in limits[:1])
+                dump.watch(condition.id + loosest)
+            dump.run(keep_going=True)
+            met |= {hit.condition for hit in dump.hits if not hit.error}
+    assert met == set(CONDITIONS)
 
 
 def test_the_nan_that_relu_hides(nan):

@@ -54,8 +54,12 @@ class Gaps:
 
     def only_statistics(self, node: Node, summary: Summary, watching: Sequence[Watchpoint]) -> None:
         self.no_values()
-        if not (summary.counts_faults or summary.stats.finite):
-            self.once("faults", "statistic.csv does not count NaN and Inf, so a count of 1 means at least 1.")
+        if not summary.counts_faults:
+            self.once(
+                "faults",
+                "statistic.csv does not count NaN and Inf: they are told from its Max, Min, Avg and L2Norm, "
+                "and a count of 1 means at least 1.",
+            )
         if not summary.counts_zeros:
             self.once("zeros", "statistic.csv does not count zeros, so a count of 0 may stand for any.")
         for each in watching:

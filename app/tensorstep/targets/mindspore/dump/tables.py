@@ -78,7 +78,7 @@ def _entry(row: dict[str, str], decimal_comma: bool) -> tuple[Label, Summary]:
         return float(cell.replace(",", ".") if decimal_comma else cell)
 
     def count(column: str) -> int | None:
-        if (value := number(column)) is not None and not 0 <= value < 2**62:
+        if (value := number(column)) is not None and not (0 <= value < 2**62 and value.is_integer()):
             raise ValueError
         return None if value is None else int(value)
 

@@ -69,7 +69,7 @@ class DumpTarget(Target):
     def value(self, place: Place) -> Tensor:
         store, node = self._store, self.program.nodes[place.node]
         graph, port, step = store.graphs[node.graph], place.port, place.step
-        ports = graph.leaves(node.inputs[0] if node.kind == "output" else port)
+        ports = graph.leaves(node.inputs[0] if node.kind == "output" and node.inputs else port)
         port = ports[0] if len(ports) == 1 else port
         source = graph.nodes[port.node]
         if step == INITIAL_STEP:
