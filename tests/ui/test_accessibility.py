@@ -73,6 +73,7 @@ def test_the_start_page_and_every_panel(user, tmp_path):
     user.press("recommended watchpoints")
     user.press("continue")
     user.press("clear watchpoints")
+    user.answer("Delete all")
     user.add_watchpoint("tensor", "tensor_overflow")
     user.press("continue")
     weight = max(user.session.program.nodes, key=lambda node: node.kind == "weight")

@@ -1,6 +1,6 @@
 """What comes back at the next start. Qt reads the file once, and writes it when the window is idle.
 
-Later releases must read what this one writes: tests/ui/settings holds a sample. See docs/settings.md.
+Later releases must read what this one writes: tests/ui/settings-0.1.ini is a sample. See docs/settings.md.
 """
 
 from __future__ import annotations
