@@ -51,14 +51,12 @@ def test_the_slider_jumps_ahead_and_back(user, tmp_path):
     shows(40)
 
 
-def test_continue_runs_every_rank_and_names_the_guilty_one(user, tmp_path):
+def test_continue_runs_every_rank_and_lands_on_the_guilty_one(user, tmp_path):
     window = user.window
     dump(tmp_path, ranks=2, bad_rank=1, nan_at=1)
     user.open(tmp_path)
     user.until(lambda: user.session.group and not any(each.status.busy for each in user.session.group))
     user.press("continue")
-    user.until(lambda: window.ranks.itemText(1).endswith("finding") and window.banner.isVisible())
+    user.until(lambda: window.ranks.currentText() == "Rank 1 · finding" and window.navigator.node)
     user.settle()
-    user.click(window.banner.button)
-    user.until(lambda: user.session.rank == 1 and window.navigator.node)
     assert (window.navigator.node.name, window.navigator.step) == (LOG, 1)

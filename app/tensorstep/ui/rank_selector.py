@@ -13,6 +13,10 @@ from tensorstep.ui.runner import Runner
 from tensorstep.ui.widgets import named
 
 
+def _is_another_dump(found: across.Found, runner: Runner) -> bool:
+    return bool(found.session.info.stored_steps) and found.session is not runner.session
+
+
 class RankSelector(QComboBox):
     ranks_stopped = Signal()
     """A rank that is not shown has paused or ended."""
@@ -78,9 +82,10 @@ class RankSelector(QComboBox):
 
     def _find_guilty(self, go_there: bool = False) -> None:
         def take(found: across.Found | None) -> None:
-            self._guilty = found.session.rank if found else None
+            known, self._guilty = self._guilty, found.session.rank if found else None
             self._list()
-            if found and go_there:
+            # A dump's ranks stop one by one, and a later one may hold the cause.
+            if found and (go_there or (known != self._guilty and _is_another_dump(found, self._runner))):
                 self._runner.show_rank(found.session)
                 self._runner.place_wanted.emit(found.finding)
 

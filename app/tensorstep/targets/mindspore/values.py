@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tensorstep.graph.model import Shape, TensorSpec, shape_text
@@ -20,7 +19,11 @@ def shape_of(dims: Sequence[int]) -> Shape | None:
 
 
 def numpy_type(dtype: str) -> np.dtype:
-    return np.dtype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
+    if dtype != "bfloat16":
+        return np.dtype(dtype)
+    import ml_dtypes  # takes most of a second
+
+    return np.dtype(ml_dtypes.bfloat16)
 
 
 def byte_count(spec: TensorSpec) -> int | None:

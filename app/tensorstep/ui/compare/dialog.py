@@ -67,7 +67,7 @@ class CompareDialog(QDialog):
         buttons.addButton("Compare", QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
         buttons.accepted.connect(self._apply)
         buttons.rejected.connect(self.reject)
-        about = label("Find the op at which two models, or two recordings of a run, part.", "muted")
+        about = label("Find the op at which two models, two recordings or two dumps part.", "muted")
         stack(self, about, self._make_form(), self.problem, buttons, margin=14, spacing=8)
         self.b.textChanged.connect(lambda: self.other_file.setChecked(True))
         for signal in (self.a.textChanged, self.inputs.textChanged, self.optimised.toggled):
