@@ -1,0 +1,309 @@
+"""Use the window at random while its targets are killed and stopped: random_user.py SEED ACTIONS.
+
+test_random_driver.py starts it in an empty folder, and reads the line that it prints before each action.
+The seed fixes the choices, but not how far a target has come when one is made.
+"""
+
+import contextlib
+import faulthandler
+import ipaddress
+import os
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from random import Random
+
+import psutil
+from PySide6.QtCore import Qt, QThread, QTimer, QtMsgType, qInstallMessageHandler
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QApplication, QDialog, QDialogButtonBox, QFileDialog, QLineEdit, QPushButton
+
+from abuse.random_files import Files
+from abuse.random_gestures import Hands, showing, title
+from tensorstep.session.state import State
+from tensorstep.ui.application import _collect_garbage_on_this_thread
+from tensorstep.ui.attach_dialog import AttachDialog
+from tensorstep.ui.compare.dialog import CompareDialog
+from tensorstep.ui.extract_dialog import ExtractDialog
+from tensorstep.ui.source import editor
+from tensorstep.ui.window import MainWindow
+from tensorstep.wire.channel import SECRET_VARIABLE
+
+HANG_SECONDS = 30
+_SECONDS_TO_OPEN = 30
+_OFTEN = {"continue": 8, "step": 10, "next op": 6, "pause": 15, "next node": 4, "recheck": 3, "compare": 1.5}
+_OFTEN |= {"extract": 3, "plan fusion": 4, "score selection": 2, "add watchpoint": 3, "restart": 2}
+_SELDOM = {"quit": 0.15, "close": 0.3, "open": 0.5, "open folder": 0.3, "about": 0.3, "shortcuts": 0.3}
+_SELDOM |= {"theme system": 0.2, "theme light": 0.2, "theme dark": 0.2, "editor": 0.3, "attach": 0.5}
+_Role = QDialogButtonBox.ButtonRole
+
+
+def fail(text):
+    print(f"FAULT: {text}", file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+def _fail_on_error(error):
+    fail("".join(traceback.format_exception(error)))
+
+
+def _fail_on_warning(kind, context, message):
+    # The offscreen platform has no window manager to tell.
+    if kind not in (QtMsgType.QtDebugMsg, QtMsgType.QtInfoMsg) and "plugin does not support" not in message:
+        fail(f"Qt warns: {message}\n{''.join(traceback.format_stack())}")
+
+
+class RandomUser:
+    def __init__(self, seed, actions):
+        self.random, self.files = Random(seed), Files(Path.cwd())
+        self.hands = Hands(self.random, self._note)
+        self.done, self._wanted = 0, actions
+        kinds = list(self.files.targets)
+        self._tour = self.random.sample(kinds, len(kinds))
+        self._stay, self._arrived = actions // len(kinds), None
+        self._stopped, self._jobs = [], []
+        self._acting_at = []
+        """The depths of the event loops from which an action is under way."""
+        self._wait = lambda: False, 0.0
+        self._threads = set(threading.enumerate())
+        self._open_window()
+        QTimer.singleShot(0, self._tick)
+
+    def _note(self, action):
+        self.done += 1
+        print(f"{self.done} [{self.window.runner.status.state.value}] {action}", flush=True)
+
+    def _open_window(self):
+        self.window = MainWindow()
+        _collect_garbage_on_this_thread(self.window)
+        self.window.show()
+
+    def _tick(self):
+        """The next is booked first, since Qt asks some questions in an event loop of their own."""
+        QTimer.singleShot(4, self._tick)
+        depth, (waiting, deadline) = QThread.currentThread().loopLevel(), self._wait
+        if depth in self._acting_at:
+            return
+        faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+        if time.monotonic() < deadline and self.window.isVisible() and waiting():
+            return
+        self._acting_at.append(depth)
+        self._act()
+        self._acting_at.pop()
+        self._choose_wait()
+
+    def _choose_wait(self):
+        """A user who never waited would see nothing but windows that are still opening."""
+        patient = self.random.random() < 0.8
+        if patient and self._opening() and not self._stopped:
+            self._wait = self._opening, time.monotonic() + _SECONDS_TO_OPEN
+        else:
+            self._wait = self._busy, time.monotonic() + patient * (0.03 if self._stopped else 0.2)
+
+    def _opening(self):
+        runner, comparisons = self.window.runner, self.window.comparisons.windows
+        dialog = QApplication.activeModalWidget()
+        return (
+            (runner.session is not None and runner.status.state is State.OPENING)
+            or any(each.progress.bar.isVisible() for each in comparisons)
+            or (isinstance(dialog, ExtractDialog) and dialog.progress.bar.isVisible())
+            or (isinstance(dialog, AttachDialog) and any(job.poll() is None for job in self._jobs))
+            or self.window.fusion.working
+        )
+
+    def _busy(self):
+        runner = self.window.runner
+        return not (runner.idle and self.window.graph.view.settled) or bool(
+            runner.session and runner.status.busy
+        )
+
+    def _act(self):
+        popup, dialog = QApplication.activePopupWidget(), QApplication.activeModalWidget()
+        free = [
+            each
+            for each in (self.window, *self.window.comparisons.windows)
+            if each.isVisible() and not any(child.isVisible() for child in each.findChildren(QDialog))
+        ]
+        if not self.window.isVisible():
+            self._after_quitting()
+        elif self.done >= self._wanted and not self._tour and len(self._acting_at) == 1:
+            self.window.shutdown()
+            self._check_leftovers()
+            QApplication.exit()
+        elif self.random.random() < 0.025:
+            self._harm_a_process()
+        elif popup is not None:
+            self.hands.answer_popup(popup)
+        elif dialog and (len(self._acting_at) > 1 or not free or self.random.random() < 0.9):
+            self._answer(dialog)
+        elif free and free[-1] is not self.window and (len(free) == 1 or self.random.random() < 0.8):
+            self._use_comparison(free[-1])
+        else:
+            self._use_main_window()
+
+    def _use_main_window(self):
+        window, chance = self.window, self.random.random()
+        window.activateWindow()
+        if self._tour and (self._arrived is None or self.done >= self._arrived + self._stay):
+            self._visit_next_kind()
+        elif window.runner.status.state in (State.DIED, State.TERMINATED) and chance < 0.12:
+            self._command("restart")
+        elif chance < 0.42:
+            names = [each.id for each in window.commands.entries if window.commands[each.id].isEnabled()]
+            self._command(*self.random.choices(names, [(_OFTEN | _SELDOM).get(each, 1) for each in names]))
+        elif chance < 0.43:
+            self._resize(window)
+        elif chance < 0.44:
+            self._note("choose the Panels menu")
+            window.docks._menu.popup(window.geometry().center())
+        else:
+            self.hands.use_something(window)
+
+    def _command(self, name):
+        self._note(f"command {name}")
+        self.window.commands[name].trigger()
+
+    def _resize(self, window):
+        size = self.random.randint(300, 1900), self.random.randint(200, 1100)
+        self._note(f"resize {title(window)} to {size}")
+        window.resize(*size)
+
+    def _visit_next_kind(self):
+        """It counts as a visit only once it is open: a dialog on the way may be cancelled."""
+        runner, targets = self.window.runner, self.files.targets[self._tour[-1]]
+        if runner.ready and runner.session.launch.target in targets:
+            print(f"visiting {self._tour.pop()}", flush=True)
+            self._arrived = self.done
+        else:
+            target = self.random.choice(targets)
+            self._note(f"open {target}")
+            self.window.files.open(target)
+
+    def _use_comparison(self, window):
+        window.activateWindow()
+        if (chance := self.random.random()) < (0.04 if window.results else 0.3):
+            self._note("close the comparison")
+            window.close()
+        elif chance > 0.98:
+            self._resize(window)
+        else:
+            self.hands.use_something(window)
+
+    def _answer(self, dialog):
+        dialog.activateWindow()
+        chance = self.random.random()
+        agreeing = [
+            button
+            for box in showing(dialog, QDialogButtonBox)
+            for button in showing(box, QPushButton)
+            if box.buttonRole(button) in (_Role.AcceptRole, _Role.YesRole)
+        ]
+        if chance < (0.12 if agreeing else 0.3):
+            self._note(f"close {title(dialog)}")
+            dialog.close()
+        elif isinstance(dialog, QFileDialog):
+            self._pick_file(dialog)
+        elif isinstance(dialog, CompareDialog) and not dialog.b.text() and chance < 0.8:
+            self._pick_pair(dialog)
+        elif isinstance(dialog, AttachDialog) and chance > 0.75:
+            self._start_job(dialog)
+        elif agreeing and chance < 0.55:
+            self.hands.click(self.random.choice(agreeing))
+        else:
+            self.hands.use_something(dialog, map(str, self.random.sample(self.files.existing(), 5)))
+
+    def _pick_file(self, dialog):
+        """Never by clicks, which could leave our folder, and rename or delete what they find."""
+        if dialog.acceptMode() is QFileDialog.AcceptMode.AcceptSave:
+            dialog.selectNameFilter(chosen := self.random.choice(dialog.nameFilters()))
+            dialog.filterSelected.emit(chosen)
+            path = self.files.output / self.random.choice(["a", "b", "c d", "图", "e.odd"])
+        else:
+            folders = dialog.fileMode() is QFileDialog.FileMode.Directory
+            paths = [each for each in self.files.existing() if each.is_dir() == folders]
+            fitting = [each for each in paths if f"*{each.suffix}" in dialog.selectedNameFilter()]
+            path = self.random.choice(fitting if fitting and self.random.random() < 0.8 else paths)
+        self._note(f"pick {path} in {title(dialog)}")
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        dialog.accept()
+
+    def _pick_pair(self, dialog):
+        kinds = self.random.choice(
+            [["model"], ["model", "control flow", "failing model"], ["recording", "dump"]]
+        )
+        paths = [each for kind in kinds for each in self.files.targets[kind]]
+        for field in (dialog.a, dialog.b):
+            self.hands.fill(field, self.random.choice(paths))
+
+    def _start_job(self, dialog):
+        self._end_jobs()
+        script, port = (
+            self.random.choice(self.files.targets["script"]),
+            dialog.lines["Command"].text().split()[-1],
+        )
+        self._note(f"attach {script}")
+        for each in psutil.Process().net_connections():
+            if not ipaddress.ip_address(each.laddr.ip).is_loopback:
+                fail(f"A socket is open to other machines: {each}")
+        secret = {SECRET_VARIABLE: dialog.lines["Secret"].text().partition("=")[2]}
+        command = [sys.executable, "-m", "tensorstep", "attach", script, "--port", port]
+        quiet = subprocess.DEVNULL
+        self._jobs.append(subprocess.Popen(command, env=os.environ | secret, stdout=quiet, stderr=quiet))
+
+    def _end_jobs(self):
+        """A job is meant to outlive the window, so it is not a leftover."""
+        while self._jobs:
+            job = self._jobs.pop()
+            job.kill()
+            job.wait()
+
+    def _harm_a_process(self):
+        self._stopped = [each for each in self._stopped if each.is_running()]
+        if self._stopped and self.random.random() < 0.7:
+            process, verb = self._stopped.pop(), "resume"
+        elif children := psutil.Process().children():
+            process, verb = self.random.choice(children), self.random.choice(["kill", "suspend"])
+        else:
+            return
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._note(f"{verb} process {process.pid}, {process.cmdline()[-1:]}")
+            getattr(process, verb)()
+            if verb == "suspend":
+                self._stopped.append(process)
+
+    def _after_quitting(self):
+        self._check_leftovers()
+        self.window.deleteLater()
+        self._open_window()
+        self._note("start the window again")
+
+    def _check_leftovers(self):
+        self._end_jobs()
+        self._stopped = []
+        if left := psutil.Process().children(recursive=True):
+            fail(f"Processes outlive the window: {[(each, each.cmdline()) for each in left]}")
+        if left := set(threading.enumerate()) - self._threads:
+            faulthandler.dump_traceback()
+            fail(f"Threads outlive the window: {left}")
+
+
+def main(seed, actions):
+    faulthandler.enable()
+    sys.excepthook = lambda kind, error, frames: _fail_on_error(error)
+    threading.excepthook = sys.unraisablehook = lambda failure: _fail_on_error(failure.exc_value)
+    qInstallMessageHandler(_fail_on_warning)
+    editor._start = lambda template, frame: None
+    QDesktopServices.openUrl = lambda url: True
+    QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
+    app = QApplication([sys.argv[0], "-platform", "offscreen"])
+    app.setQuitOnLastWindowClosed(False)
+    user = RandomUser(seed, actions)
+    app.exec()
+    print(f"finished after {user.done} actions", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
