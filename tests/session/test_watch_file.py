@@ -14,7 +14,9 @@ SAMPLE = Path(__file__).with_name("watchpoints_format_1.toml")
 OVERFLOW = '[[watchpoint]]\ncondition = "tensor_overflow"\n'
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
 def test_format_1_still_loads(tmp_path, encoding, newline):
     path = tmp_path / "set.toml"
     path.write_text(SAMPLE.read_text(), encoding, newline=newline)
@@ -54,7 +56,7 @@ def test_what_is_saved_loads_as_it_was(tmp_path):
         (OVERFLOW + "glob = 'a'\nrules = []", "not both"),
         ('[[watchpoint]]\ncondition = "tensor_too_large"\nmax_gt = nan', "finite"),
         ('[[watchpoint]]\ncondition = "tensor_too_large"\nmax_gt = 0,5', "line 3"),
-        pytest.param("a = " + "[" * 5000, "not valid TOML", id="deep"),
+        pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
         pytest.param("#" * (MAX_BYTES + 1), "2 MiB", id="large"),
     ],
 )

@@ -8,6 +8,7 @@ import struct
 from pathlib import Path
 
 from tensorstep.errors import TensorstepError
+from tensorstep.lookalikes import refuse_lookalike
 
 APPLICATION_ID = int.from_bytes(b"TSTP", "big")
 FORMAT_VERSION = 1
@@ -63,6 +64,7 @@ def create(path: Path | None) -> sqlite3.Connection:
 def open_existing(path: Path) -> sqlite3.Connection:
     version = _version(path)
     if version is None:
+        refuse_lookalike(path)
         raise TensorstepError(f"{path.name} is not a Tensorstep recording.")
     if version > FORMAT_VERSION:
         raise TensorstepError(

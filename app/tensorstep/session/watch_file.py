@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import json
 from collections.abc import Collection, Iterable
 from dataclasses import fields, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ import tomllib
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Phase, Role
+from tensorstep.lookalikes import refuse_pointer
 from tensorstep.recording.schema import cause
 from tensorstep.session.whole_file import replacing
 from tensorstep.watch.conditions import condition_named
@@ -84,11 +86,14 @@ def _table_text(watchpoint: Watchpoint) -> str:
 def _parse(data: bytes, name: str) -> dict[str, Any]:
     if len(data) > MAX_BYTES:
         raise TensorstepError(f"{name} is over {MAX_BYTES >> 20} MiB, the limit for a watchpoint file.")
+    refuse_pointer(name, data)
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
+        return tomllib.loads(data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError:
-        raise TensorstepError(f"{name} is not UTF-8 text, which TOML requires: save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
+        raise TensorstepError(f"{name} is not text in UTF-8 or UTF-16: save it again as UTF-8.") from None
+    except RecursionError:
+        raise TensorstepError(f"{name} is nested too deeply to be a watchpoint file.") from None
+    except ValueError as error:
         raise TensorstepError(f"{name} is not valid TOML: {error!s:.200}.") from None
 
 

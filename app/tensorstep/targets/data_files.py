@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.lookalikes import LFS_BEGINNING, LFS_POINTER
+from tensorstep.lookalikes import LFS_BEGINNING, LFS_POINTER
 
 _WORTH_MAPPING = 1 << 20
 _LARGEST_POINTER = 1024

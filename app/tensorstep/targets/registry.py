@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.lookalikes import refuse_lookalike
+from tensorstep.lookalikes import refuse_lookalike
 from tensorstep.wire.launch import Launch, is_demo
 
 _DEMO = "tensorstep.targets.mock.target:MockTarget"

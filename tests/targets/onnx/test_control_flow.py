@@ -104,8 +104,9 @@ def test_a_loop_that_never_ends_can_be_paused(tmp_path):
         assert status.occurrence >= 1
 
 
-def test_endless_recursion_fails_with_the_limit(tmp_path):
+def test_recursion_is_drawn_but_not_run(tmp_path):
     text = """g (float[2] x) => (float[2] y) { y = local.Again(x) }
     <domain: "local", opset_import: ["local": 1]> Again (v) => (r) { r = local.Again(v) }"""
-    with ran(build(tmp_path, text)) as session:
-        assert session.status.state is State.FAILED and "more than 100 deep" in session.status.message
+    with Session(Launch(build(tmp_path, text))) as session:
+        session.wait()
+        assert len(session.program.graphs) == 2 and "Again calls itself" in session.info.cannot_run

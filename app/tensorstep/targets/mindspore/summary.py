@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
-from tensorstep.targets.lookalikes import refuse_lookalike
+from tensorstep.lookalikes import refuse_lookalike
 from tensorstep.targets.mindspore.contents import Contents, incomplete
 from tensorstep.targets.mindspore.graph_pb import add_graph, gaps_in, is_graph
 from tensorstep.targets.mindspore.kinds import event_files, reading, summary_folders

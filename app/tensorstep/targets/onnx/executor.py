@@ -24,8 +24,6 @@ from tensorstep.targets.onnx.shortcuts import Kernel, remembering
 if TYPE_CHECKING:
     from tensorstep.targets.onnx.runtime import Runtime
 
-MAX_CALL_DEPTH = 100
-
 
 @dataclass(eq=False)
 class Site:
@@ -156,8 +154,6 @@ class _Run:
 
     def _step_into(self, frame: Frame, instruction: Instruction, inputs: list[Any]) -> Sequence[Any] | None:
         proto, writes, plans = instruction.entry.proto, instruction.entry.writes, instruction.callees or {}
-        if frame.site.depth >= MAX_CALL_DEPTH:
-            raise ValueError(f"calls are nested more than {MAX_CALL_DEPTH} deep, which is the limit")
         callees, given = _Callees(self, frame, instruction, plans), inputs[: len(proto.input)]
         if plans.keys() == {FUNCTION}:
             outputs = callees.run(FUNCTION, given)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import warnings
 import zipfile
-import zlib
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import TensorSpec, shape_text
+from tensorstep.lookalikes import refuse_lookalike
 from tensorstep.targets.onnx.protos import TensorProto, numpy_dtype
+from tensorstep.targets.onnx.sizes import room_for
 from tensorstep.targets.onnx.stored import Storage
 from tensorstep.targets.onnx.values import TensorList
 
@@ -32,6 +35,9 @@ def read_inputs(path: Path, specs: Sequence[TensorSpec], wrappers: Wrappers | No
     wrappers = wrappers or dict.fromkeys(names, ())
     try:
         arrays = _read_folder(path, wrappers) if path.is_dir() else _read_numpy(path, names)
+    except TensorstepError:
+        refuse_lookalike(path, as_inputs=True)
+        raise
     except FileNotFoundError:
         raise TensorstepError(f"The inputs file {path} does not exist.") from None
     except OSError as error:
@@ -54,10 +60,12 @@ def _read_numpy(path: Path, names: list[str]) -> dict[str, np.ndarray]:
             raise TensorstepError(f"The inputs file {path.name} {problem}.")
         file.seek(0)
         try:
-            loaded = np.load(file, allow_pickle=False)
-            if not isinstance(loaded, np.ndarray):
-                return {name: np.asarray(loaded[name]) for name in loaded.files}
-        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+            if magic.startswith(b"PK"):
+                return _read_archive(file, path.name)
+            loaded = _read_array(file, f"The array in {path.name}")
+        except TensorstepError:
+            raise
+        except Exception as error:  # NumPy and zipfile let through whatever their parsers make of damage
             pickled = "allow_pickle" in str(error)
             problem = "holds Python objects, which are never loaded" if pickled else "is truncated or damaged"
             raise TensorstepError(f"The inputs file {path.name} {problem}.") from None
@@ -69,8 +77,33 @@ def _read_numpy(path: Path, names: list[str]) -> dict[str, np.ndarray]:
     return {names[0]: loaded}
 
 
+def _read_archive(file: IO[bytes], name: str) -> dict[str, np.ndarray]:
+    arrays = {}
+    with zipfile.ZipFile(file) as archive:
+        for member in archive.namelist():
+            if (key := member.removesuffix(".npy")) == member:
+                raise TensorstepError(f"The inputs file {name} holds {member}, which is not an .npy file.")
+            with archive.open(member) as content:
+                arrays[key] = _read_array(content, f"The array {key} in {name}")
+    return arrays
+
+
+def _read_array(file: IO[bytes], about: str) -> np.ndarray:
+    """The header comes first, since NumPy would set aside whatever that declares."""
+    npy = np.lib.format
+    with warnings.catch_warnings(action="ignore"):
+        read_header = (
+            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        )
+        shape, _, dtype = read_header(file)
+        file.seek(0)
+        with room_for(about, shape, max(dtype.itemsize, 1)):
+            return npy.read_array(file, allow_pickle=False)
+
+
 def _read_folder(folder: Path, wrappers: Wrappers) -> dict[str, Any]:
-    files = sorted(folder.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
+    found = (file for file in folder.iterdir() if fnmatch(file.name.lower(), "input_*.pb"))
+    files = sorted(found, key=lambda file: (len(file.name), file.name.lower()))
     if not files:
         raise TensorstepError(f"The folder {folder.name} has no input_0.pb, so it is not a test data set.")
     names = list(wrappers)
@@ -97,6 +130,7 @@ def read_message(file: Path, wrappers: tuple[str, ...]) -> tuple[str, Any]:
         sequence = onnx.SequenceProto.FromString(file.read_bytes())
         return sequence.name, onnx.numpy_helper.to_list(sequence) if sequence.elem_type else []
     except (DecodeError, ValueError, TypeError, KeyError):
+        refuse_lookalike(file, as_inputs=True)
         raise TensorstepError(
             f"The inputs file {file.name} is not an ONNX {(*wrappers, 'tensor')[0]}."
         ) from None

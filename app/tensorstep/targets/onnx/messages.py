@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from tensorstep.targets.onnx.sizes import too_large
+
 _BOILERPLATE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : "
     r"|Non-zero status code returned while running \S+ node\. Name:'(?:op)?' Status Message: "
@@ -14,10 +16,13 @@ _BOILERPLATE = re.compile(
     r"(?:[^()]*?::[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^]]*\])? |\w+ )?"
     r"| (?:in node|for node with name|node with name) (?:\(op\)|'op')"
 )
+_NO_ROOM = re.compile(r"requested (?:buffer of size|bytes of) (\d+)")
 _FAILED_CHECK = re.compile(r"^.* was false\. (?=\S)")
 
 
 def plain_message(error: Exception) -> str:
     """The error without status codes, C++ signatures and the name that the op has here."""
+    if wanted := _NO_ROOM.search(str(error)):
+        return f"a tensor {too_large(int(wanted[1]))}"
     text = _BOILERPLATE.sub("", " ".join(str(error).split()))
     return _FAILED_CHECK.sub("", text) or type(error).__name__

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorstep.graph.model import Program
+from tensorstep.targets.onnx.calls import call_problem
 from tensorstep.targets.onnx.plan import Plan, plan_model
 from tensorstep.targets.onnx.reader import read_model
 from tensorstep.targets.onnx.scopes import adopt_strays
@@ -34,6 +35,8 @@ class Model:
             self.stored(plan, name)
         return plan.fixed
 
-    def missing_data(self) -> str:
-        """Why some external data cannot be read, or ""."""
-        return self.storage.problem(tensor for plan in self.plans for tensor in plan.stored.values())
+    def obstacle(self) -> str:
+        """Why it can only be looked at, or ""."""
+        return call_problem(self.plans) or self.storage.problem(
+            tensor for plan in self.plans for tensor in plan.stored.values()
+        )

@@ -10,7 +10,9 @@ from tensorstep.errors import TensorstepError
 from tensorstep.targets.onnx.protos import ModelProto
 from tensorstep.targets.onnx.skim import skim
 
-_MAX_FILE = 2**31
+MAX_FILE = 2**31
+MAX_BODY_DEPTH = 30
+"""Protobuf follows messages 100 deep, and each body is three."""
 _WORTH_SKIMMING = 1 << 24
 _IR_VERSION_TAG = b"\x08"
 
@@ -34,12 +36,16 @@ def _read(path: Path) -> tuple[bytes, ModelProto]:
         size = path.stat().st_size
         if not size:
             raise TensorstepError(f"{path.name} is empty.")
-        if size >= _MAX_FILE:
+        if size >= MAX_FILE:
             raise TensorstepError(f"{path.name} is not an ONNX model: the format ends at 2 GB a file.")
         with path.open("rb") as file:
             beginning = file.read(len(_IR_VERSION_TAG))
         return beginning, skim(path) if size >= _WORTH_SKIMMING else ModelProto.FromString(path.read_bytes())
-    except DecodeError:
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise TensorstepError(
+                f"{path.name} nests bodies or types more than {MAX_BODY_DEPTH} deep, which is the limit."
+            ) from None
         return beginning, ModelProto()
     except FileNotFoundError:
         raise TensorstepError(f"{path} does not exist.") from None

@@ -13,6 +13,7 @@ import onnxruntime as ort
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.onnx.protos import PLAIN_DTYPES, ModelProto, TensorProto, code_of, dtype_of, to_array
 from tensorstep.targets.onnx.shortcuts import Kernel
+from tensorstep.targets.onnx.sizes import MAX_TENSOR_BYTES
 from tensorstep.targets.onnx.values import TensorList
 
 CPU = "CPUExecutionProvider"
@@ -46,7 +47,7 @@ def session_options(threads: int | None) -> Any:
         ort.set_global_thread_pool_sizes(threads or 0, 1)
         ort.set_default_logger_severity(_FATAL_ONLY)
         memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
-        ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
+        ort.create_and_register_allocator(memory, ort.OrtArenaCfg({"max_mem": MAX_TENSOR_BYTES}))
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = _FATAL_ONLY

@@ -20,6 +20,7 @@ from tensorstep.targets.onnx.protos import (
     literal,
     to_array,
 )
+from tensorstep.targets.onnx.sizes import room_for
 from tensorstep.targets.onnx.skim import IN_MODEL_FILE
 
 Stored = TensorProto | SparseTensorProto
@@ -63,7 +64,8 @@ class Storage:
         try:
             if isinstance(tensor, SparseTensorProto):
                 values, indices = self.array(tensor.values, name), self.array(tensor.indices, name)
-                dense = np.zeros(tuple(tensor.dims), values.dtype)
+                with room_for(f"The sparse tensor {name}", tensor.dims, values.itemsize):
+                    dense = np.zeros(tuple(tensor.dims), values.dtype)
                 np.put(
                     dense,
                     indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape),

@@ -55,7 +55,7 @@ class OnnxTarget(Target):
             single_shot=True,
             takes_inputs=True,
             symbols=self.feed.symbols,
-            cannot_run=self.model.missing_data(),
+            cannot_run=self.model.obstacle(),
         )
 
     def executor(self, model: Model | None = None) -> Executor:

@@ -42,7 +42,7 @@ def compare(
             target.model.path, Path(folder), level, executor.runtime.provider, target.launch.threads
         )
     model = Model(path if other is None else Path(other), Program())
-    if problem := model.missing_data():
+    if problem := model.obstacle():
         raise TensorstepError(problem)
     feed = _feed_for_both(target, model)
     a = Side(executor, feed.arrays(0))
