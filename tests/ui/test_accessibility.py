@@ -67,7 +67,6 @@ def test_the_walk_finds_each_kind_of_barrier(qtbot):
 
 def test_the_start_page_and_every_panel(user, tmp_path):
     window = user.window
-    window.settings.remember(str(tmp_path / "earlier.onnx"))
     found = on_every_tab(window, user.settle)
     user.open("demo:nan")
     user.press("recommended watchpoints")
@@ -76,10 +75,10 @@ def test_the_start_page_and_every_panel(user, tmp_path):
     user.answer("Delete all")
     user.add_watchpoint("tensor", "tensor_overflow")
     user.press("continue")
-    weight = max(user.session.program.nodes, key=lambda node: node.kind == "weight")
-    user.select(weight.name)
-    window.show_tensor(Place(user.session.status.step, weight.id, 0))
     window.tree.search.setText("conv")
+    user.settle()
+    window.show_tensor(Place(user.session.status.step, user.session.status.current, 0))
+    user.until(window.tensor.pages.slice_bar.isEnabled)
     found |= on_every_tab(window, user.settle)
     user.press("close", settle=False)
     user.answer("Discard")
@@ -97,7 +96,8 @@ def test_fusion_and_a_comparison(user, tmp_path, monkeypatch):
     found = set(barriers(window))
     user.until(lambda: not window.fusion.working)
     found |= on_every_tab(window, user.settle)
-    assert window.findChild(QDockWidget, "Fusion").isVisible()
+    user.press("reset layout")
+    assert window.findChild(QDockWidget, "Fusion") in window.tabifiedDockWidgets(window.docks[window.output])
 
     window.comparisons.compare(Request(Launch(model), None))
     compared = window.comparisons.windows[-1]

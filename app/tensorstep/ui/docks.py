@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QDockWidget, QMenu, QTabWidget, QWidget
 if TYPE_CHECKING:
     from tensorstep.ui.window import MainWindow
 
-Area, Feature = Qt.DockWidgetArea, QDockWidget.DockWidgetFeature
+Area = Qt.DockWidgetArea
+Feature = QDockWidget.DockWidgetFeature
 _ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 _NODE_WIDTH = 280
 

@@ -19,7 +19,7 @@ class Shortcut(NamedTuple):
 
 
 _ARROWS, _ZOOM = ("Left", "Right", "Up", "Down"), ("+", "-", "0")
-_PANEL_KEYS = {
+_PANEL_KEYS: dict[str, dict[str, tuple[str, ...]]] = {
     "Anywhere": {
         "Go to the next or the previous control": ("Tab", "Shift+Tab"),
         "Open the selection's context menu": ("Menu",),
