@@ -38,6 +38,8 @@ _OFTEN = {"continue": 8, "step": 10, "next op": 6, "pause": 15, "next node": 4, 
 _OFTEN |= {"extract": 3, "plan fusion": 4, "score selection": 2, "add watchpoint": 3, "restart": 2}
 _SELDOM = {"quit": 0.15, "close": 0.3, "open": 0.5, "open folder": 0.3, "about": 0.3, "shortcuts": 0.3}
 _SELDOM |= {"theme system": 0.2, "theme light": 0.2, "theme dark": 0.2, "editor": 0.3, "attach": 0.5}
+_NOT_OURS = ("This plugin does not support", "Mouse event at")
+"""The offscreen platform has no window manager, and QtTest objects to a drag that leaves the window."""
 _Role = QDialogButtonBox.ButtonRole
 
 
@@ -51,8 +53,7 @@ def _fail_on_error(error):
 
 
 def _fail_on_warning(kind, context, message):
-    # The offscreen platform has no window manager to tell.
-    if kind not in (QtMsgType.QtDebugMsg, QtMsgType.QtInfoMsg) and "plugin does not support" not in message:
+    if kind not in (QtMsgType.QtDebugMsg, QtMsgType.QtInfoMsg) and not message.startswith(_NOT_OURS):
         fail(f"Qt warns: {message}\n{''.join(traceback.format_stack())}")
 
 
@@ -60,7 +61,7 @@ class RandomUser:
     def __init__(self, seed, actions):
         self.random, self.files = Random(seed), Files(Path.cwd())
         self.hands = Hands(self.random, self._note)
-        self.done, self._wanted = 0, actions
+        self.done, self._wanted, self._began = 0, actions, time.monotonic()
         kinds = list(self.files.targets)
         self._tour = self.random.sample(kinds, len(kinds))
         self._stay, self._arrived = actions // len(kinds), None
@@ -74,7 +75,8 @@ class RandomUser:
 
     def _note(self, action):
         self.done += 1
-        print(f"{self.done} [{self.window.runner.status.state.value}] {action}", flush=True)
+        seconds, state = time.monotonic() - self._began, self.window.runner.status.state.value
+        print(f"{self.done} {seconds:.2f}s [{state}] {action}", flush=True)
 
     def _open_window(self):
         self.window = MainWindow()
@@ -98,6 +100,7 @@ class RandomUser:
     def _choose_wait(self):
         """A user who never waited would see nothing but windows that are still opening."""
         patient = self.random.random() < 0.8
+        self._stopped = [each for each in self._stopped if each.is_running()]
         if patient and self._opening() and not self._stopped:
             self._wait = self._opening, time.monotonic() + _SECONDS_TO_OPEN
         else:
@@ -154,7 +157,7 @@ class RandomUser:
         elif chance < 0.42:
             names = [each.id for each in window.commands.entries if window.commands[each.id].isEnabled()]
             self._command(*self.random.choices(names, [(_OFTEN | _SELDOM).get(each, 1) for each in names]))
-        elif chance < 0.43:
+        elif chance < 0.43 and not window.isFullScreen():
             self._resize(window)
         elif chance < 0.44:
             self._note("choose the Panels menu")
@@ -177,7 +180,7 @@ class RandomUser:
         if runner.ready and runner.session.launch.target in targets:
             print(f"visiting {self._tour.pop()}", flush=True)
             self._arrived = self.done
-        else:
+        elif not (self._opening() and runner.session and runner.session.launch.target in targets):
             target = self.random.choice(targets)
             self._note(f"open {target}")
             self.window.files.open(target)
@@ -261,7 +264,6 @@ class RandomUser:
             job.wait()
 
     def _harm_a_process(self):
-        self._stopped = [each for each in self._stopped if each.is_running()]
         if self._stopped and self.random.random() < 0.7:
             process, verb = self._stopped.pop(), "resume"
         elif children := psutil.Process().children():
