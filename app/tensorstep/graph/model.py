@@ -10,6 +10,7 @@ from tensorstep.errors import TensorstepError
 
 MAX_NODES = 1_000_000
 MAX_SCOPE_DEPTH = 100
+TOO_MANY_NODES = f"The graph has more than {MAX_NODES:,} nodes, which is the limit."
 
 Kind = Literal["op", "input", "output", "weight", "constant"]
 Role = Literal["", "weight", "gradient", "activation", "buffer"]
@@ -126,7 +127,7 @@ class Program:
     def add(self, node: Node) -> Node:
         """Give the node its id and a unique label. Add nodes in the order in which they run."""
         if len(self.nodes) >= MAX_NODES:
-            raise TensorstepError(f"The graph has more than {MAX_NODES:,} nodes, which is the limit.")
+            raise TensorstepError(TOO_MANY_NODES)
         if len(node.scope) > MAX_SCOPE_DEPTH:
             raise TensorstepError(
                 f"A node is nested in {len(node.scope):,} scopes, and the limit is {MAX_SCOPE_DEPTH}."

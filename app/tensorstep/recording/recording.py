@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
@@ -15,6 +14,7 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port, Program
+from tensorstep.paths import staged
 from tensorstep.recording import schema
 from tensorstep.recording.series import Series
 from tensorstep.watch.lens import Spec
@@ -66,12 +66,18 @@ class Recording:
 
     @classmethod
     def open(cls, path: Path) -> Recording:
+        from tensorstep.recording import soundness
+
         recording = cls(schema.open_existing(path), path)
         recording._shadowed = set()
         try:
             with recording._reading() as database:
-                for (text,) in database.execute("SELECT json FROM program ORDER BY id"):
-                    recording.program.extend(json.loads(text))
+                database.execute("BEGIN")  # one state of a file that may still be written
+                soundness.read_program(database, recording.program)
+                recording._series.checked = soundness.Bounds(database, recording.program).check_rows
+                recording._series.tail()
+                recording._specs = soundness.read_specs(database)
+                database.commit()
         except TensorstepError:
             recording.close()
             raise
@@ -99,7 +105,7 @@ class Recording:
                 yield self._database
             except sqlite3.ProgrammingError:
                 raise TensorstepError("This run has been closed.") from None
-            except (sqlite3.Error, ValueError, TypeError, KeyError) as error:
+            except (sqlite3.Error, ValueError, TypeError, KeyError, RecursionError) as error:
                 name = self.path.name if self.path else "The recording"
                 raise TensorstepError(f"{name} is damaged: {schema.cause(error)}.") from None
 
@@ -275,21 +281,16 @@ class Recording:
 
     def save_as(self, path: Path) -> None:
         """A copy that appears whole or not at all."""
-        partial = path.with_name(f".{path.name[:100]}.{os.getpid()}.partial")
         try:
             schema.refuse_to_replace_foreign(path)
-            try:
-                with closing(sqlite3.connect(partial)) as copy, self._lock:
-                    self._database.backup(copy)
-                    for table in self._shadowed or ():
-                        copy.execute(f"DELETE FROM {table}")
-                        rows = self._database.execute(f"SELECT * FROM {table}")
-                        copy.executemany(
-                            f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows
-                        )
-                    copy.commit()
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+            with staged(path) as partial, closing(sqlite3.connect(partial)) as copy, self._lock:
+                self._database.backup(copy)
+                for table in self._shadowed or ():
+                    copy.execute(f"DELETE FROM {table}")
+                    rows = self._database.execute(f"SELECT * FROM {table}")
+                    copy.executemany(
+                        f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows
+                    )
+                copy.commit()
         except (sqlite3.Error, OSError) as error:
             raise TensorstepError(f"Cannot write the recording {path}: {schema.cause(error)}.") from None

@@ -79,7 +79,7 @@ def open_existing(path: Path) -> sqlite3.Connection:
         # A view or a trigger could make a query run for ever.
         if _definitions(database) != _definitions(expected := create(None)):
             raise sqlite3.DatabaseError("its tables are not those of a recording")
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:
         database.close()
         raise TensorstepError(f"{path.name} is damaged: {cause(error)}.") from None
     expected.close()
@@ -115,7 +115,8 @@ def refuse_to_replace_foreign(path: Path) -> None:
 
 
 def cause(error: Exception) -> str:
-    return (error.strerror if isinstance(error, OSError) and error.strerror else str(error)).lower()
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return " ".join(text.lower().split())[:200]
 
 
 def _version(path: Path) -> int | None:

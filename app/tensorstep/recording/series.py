@@ -6,6 +6,7 @@ So a step costs one write, a tensor's history one read per block, and memory nev
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,15 +16,13 @@ from tensorstep.wire.events import ROW
 BLOCK_ROWS = 1 << 17
 
 
-def _rows(blobs: list[tuple[bytes]]) -> np.ndarray:
-    return np.frombuffer(b"".join([blob for (blob,) in blobs]), ROW)
-
-
 class Series:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._tail: bytearray | None = None
         self._block: tuple[int, np.ndarray] | None = None
+        self.checked: Callable[[np.ndarray], np.ndarray] = lambda rows: rows
+        """What rows from the file pass through."""
 
     def forget(self) -> None:
         """After a rollback, what is in memory is ahead of the file."""
@@ -40,7 +39,7 @@ class Series:
         sealed = self._database.execute(
             "SELECT rows FROM series WHERE node = ? AND slot = ? ORDER BY block", port
         )
-        rows = _rows([*sealed, (self._in_tail(port).tobytes(),)])
+        rows = self._rows([*sealed, (self._in_tail(port).tobytes(),)])
         steps = rows["step"]  # a dump's may be read in any order
         return rows[np.argsort(steps, kind="stable")] if (steps[1:] < steps[:-1]).any() else rows
 
@@ -54,7 +53,7 @@ class Series:
         for blob, last_step in self._database.execute(query, (*port, step)):
             if len(found) and last_step < found["step"].max():
                 break
-            rows = np.frombuffer(blob, ROW)
+            rows = self._rows([(blob,)])
             found = np.concatenate([rows[rows["step"] <= step], found])
         return found[found["step"] == found["step"].max()] if len(found) else found
 
@@ -72,10 +71,15 @@ class Series:
         return [block for (block,) in self._database.execute("SELECT id FROM blocks ORDER BY id")]
 
     def tail(self) -> np.ndarray:
-        return np.frombuffer(bytes(self._load_tail()), ROW)
+        return self._rows([(bytes(self._load_tail()),)])
 
     def block(self, block: int) -> np.ndarray:
-        return _rows(self._database.execute("SELECT rows FROM series WHERE block = ?", (block,)).fetchall())
+        return self._rows(
+            self._database.execute("SELECT rows FROM series WHERE block = ?", (block,)).fetchall()
+        )
+
+    def _rows(self, blobs: list[tuple[bytes]]) -> np.ndarray:
+        return self.checked(np.frombuffer(b"".join([blob for (blob,) in blobs]), ROW))
 
     def _in_tail(self, port: Port) -> np.ndarray:
         tail = np.frombuffer(self._load_tail(), ROW)

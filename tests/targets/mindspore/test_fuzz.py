@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from abuse.damage import damaged
 from drawing.geometry import draw, measure
 from drawing.sample_graphs import all_open
 from mindspore_views import (
@@ -48,28 +49,6 @@ SAMPLES = {
     "event.summary.1_lineage": (lambda: encoded(lineage_event()), record),
     **{name: (real(name), bytes) for name in ("tiny.mindir", "flow.mindir", "ms_output_optimize.pb")},
 }
-
-
-def damaged(data, chance):
-    data = bytearray(data)
-    for _ in range(chance.choice((1, 1, 2, 5))):
-        at, other, size = (
-            chance.randrange(len(data) + 1),
-            chance.randrange(len(data) + 1),
-            chance.randrange(40),
-        )
-        match chance.randrange(8):
-            case 0:
-                del data[at : at + chance.choice((size, len(data)))]
-            case 1:
-                data[at:at] = data[other : other + size]
-            case 2:
-                data[at : at + size] = chance.choice((chance.randbytes(size), bytes(size), b"\xff" * size))
-            case 3 | 4:
-                data[at : at + 1] = bytes([chance.randrange(48)])
-            case _:
-                data[at : at + 1] = data[other : other + 1]
-    return bytes(data)
 
 
 def look_at_everything(path):

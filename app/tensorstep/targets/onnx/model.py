@@ -7,8 +7,9 @@ from typing import Any
 
 from tensorstep.graph.model import Program
 from tensorstep.targets.onnx.calls import call_problem
+from tensorstep.targets.onnx.describe import unwrapped
 from tensorstep.targets.onnx.plan import Plan, plan_model
-from tensorstep.targets.onnx.reader import read_model
+from tensorstep.targets.onnx.reader import expecting_text, read_model
 from tensorstep.targets.onnx.scopes import adopt_strays
 from tensorstep.targets.onnx.stored import Storage
 
@@ -18,7 +19,10 @@ class Model:
         """Fills `program`, which must be empty."""
         self.path, self.program = path, program
         self.storage = Storage(path)
-        self.plans = plan_model(read_model(path), program)
+        proto = read_model(path)
+        with expecting_text(proto, path):
+            self.plans = plan_model(proto, program)
+            _join_names(self.plans, program)
         adopt_strays(program)
         self.main = self.plans[0]
         self.functions = [plan.function for plan in self.plans if plan.function is not None]
@@ -40,3 +44,14 @@ class Model:
         return call_problem(self.plans) or self.storage.problem(
             tensor for plan in self.plans for tensor in plan.stored.values()
         )
+
+
+def _join_names(plans: list[Plan], program: Program) -> None:
+    """Raises TypeError if one is bytes. This is many times quicker than a walk through the file."""
+    specs = [spec for node in program.nodes for spec in node.outputs]
+    specs += [unwrapped(each)[1] for each in plans[0].input_types]
+    "".join([spec.name for spec in specs])
+    "".join([size for spec in specs for size in spec.shape or () if isinstance(size, bytes)])
+    "".join([text for node in program.nodes for pair in node.attributes.items() for text in pair])
+    "".join([node.name + node.op for node in program.nodes])
+    "".join([graph.name + graph.declared for graph in program.graphs])

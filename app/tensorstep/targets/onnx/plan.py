@@ -9,7 +9,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tensorstep.errors import TensorstepError
-from tensorstep.graph.model import Graph, Node, Port, Program, TensorSpec
+from tensorstep.graph.model import (
+    MAX_NODES,
+    MAX_SCOPE_DEPTH,
+    TOO_MANY_NODES,
+    Graph,
+    Node,
+    Port,
+    Program,
+    TensorSpec,
+)
 from tensorstep.targets.onnx import describe
 from tensorstep.targets.onnx.order import Entry, bodies, captured, entries_of, running_order
 from tensorstep.targets.onnx.protos import (
@@ -128,6 +137,9 @@ def _as_graph(function: FunctionProto) -> GraphProto:
 class _Planner:
     def __init__(self, agenda: _Agenda, plan: Plan, graph: GraphProto, outer: _Planner | None) -> None:
         self.plan, self._agenda, self._program, self._graph = plan, agenda, agenda.program, plan.graph
+        if len(graph.node) + len(graph.initializer) > MAX_NODES:
+            raise TensorstepError(TOO_MANY_NODES)
+        self._scopes_left = max(MAX_SCOPE_DEPTH - len(self._program.graph_path(plan.graph)), 0)
         self._ports: dict[str, Port] = {}
         self._shape_like = {""}
         if outer is not None:
@@ -181,6 +193,7 @@ class _Planner:
     def _add_op(self, entry: Entry) -> None:
         proto, op, ports = entry.proto, entry.proto.op_type, self._ports
         scope, stack = describe.whereabouts(proto, entry.name)
+        scope = scope[: self._scopes_left]
         node = Node(entry.name, op, scope=scope, attributes=describe.attribute_texts(proto), stack=stack)
         if op == "Constant" and (tensor := constant_of(proto)) is not None:
             self.plan.stored[entry.writes[0]] = tensor

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -28,6 +31,26 @@ def read_model(path: Path) -> ModelProto:
     if not model.opset_import and model.ir_version >= 3:
         raise TensorstepError(f"{path.name} is truncated or damaged: it names no operator set.")
     return model
+
+
+@contextmanager
+def expecting_text(model: ModelProto, path: Path) -> Iterator[None]:
+    """Protobuf gives bytes for a string that is not UTF-8, which code for text meets with a TypeError."""
+    try:
+        yield
+    except TypeError:
+        if (name := next(_undecoded(model), None)) is None:
+            raise
+        raise TensorstepError(f"{path.name} is damaged: the name {name[:60]!r} is not UTF-8 text.") from None
+
+
+def _undecoded(message: Any) -> Iterator[bytes]:
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            is_single = isinstance(value, (str, bytes)) or hasattr(value, "ListFields")
+            for each in [value] if is_single else value:
+                if not isinstance(each, str):
+                    yield from [each] if isinstance(each, bytes) else _undecoded(each)
 
 
 def _read(path: Path) -> tuple[bytes, ModelProto]:
