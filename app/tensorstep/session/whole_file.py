@@ -9,21 +9,17 @@ from pathlib import Path
 from typing import IO
 
 from tensorstep.errors import TensorstepError
+from tensorstep.paths import staged
 from tensorstep.recording.schema import cause
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_name(f".{path.name[:100]}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
+        with staged(path) as partial, partial.open("wb") as file:
             yield file
-        partial.replace(path)
     except OSError as error:
         raise TensorstepError(f"Cannot write {path}: {cause(error)}.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
 
 
 def refuse_to_overwrite(output: Path, *sources: str | None) -> None:

@@ -104,18 +104,6 @@ class Banner(BannerFrame):
             )
 
 
-def _news_of_ranks(session: Session, since: int) -> News | None:
-    found = across.first(session.group, since) if session.group and len(session.group) > 1 else None
-    if found is None:
-        return None
-    rank, fault = found
-    if fault.kind == "divergence":
-        return News("origin", fault.explanation, about=fault, rank=rank)
-    text, details = f"Rank {rank.rank}: {fault.explanation}", finding_details(fault, rank.program)
-    exhibits = exhibits_of(rank.recording, fault) if rank is session else ()
-    return News("origin", text, details, fault, exhibits, rank=rank)
-
-
 def _news(session: Session, status: Status) -> News | None:
     recording, focus = session.recording, status.focus
     if status.reason == "hit" and focus is not None:

@@ -25,7 +25,7 @@ class Script:
         self.folder = os.path.dirname(os.path.realpath(path))
         self._argv = [path, *arguments]
         self._main = types.ModuleType("__main__")
-        self._own_main = sys.modules["__main__"]
+        self._own_main = sys.modules["__main__"]  # kept alive, since our code runs in it
         name = os.path.basename(path)
         try:
             with open(path, "rb") as file:

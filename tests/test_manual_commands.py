@@ -1,0 +1,89 @@
+"""Run the commands of the manual as they are written, on files with the names that it uses."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mindspore_dumps
+import pipeline_files
+from onnx_models import build, normal, save_inputs
+from support import ROOT, case, tensorstep
+from tensorstep.cli.commands import app
+
+PAGES = {page: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+BLOCKS = [block for text in PAGES.values() for block in re.findall(r"^```\w*\n(.*?)^```", text, re.M | re.S)]
+# `attach` needs a waiting window, and tests/ranks runs it.
+COMMANDS = sorted(
+    {line for block in BLOCKS for line in re.findall(r"^(?:\$ )?tensorstep (?!attach)(.*)", block, re.M)}
+)
+MODEL = """model (float[batch_size, sequence_length] x) => (float[batch_size, sequence_length] y) {
+    ["/encoder/layer.3/Mul"] scaled = Mul(x, gain)
+    ["/encoder/layer.3/Sqrt"] root = Sqrt(scaled)
+    ["/pooler/Tanh"] y = Tanh(root)
+}"""
+
+
+def recording(target):
+    return lambda path: tensorstep("check", target, "--steps", 2, "--record", path)
+
+
+def environment(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(sys.prefix, target_is_directory=True)
+
+
+def example(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(ROOT / "resources/examples/train_nan.py", path)
+
+
+MAKERS = {
+    "model.onnx": lambda path: build(path.parent, MODEL, {"gain": np.float32(2)}),
+    "model_fp16.onnx": lambda path: build(path.parent, MODEL, {"gain": np.float32(2.001)}, path.name),
+    **dict.fromkeys(("x.npz", "batch.npz"), lambda path: save_inputs(path.parent, path.name, x=normal(2, 4))),
+    **dict.fromkeys(("train.py", "resources/examples/train_nan.py"), example),
+    **dict.fromkeys((".venv", "path/to/venv", "~/envs/train"), environment),
+    **dict.fromkeys(("good.tstep", "tanh.tstep"), recording("demo")),
+    **dict.fromkeys(("bad.tstep", "sigmoid.tstep"), recording("demo:dead-relu")),
+    "pipeline.json": lambda path: pipeline_files.write(path.parent),
+    **dict.fromkeys(("dump/", "good_dump/"), mindspore_dumps.dump),
+    "bad_dump/": lambda path: mindspore_dumps.dump(path, nan_at=1),
+    "net.mindir": lambda path: shutil.copy(case("mindspore/tiny.mindir"), path),
+    "summary_dir/": lambda path: shutil.copytree(case("mindspore/summary_linear"), path),
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_command_of_the_manual_runs(command, tmp_path):
+    words = shlex.split(command, comments=True)
+    for word in MAKERS.keys() & words:
+        MAKERS[word](tmp_path / word.removeprefix("~/"))
+    if words[0] not in (each.name for each in app.registered_commands):
+        words[1:1] = ["--screenshot", "window.png"]
+    done = tensorstep(
+        *words, cwd=tmp_path, env=os.environ | {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
+    )
+    assert done.returncode in (0, 1), done.stderr
+    for option in {"-o", "--screenshot"}.intersection(words):
+        assert (tmp_path / words[words.index(option) + 1]).stat().st_size
+
+
+def test_every_link_of_the_manual_leads_somewhere():
+    for page, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = Path(os.path.normpath(page.parent / file)) if file else page
+            assert target.exists(), (page.name, file)
+            headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
+            anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-").lower() for each in headings]
+            assert anchor in ("", *anchors), (page.name, file, anchor)
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[ROOT / "README.md"]
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
