@@ -55,11 +55,11 @@ def errors(sessions: Iterable[Session]) -> list[Found]:
     return sorted(found, key=lambda each: (each.finding.step, each.received))
 
 
-def first(sessions: Iterable[Session], since: int = 0) -> Found | None:
-    """The one thing to look at, from that step on. It waits for ranks that are still opening."""
+def first(sessions: Iterable[Session]) -> Found | None:
+    """The one thing to look at. It waits for ranks that are still opening."""
     readable = opened(sessions)
     if faults := [*origins(readable), *errors(readable)]:
-        return next((each for each in faults if not since or each.finding.step >= since), None)
+        return faults[0]
     divergence = first_divergence(readable)
     return divergence and Found(divergence.session, divergence.finding)
 
