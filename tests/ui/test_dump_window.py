@@ -15,6 +15,7 @@ def test_continue_lands_on_the_nan(user, tmp_path):
     user.press("continue")
     assert (window.navigator.node.label, window.navigator.step) == ("Log-op0", 1)
     assert "tiny.py:20" in window.banner.details.text()
+    assert window.banner.evidence.inputs[0].text() == "Add-op0: 1 negative"
     user.click_row(window.history.table, 0, window.history.model.columnCount() - 1)
     user.until(lambda: window.tensor and window.tensor.subject)
     user.settle()

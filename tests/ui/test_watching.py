@@ -110,6 +110,7 @@ def test_a_hit_in_another_graph_switches_graph_even_among_100_000(user):
     assert "could not be checked:\nit holds NaN" in hits.cards.model.index(1, 0).data()
     user.click_row(hits.cards.view, 1)
     assert hits.position.text() == "100,000 of 100,000"
+    assert "not finite" in hits.advice.text()
     user.click_row(hits.cards.view, 0)
     assert window.navigator.graph == accuracy.graph != loss.graph
     assert window.navigator.node is accuracy

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from tensorstep.cli.output import Exit, say
 from tensorstep.session import across
-from tensorstep.session.describe import count_text, finding_details, hit_sentence
+from tensorstep.session.describe import count_text, finding_details, hit_advice, hit_sentence
 from tensorstep.session.report import Json
 from tensorstep.session.session import Session
-from tensorstep.watch.conditions import CONDITIONS
 from tensorstep.wire.events import Finding
 
 _LINES_PER_KIND = 25
@@ -31,8 +30,8 @@ def print_report(sessions: Sequence[Session], report: Json, list_absorbed: bool)
         _print_finding(session, fault)
     for session, hit, count in hits[:_LINES_PER_KIND]:
         say(_whose(session) + hit_sentence(hit, session.program) + f" ({count:,} hits)" * (count > 1))
-    for condition in dict.fromkeys(hit.condition for _, hit, _ in hits[:_LINES_PER_KIND]):
-        say(f"  {CONDITIONS[condition].advice}")
+    for advice in dict.fromkeys(hit_advice(hit) for _, hit, _ in hits[:_LINES_PER_KIND]):
+        say(f"  {advice}")
     if unlisted := sum(len(each[_LINES_PER_KIND:]) for each in (faults, hits)):
         say(f"There are {unlisted:,} more; --json lists them all.")
     absorbed = [(session, each) for session in sessions for each in session.recording.findings("absorbed")]

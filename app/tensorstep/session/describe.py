@@ -8,6 +8,7 @@ import os
 from tensorstep.graph.model import Node, Program
 from tensorstep.recording.recording import StoredHit
 from tensorstep.watch.conditions import CONDITIONS
+from tensorstep.watch.stats import HAS_INF, HAS_NAN
 from tensorstep.watch.watchpoint import error_text
 from tensorstep.wire.events import INITIAL_STEP, Finding
 
@@ -46,6 +47,13 @@ def hit_result(hit: StoredHit) -> str:
     if hit.actual is None:
         return _FLAG_RESULTS.get(hit.condition, "it holds NaN or Inf")
     return f"{hit.limit_text}, actual {number_text(hit.actual)}"
+
+
+def hit_advice(hit: StoredHit) -> str:
+    """A condition's own advice would mislead about a tensor that it could not judge."""
+    if hit.error & (HAS_NAN | HAS_INF):
+        return CONDITIONS["tensor_overflow"].advice
+    return "Look at this tensor in the step before." if hit.error else CONDITIONS[hit.condition].advice
 
 
 def hit_sentence(hit: StoredHit, program: Program) -> str:

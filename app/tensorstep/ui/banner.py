@@ -9,7 +9,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QToolButton
 
 from tensorstep.session import across
-from tensorstep.session.describe import count_text, finding_details, hit_sentence
+from tensorstep.session.describe import count_text, finding_details, hit_advice, hit_sentence
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
 from tensorstep.ui.banner_frame import BannerFrame
@@ -19,7 +19,6 @@ from tensorstep.ui.marker import Marker
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.runner import Runner
 from tensorstep.ui.widgets import named
-from tensorstep.watch.conditions import CONDITIONS
 from tensorstep.wire.events import Finding, Place
 
 
@@ -112,7 +111,7 @@ def _news(session: Session, status: Status) -> News | None:
             return News(
                 "hit",
                 hit_sentence(hits[-1], session.program),
-                CONDITIONS[hits[-1].condition].advice,
+                hit_advice(hits[-1]),
                 hits[-1].place,
             )
     over = status.state in (State.FINISHED, State.RECORDED) or (

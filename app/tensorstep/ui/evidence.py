@@ -39,6 +39,7 @@ def exhibits_of(recording: Recording, fault: Finding) -> list[Exhibit]:
             odd = {
                 f"{stats.nan:,} NaN": stats.nan,
                 f"{stats.inf:,} Inf": stats.inf,
+                f"{stats.negatives:,} negative": stats.negatives * ("negative" in fault.explanation),
                 count_text(stats.zeros, "zero"): stats.zeros,
             }
             notes = [text for text, count in odd.items() if count and fault.kind == "origin"]

@@ -6,7 +6,7 @@ from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QSlider, QWidget
 
 from tensorstep.recording.recording import StoredHit
-from tensorstep.session.describe import hit_result, number_text, step_text
+from tensorstep.session.describe import hit_advice, hit_result, number_text, step_text
 from tensorstep.ui.card_list import CardList
 from tensorstep.ui.navigator import Navigator
 from tensorstep.ui.notice import Notice
@@ -105,7 +105,7 @@ class HitsPanel(QWidget):
             else f"{hit.limit_text}\nactual {number_text(hit.actual)}"
         )
         text = f"{name}\n{when} · #{hit.watchpoint} {condition.title}\n{result}"
-        return Cell(text, "muted" if hit.error else "hit", icon="hit", tip=f"{text}\n{condition.advice}")
+        return Cell(text, "muted" if hit.error else "hit", icon="hit", tip=f"{text}\n{hit_advice(hit)}")
 
     def _choose(self, group: Group) -> None:
         hit, count = group
@@ -145,5 +145,5 @@ class HitsPanel(QWidget):
         self.later.setEnabled(number < count)
         self.position.setText(f"{number:,} of {count:,}")
         self.position.setMinimumWidth(self.fontMetrics().horizontalAdvance(f"{count:,} of {count:,} "))
-        self.advice.setText(CONDITIONS[hit.condition].advice if hit else "")
+        self.advice.setText(hit_advice(hit) if hit else "")
         self.advice.setVisible(hit is not None)
