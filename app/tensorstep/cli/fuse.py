@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,7 +15,8 @@ from tensorstep.session.whole_file import refuse_to_overwrite, replacing
 from tensorstep.wire.launch import Launch
 
 _LISTED = 12
-_Row = TypeVar("_Row", Group, Chain)
+_Row = TypeVar("_Row")
+_Fused = TypeVar("_Fused", Group, Chain)
 _ALREADY = {
     "yes": "the runtime already fuses it",
     "partly": "the runtime fuses part of it",
@@ -46,12 +47,7 @@ def run_fuse(
 
 def _print(outcome: Outcome) -> None:
     best = outcome.plans[0]
-    total = sum(each.predicted_gain for each in best)
-    say(
-        f"{count_text(len(best), 'group')} worth fusing, predicted to save {total:,.0f} µs a run."
-        if best
-        else "No group is predicted to gain from fusing."
-    )
+    say(_headline(best))
     for group, name in _kinds(outcome, best):
         say(f"  {name}")
         gains = f"predicted {group.predicted_gain:,.1f} µs; measured {group.measured_text()}"
@@ -65,24 +61,37 @@ def _print(outcome: Outcome) -> None:
             say(f"  {bytes_text(chain.saved_bytes):>10}  {name}")
     if outcome.left_out or outcome.notes:
         say()
-    for each in outcome.left_out[:_LISTED]:
-        say(
-            f"Left unfused, {count_text(len(each.ops), 'op')} from {outcome.names(each.ops)[0]}: {each.reason}."
-        )
+    for first, others in _firsts(outcome.left_out, lambda each: each.reason):
+        where = f"{count_text(len(first.ops), 'op')} from {outcome.names(first.ops)[0]}"
+        say(f"Left unfused, {where}{others}: {first.reason}.")
     for note in outcome.notes:
         say(note)
 
 
-def _kinds(outcome: Outcome, rows: Iterable[_Row]) -> list[tuple[_Row, str]]:
+def _headline(plan: list[Group]) -> str:
+    if not plan:
+        return "No group is predicted to gain from fusing."
+    total = sum(each.predicted_gain for each in plan)
+    text = f"{count_text(len(plan), 'group')} worth fusing, predicted to save {total:,.1f} µs a run."
+    # Without this, the saving reads as one that is still to be had.
+    if fused := [each.predicted_gain for each in plan if each.already_fused == "yes"]:
+        which = "all" if len(fused) == len(plan) else f"{sum(fused):,.1f} µs"
+        text += f" ONNX Runtime's own fusions already give {which} of that."
+    return text
+
+
+def _kinds(outcome: Outcome, rows: Iterable[_Fused]) -> Iterator[tuple[_Fused, str]]:
     """The first of each sequence of op types, with its title."""
-    kinds: dict[tuple[str, ...], list[_Row]] = {}
+    for first, others in _firsts(rows, lambda each: each.op_types):
+        yield first, f"{' '.join(first.op_types)} at {outcome.names(first.ops)[0]}{others}"
+
+
+def _firsts(rows: Iterable[_Row], kind_of: Callable[[_Row], Hashable]) -> Iterator[tuple[_Row, str]]:
+    """The first of each kind, with words for the others. Ends by saying how many rows did not fit."""
+    kinds: dict[Hashable, list[_Row]] = {}
     for row in rows:
-        kinds.setdefault(row.op_types, []).append(row)
-    return [
-        (
-            first,
-            f"{' '.join(first.op_types)} at {outcome.names(first.ops)[0]}"
-            + f", and {len(rest):,} more like it" * bool(rest),
-        )
-        for first, *rest in list(kinds.values())[:_LISTED]
-    ]
+        kinds.setdefault(kind_of(row), []).append(row)
+    for first, *rest in list(kinds.values())[:_LISTED]:
+        yield first, f", and {len(rest):,} more like it" * bool(rest)
+    if unlisted := sum(map(len, list(kinds.values())[_LISTED:])):
+        say(f"  And {unlisted:,} more; --json lists them all.")

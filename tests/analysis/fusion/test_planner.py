@@ -10,10 +10,12 @@ from sklearn.datasets import load_svmlight_file
 from fusion_graphs import GELU, LAYER_NORM, blocks
 from onnx_models import build, normal
 from support import ROOT, real_model, refusal, report, tensorstep
+from tensorstep.analysis.fusion.outcome import Group
 from tensorstep.analysis.fusion.planner import Planner
 from tensorstep.api import TensorstepError, plan_fusion
 from tensorstep.paths import own_folder
 from tensorstep.wire.launch import Launch
+from tensorstep.wire.timing import Timing
 
 RESNET = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
 
@@ -51,6 +53,7 @@ def test_the_command_finds_measures_and_writes_libsvm(tmp_path):
     again = tensorstep("fuse", model).stdout
     assert " ".join(LAYER_NORM) in again
     assert "Calibrated" not in again
+    assert "own fusions already give" in again.splitlines()[0]
 
 
 def test_a_damaged_cache_is_made_again(tmp_path):
@@ -158,3 +161,35 @@ def test_bad_requests_are_refused(tmp_path):
     assert ".onnx" in refusal("fuse", "demo")
     assert "--beam" in refusal("fuse", model, "--beam", 0)
     assert "blocks.onnx" in refusal("fuse", model, "--libsvm", model)
+
+
+def test_float16_ops_that_the_runtime_only_widens_do_not_count_as_fused(tmp_path):
+    text = """g (float16[256, 256] x, float16[256, 256] w) => (float16[256, 256] y) {
+        a = MatMul(x, w)
+        b = Add(a, x)
+        c = Sigmoid(b)
+        y = Mul(b, c)
+    }"""
+    with Planner(Launch(build(tmp_path, text)), by_traffic) as planner:
+        planner.prepare()
+        (chain,) = planner.plan(prove=False).chains
+    assert chain.op_types == ("Sigmoid", "Mul")
+
+
+def test_a_measured_loss_is_called_slower():
+    def words(gain):
+        return Group((), (), 1, 20, "yes", Timing(20, 20 - gain, gain, 1, True)).measured_text()
+
+    assert words(-5) == "-5.0 ± 1.0 µs, 0.80×, slower"
+    assert words(-0.01) == "0.0 ± 1.0 µs, 1.00×, within noise"
+    assert words(10) == "10.0 ± 1.0 µs, 2.00×"
+
+
+def test_the_report_counts_the_rows_that_it_leaves_off(tmp_path):
+    ops = ["Abs", "Neg", "Sin", "Cos"]
+    pairs = [(first, second) for first in ops for second in ops]
+    body = " ".join(f"a{n} = {first}(x{n}) y{n} = {second}(a{n})" for n, (first, second) in enumerate(pairs))
+    inputs, outputs = (", ".join(f"float[64] {name}{n}" for n in range(len(pairs))) for name in "xy")
+    model = build(tmp_path, f"g ({inputs}) => ({outputs}) {{ {body} }}")
+    printed = tensorstep("fuse", model, "--seconds", 1).stdout
+    assert f"And {len(pairs) - printed.count(' B  ')} more; --json lists them all." in printed

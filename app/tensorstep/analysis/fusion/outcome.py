@@ -23,8 +23,8 @@ class Group:
     def measured_text(self) -> str:
         if (timing := self.timing) is None:
             return "not measured"
-        text = f"{timing.gain:,.1f} ± {timing.spread:,.1f} µs, {timing.unfused / timing.fused:.2f}×"
-        return text + ", within noise" * timing.is_noise
+        text = f"{timing.gain:z,.1f} ± {timing.spread:,.1f} µs, {timing.unfused / timing.fused:.2f}×"
+        return text + (", within noise" if timing.is_noise else ", slower" * (timing.gain < 0))
 
 
 class Chain(NamedTuple):

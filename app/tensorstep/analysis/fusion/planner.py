@@ -19,6 +19,7 @@ from tensorstep.analysis.jobs import Progress, quiet, run_job
 from tensorstep.analysis.workshop import Workshop
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.subgraph import Subgraph
+from tensorstep.session.describe import count_text
 from tensorstep.wire.launch import Launch
 from tensorstep.wire.timing import Timing
 
@@ -124,7 +125,7 @@ class Planner(Workshop):
                 progress,
                 "Calibrating",
             )
-            self.survey.notes.append(f"Calibrated on {len(timed):,} groups of this model.")
+            self.survey.notes.append(f"Calibrated on {count_text(len(timed), 'group')} of this model.")
             self.survey.notes += filter(None, [known.add(list(timed.values()), op_types)])
         return list(known.samples.values())
 

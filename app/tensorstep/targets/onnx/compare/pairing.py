@@ -19,6 +19,8 @@ _COMMUTES = ("Add", "Mul", "Sum", "Min", "Max", "And", "Or", "Equal")
 _SEARCHED = 64
 """How many tensors are looked through for one of equal values."""
 _ALIKE, _SAME = 0.3, 0.05
+_WIDENED = "InsertedPrecisionFreeCast_"
+"""The runtime puts this before the name of a float16 tensor that it computes in float32."""
 
 
 class Match(NamedTuple):
@@ -159,7 +161,7 @@ class Pairing:
 
     def _namesakes(self, op: Instruction, slot: int, name: str, frontier: set[str]) -> Iterator[str]:
         a, other, theirs = self._a, self._by_node.get(op.node.name), self._b.samples[name]
-        names = [name, name.removesuffix("_quantized")]
+        names = [name, name.removesuffix("_quantized"), name.removeprefix(_WIDENED)]
         if other is not None and other.node.op == op.node.op:
             names += other.entry.writes[slot : slot + 1]
         roots = {a.root(self.matches[each].name) for each in frontier}
