@@ -40,10 +40,11 @@ def title(widget):
     return f"{type(widget).__name__} {widget.accessibleName() or text or widget.windowTitle()!r}"
 
 
-def showing(window, kind=widgets.QWidget):
+def showing(panel, kind=widgets.QWidget):
+    window = panel.window()
     return [
         each
-        for each in window.findChildren(kind)
+        for each in panel.findChildren(kind)
         if each.isVisible() and each.isEnabled() and each.window() is window and _area(each).isValid()
     ]
 
@@ -71,14 +72,14 @@ class Hands:
     def __init__(self, random, note):
         self._random, self._note = random, note
 
-    def use_something(self, window, paths=()):
+    def use_something(self, panel, paths=()):
         """`paths` may be typed into fields, besides the usual texts."""
         by_kind = {}
-        for each in showing(window):
+        for each in showing(panel):
             if kind := _kind(each):
                 by_kind.setdefault(kind, []).append(each)
         if not by_kind:
-            self.press_key(window)
+            self.press_key(panel.window())
             return
         (kind,) = self._random.choices(list(by_kind), [_KINDS[each] for each in by_kind])
         widget = self._random.choice(by_kind[kind])
@@ -107,9 +108,9 @@ class Hands:
         if enter:
             QTest.keyClick(field.window().windowHandle(), Key.Key_Return)
 
-    def press_key(self, window, name=None):
-        modifier = Modifier.NoModifier if name else self._random.choice(MODIFIERS)
-        name, focus = name or self._random.choice(KEYS.split()), window.focusWidget()
+    def press_key(self, window):
+        modifier = self._random.choice(MODIFIERS)
+        name, focus = self._random.choice(KEYS.split()), window.focusWidget()
         self._note(f"press {name} with {modifier.name} in {title(focus or window)}")
         QTest.keyClick(window.windowHandle(), Key[f"Key_{name}"], modifier)
 
@@ -127,7 +128,7 @@ class Hands:
             action = self._random.choice(actions)
             self._note(f"choose {action.text()!r} from a menu")
             popup.setActiveAction(action)
-            QTest.keyClick(popup, Key.Key_Return)
+            QTest.keyClick(popup.windowHandle(), Key.Key_Return)
 
     def _double_click(self, widget):
         point = self._point(widget)

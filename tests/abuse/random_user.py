@@ -38,6 +38,18 @@ _OFTEN = {"continue": 8, "step": 10, "next op": 6, "pause": 15, "next node": 4, 
 _OFTEN |= {"extract": 3, "plan fusion": 4, "score selection": 2, "add watchpoint": 3, "restart": 2}
 _SELDOM = {"quit": 0.15, "close": 0.3, "open": 0.5, "open folder": 0.3, "about": 0.3, "shortcuts": 0.3}
 _SELDOM |= {"theme system": 0.2, "theme light": 0.2, "theme dark": 0.2, "editor": 0.3, "attach": 0.5}
+_ERRANDS = [
+    ["next op", "step", "Tensor"],
+    ["step", "step", "go to current", "Tensor"],
+    ["recommended watchpoints", "continue", "Tensor"],
+    ["step", "step", "Layers"],
+    ["step", "Op times"],
+    ["expand all", "Graph"],
+    ["plan fusion", "Fusion"],
+    ["next op", "extract"],
+    ["compare"],
+]
+"""Commands, and a panel to linger in. Chance alone seldom gets as far as these."""
 _NOT_OURS = ("This plugin does not support", "Mouse event at")
 """The offscreen platform has no window manager, and QtTest objects to a drag that leaves the window."""
 _Role = QDialogButtonBox.ButtonRole
@@ -65,7 +77,7 @@ class RandomUser:
         kinds = list(self.files.targets)
         self._tour = self.random.sample(kinds, len(kinds))
         self._stay, self._arrived = actions // len(kinds), None
-        self._stopped, self._jobs = [], []
+        self._stopped, self._jobs, self._errand = [], [], []
         self._acting_at = []
         """The depths of the event loops from which an action is under way."""
         self._wait = lambda: False, 0.0
@@ -136,7 +148,7 @@ class RandomUser:
             self.window.shutdown()
             self._check_leftovers()
             QApplication.exit()
-        elif self.random.random() < 0.025:
+        elif self.random.random() < (0.2 if self._opening() and not self._stopped else 0.02):
             self._harm_a_process()
         elif popup is not None:
             self.hands.answer_popup(popup)
@@ -154,6 +166,11 @@ class RandomUser:
             self._visit_next_kind()
         elif window.runner.status.state in (State.DIED, State.TERMINATED) and chance < 0.12:
             self._command("restart")
+        elif self._errand and chance < 0.8:
+            self._run_errand(self._errand.pop(0))
+        elif chance < 0.06:
+            errand = self.random.choice(_ERRANDS)
+            self._errand = errand + errand[-1:] * 12 * errand[-1][0].isupper()
         elif chance < 0.42:
             names = [each.id for each in window.commands.entries if window.commands[each.id].isEnabled()]
             self._command(*self.random.choices(names, [(_OFTEN | _SELDOM).get(each, 1) for each in names]))
@@ -164,6 +181,19 @@ class RandomUser:
             window.docks._menu.popup(window.geometry().center())
         else:
             self.hands.use_something(window)
+
+    def _run_errand(self, name):
+        window, desk = self.window, self.window.fusion.desk
+        tabs = {window.tabs.tabText(each): window.tabs.widget(each) for each in range(window.tabs.count())}
+        if name in tabs and tabs[name].isVisible():
+            self.hands.use_something(tabs[name])
+        elif name in tabs and window.tabs.isVisible():
+            self._note(f"show the tab {name}")
+            window.tabs.setCurrentWidget(tabs[name])
+        elif name == "Fusion" and desk and desk.panel.isVisible():
+            self.hands.use_something(desk.panel)
+        elif name.islower() and window.commands[name].isEnabled():
+            self._command(name)
 
     def _command(self, name):
         self._note(f"command {name}")
@@ -187,7 +217,7 @@ class RandomUser:
 
     def _use_comparison(self, window):
         window.activateWindow()
-        if (chance := self.random.random()) < (0.04 if window.results else 0.3):
+        if (chance := self.random.random()) < (0.03 if window.results else 0.3):
             self._note("close the comparison")
             window.close()
         elif chance > 0.98:
@@ -211,9 +241,9 @@ class RandomUser:
             self._pick_file(dialog)
         elif isinstance(dialog, CompareDialog) and not dialog.b.text() and chance < 0.8:
             self._pick_pair(dialog)
-        elif isinstance(dialog, AttachDialog) and chance > 0.75:
+        elif isinstance(dialog, AttachDialog) and chance > 0.5:
             self._start_job(dialog)
-        elif agreeing and chance < 0.55:
+        elif agreeing and chance < 0.65:
             self.hands.click(self.random.choice(agreeing))
         else:
             self.hands.use_something(dialog, map(str, self.random.sample(self.files.existing(), 5)))
@@ -267,7 +297,8 @@ class RandomUser:
         if self._stopped and self.random.random() < 0.7:
             process, verb = self._stopped.pop(), "resume"
         elif children := psutil.Process().children():
-            process, verb = self.random.choice(children), self.random.choice(["kill", "suspend"])
+            newest = max(children, key=psutil.Process.create_time)
+            process, verb = self.random.choice([*children, newest]), self.random.choice(["kill", "suspend"])
         else:
             return
         with contextlib.suppress(psutil.NoSuchProcess):
