@@ -17,8 +17,9 @@ def pack(array: np.ndarray) -> tuple[dict[str, Any], bytes]:
 def unpack(about: dict[str, Any], data: bytes) -> np.ndarray:
     try:
         dtype, shape = np.dtype(str(about["dtype"])), tuple(about["shape"])
-        if dtype.kind in "biufcSU" and math.prod(shape) * dtype.itemsize == len(data):
+        is_plain = dtype.kind in "biufcSU" and all(type(size) is int for size in shape)
+        if is_plain and math.prod(shape) * dtype.itemsize == len(data):
             return np.frombuffer(data, dtype).reshape(shape)
-    except (KeyError, TypeError, ValueError, SyntaxError):
+    except (KeyError, TypeError, ValueError, SyntaxError, OverflowError):
         pass
     raise TensorstepError("A tensor's bytes do not match its dtype and shape.")

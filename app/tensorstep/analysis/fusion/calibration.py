@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 import random
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensorstep.analysis.fusion.features import MAX_OPS, Describer, GroupFeatures, InputFeatures
+from msgspec import convert
+
+from tensorstep.analysis.fusion.features import MAX_OPS, VECTOR_LENGTH, Describer, GroupFeatures
 from tensorstep.analysis.fusion.search import chain_order
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.subgraph import Subgraph
@@ -54,7 +55,7 @@ class Calibration:
         with suppress(OSError, ValueError, TypeError, KeyError, RecursionError, ArithmeticError):
             data = json.loads(path.read_bytes())
             samples = [_sample(*each) for each in data["samples"]]
-            return cls(path, {each.features: each for each in samples}, set(data["op_types"]))
+            return cls(path, {each.features: each for each in samples}, convert(data["op_types"], set[str]))
         return cls(path)
 
     def add(self, samples: list[Sample], op_types: set[str]) -> str:
@@ -75,13 +76,17 @@ class Calibration:
 
 
 def _sample(fields: list[Any], timing: list[Any], is_rewrite: bool) -> Sample:
-    op_types, counts, inputs, *sizes = fields
-    described = tuple(InputFeatures(layout, tuple(shape), *rest) for layout, shape, *rest in inputs)
-    features = GroupFeatures(tuple(op_types), tuple(counts), described, *sizes)
-    found = Timing(*timing)
-    if not all(map(math.isfinite, (*features.vector(), *found))) or found.unfused <= 0:
+    features = convert(dict(zip(GroupFeatures.__dataclass_fields__, fields)), GroupFeatures)
+    found, vector = convert(timing, Timing), features.vector()
+    if not (
+        len(vector) == VECTOR_LENGTH
+        and all(0 <= each < 2**63 for each in vector)
+        and all(abs(each) < 2**63 for each in found)
+        and found.unfused > 0
+        and features.light_estimate > 0
+    ):
         raise ValueError
-    return Sample(features, found, is_rewrite)
+    return Sample(features, found, convert(is_rewrite, bool))
 
 
 def groups_to_time(describer: Describer, known: Calibration | None = None) -> list[Subgraph]:

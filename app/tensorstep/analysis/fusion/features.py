@@ -15,6 +15,7 @@ from tensorstep.graph.model import Node, Port
 from tensorstep.graph.subgraph import MAX_IGNORED_ELEMENTS, Subgraph
 
 MAX_OPS, MAX_INPUTS, DIMENSIONS = 16, 5, 5
+VECTOR_LENGTH = 71
 _LAYOUTS = ("ND", "NCW", "NCHW", "NCDHW")
 _DTYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "int32", "int64", "bool")
 _CHANNELS_FIRST = re.compile("Conv|Pool|^(Batch|Instance|Group)Norm|LRN")

@@ -150,5 +150,7 @@ def test_damaged_statistics_say_where(tmp_path):
     assert len(list(read_statistics(path, told.append))) == 1
     assert told == [f"{path} is damaged in line 3, which is left out."]
     path.write_text(TABLE, "utf-16")
-    with pytest.raises(TensorstepError, match="not UTF-8"):
+    assert len(list(read_statistics(path, pytest.fail))) == 1
+    path.write_text(TABLE.partition("\n")[2])
+    with pytest.raises(TensorstepError, match="no header"):
         list(read_statistics(path, pytest.fail))

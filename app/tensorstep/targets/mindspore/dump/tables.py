@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import csv
 import io
+import json
 import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tensorstep.errors import TensorstepError
+from tensorstep.lookalikes import refuse_pointer
 from tensorstep.targets.mindspore.dump.names import Label
 from tensorstep.targets.mindspore.dump.tensors import Summary
 from tensorstep.targets.mindspore.kinds import reading
@@ -35,7 +37,7 @@ def read_statistics(path: Path, tell: Tell) -> Iterator[tuple[Label, Summary]]:
     header = next((row for row in lowered if set(_NEEDED) <= set(row)), None)
     if header is None:
         raise TensorstepError(
-            f"{path} is damaged or not UTF-8: it has no header with Op Type, Op Name, IO, Slot and Shape."
+            f"{path} is damaged: it has no header with Op Type, Op Name, IO, Slot and Shape."
         )
     while not header[-1]:
         header.pop()
@@ -56,7 +58,9 @@ def read_statistics(path: Path, tell: Tell) -> Iterator[tuple[Label, Summary]]:
 
 def _text(path: Path) -> str:
     with reading(path) as file:
-        return file.read().decode("utf-8-sig", "replace")
+        data = file.read()
+    refuse_pointer(str(path), data)
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
