@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import venv
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -198,7 +199,11 @@ def test_ctrl_c_leaves_no_process(tmp_path):
         """,
     )
     command = [sys.executable, "-m", "tensorstep", "check", script]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as check:
+    # A test run in a shell's background would hand down an ignored SIGINT.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=listen
+    ) as check:
         assert check.stdout.readline() == "ready\n"
         assert len(psutil.Process(check.pid).children(recursive=True)) == 2
         check.send_signal(signal.SIGINT)
