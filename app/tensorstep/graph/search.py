@@ -95,5 +95,7 @@ def makes_tensor(node: Node, name: str) -> bool:
 def _suggestion(program: Program, name: str) -> str:
     import difflib
 
-    close = difflib.get_close_matches(name[:200], [node.name[:200] for node in program.nodes[:20_000]], 1)
+    # The graph labels a node with the end of its name, which is nothing like the whole.
+    close = [node.name for node in program.nodes if node.name.endswith(f"/{name}")]
+    close += difflib.get_close_matches(name[:200], [node.name[:200] for node in program.nodes[:20_000]], 1)
     return f"; did you mean '{close[0]}'?" if close else "."

@@ -9,6 +9,7 @@ from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
 from tensorstep.lookalikes import refuse_lookalike
 from tensorstep.wire.launch import Launch, is_demo
+from tensorstep.wire.ranks import RANK_FOLDER
 
 _DEMO = "tensorstep.targets.mock.target:MockTarget"
 _DUMP = "tensorstep.targets.mindspore.dump.target:DumpTarget"
@@ -42,6 +43,8 @@ def _target_class(target: str) -> str:
         return _MINDSPORE
     if is_dump(path):
         return _DUMP
+    if rank := next((each for each in path.absolute().parents if RANK_FOLDER.fullmatch(each.name)), None):
+        raise TensorstepError(f"{path.name or path} is only a part of a dump: open {rank}.")
     raise TensorstepError(
         f"{path.name or path} is not something that Tensorstep opens: it takes .onnx models, .py scripts, "
         ".tstep recordings and MindSpore's dumps, summaries, .mindir and .pb graphs and .json pipelines."

@@ -154,3 +154,11 @@ def test_damaged_statistics_say_where(tmp_path):
     path.write_text(TABLE.partition("\n")[2])
     with pytest.raises(TensorstepError, match="no header"):
         list(read_statistics(path, pytest.fail))
+
+
+def test_a_part_of_a_dump_and_a_nodes_short_name_lead_to_the_whole(tmp_path):
+    dump(tmp_path)
+    iteration = next(tmp_path.rglob("*.npy")).parent
+    assert f"open {tmp_path / 'rank_0'}." in refusal("info", iteration)
+    short = LOG.rpartition("/")[2]
+    assert f"did you mean '{LOG}'" in refusal("tensor", tmp_path, short, "-o", tmp_path / "out.npy")
