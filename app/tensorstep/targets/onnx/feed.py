@@ -18,6 +18,7 @@ from tensorstep.targets.onnx.model import Model
 from tensorstep.targets.onnx.values import TensorList
 
 MAX_MADE_UP_VALUES = 1 << 28
+MAX_MADE_UP_DIMENSIONS = 32
 _NOT_TENSORS = ("map", "sparse_tensor", "opaque")
 
 
@@ -88,6 +89,11 @@ class Feed:
                 )
 
     def _check_size(self) -> None:
+        for name, shape in self._shapes.items():
+            if len(shape) > MAX_MADE_UP_DIMENSIONS:
+                raise TensorstepError(
+                    f"The input {name} has {len(shape):,} dimensions, and the limit is {MAX_MADE_UP_DIMENSIONS}."
+                )
         counts = {name: math.prod(size or 1 for size in shape) for name, shape in self._shapes.items()}
         if sum(counts.values()) > MAX_MADE_UP_VALUES:
             name = max(counts, key=counts.__getitem__)

@@ -34,6 +34,7 @@ from tensorstep.targets.onnx.stored import Stored, constant_of, dense_part
 from tensorstep.watch import op_names
 
 FUNCTION = ""
+MAX_OUTPUTS = 10_000
 _SMALL = 16
 _NOT_ARITHMETIC = ("Random", "Bernoulli", "Multinomial", "Dropout", "DequantizeLinear")
 _KEEP_FINITE = frozenset(
@@ -192,6 +193,10 @@ class _Planner:
 
     def _add_op(self, entry: Entry) -> None:
         proto, op, ports = entry.proto, entry.proto.op_type, self._ports
+        if len(entry.writes) > MAX_OUTPUTS:
+            raise TensorstepError(
+                f"{entry.name} has {len(entry.writes):,} outputs, and the limit is {MAX_OUTPUTS:,}."
+            )
         scope, stack = describe.whereabouts(proto, entry.name)
         scope = scope[: self._scopes_left]
         node = Node(entry.name, op, scope=scope, attributes=describe.attribute_texts(proto), stack=stack)

@@ -136,6 +136,8 @@ class Side:
         """The tensor that this op only gives in another type, if that is what it does."""
         if instruction is None or instruction.node.op not in _CONVERSIONS:
             return None
+        if not (any(instruction.entry.reads[:1]) and any(instruction.entry.writes[:1])):
+            return None
         source, result = instruction.entry.reads[0], instruction.entry.writes[0]
         if instruction.node.op.startswith("Cast") and source in self.samples and result in self.samples:
             before, after = self.samples[source], self.samples[result]
