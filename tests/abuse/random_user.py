@@ -23,6 +23,7 @@ from PySide6.QtWidgets import QApplication, QDialog, QDialogButtonBox, QFileDial
 
 from abuse.random_files import Files
 from abuse.random_gestures import Hands, showing, title
+from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.ui.application import _collect_garbage_on_this_thread
 from tensorstep.ui.attach_dialog import AttachDialog
@@ -33,7 +34,7 @@ from tensorstep.ui.window import MainWindow
 from tensorstep.wire.channel import SECRET_VARIABLE
 
 HANG_SECONDS = 30
-_SECONDS_TO_OPEN = 30
+_SECONDS_TO_SETTLE = 90
 _OFTEN = {"continue": 8, "step": 10, "next op": 6, "pause": 15, "next node": 4, "recheck": 3, "compare": 1.5}
 _OFTEN |= {"extract": 3, "plan fusion": 4, "score selection": 2, "add watchpoint": 3, "restart": 2}
 _SELDOM = {"quit": 0.15, "close": 0.3, "open": 0.5, "open folder": 0.3, "about": 0.3, "shortcuts": 0.3}
@@ -69,6 +70,18 @@ def _fail_on_warning(kind, context, message):
         fail(f"Qt warns: {message}\n{''.join(traceback.format_stack())}")
 
 
+def _fail_if_a_target_crashes():
+    """The window takes that calmly, but the exception in the target's process is ours too."""
+    died = Session._died
+
+    def checked(session, message):
+        if not session.attached and "SIGKILL" not in message:
+            fail("".join([message, "\n", *(text for _, text in session.recording.output()[-20:])]))
+        died(session, message)
+
+    Session._died = checked
+
+
 class RandomUser:
     def __init__(self, seed, actions):
         self.random, self.files = Random(seed), Files(Path.cwd())
@@ -77,10 +90,12 @@ class RandomUser:
         kinds = list(self.files.targets)
         self._tour = self.random.sample(kinds, len(kinds))
         self._stay, self._arrived = actions // len(kinds), None
-        self._stopped, self._jobs, self._errand = [], [], []
+        self._stopped, self._jobs, self._errand = [], {}, []
         self._acting_at = []
         """The depths of the event loops from which an action is under way."""
-        self._wait = lambda: False, 0.0
+        self._patience = self.random.choice([0.3, 0.8, 0.8])
+        self._wait = 0.0, False
+        """Until when, and whether all work must have ended by then."""
         self._threads = set(threading.enumerate())
         self._open_window()
         QTimer.singleShot(0, self._tick)
@@ -98,11 +113,10 @@ class RandomUser:
     def _tick(self):
         """The next is booked first, since Qt asks some questions in an event loop of their own."""
         QTimer.singleShot(4, self._tick)
-        depth, (waiting, deadline) = QThread.currentThread().loopLevel(), self._wait
-        if depth in self._acting_at:
+        if (depth := QThread.currentThread().loopLevel()) in self._acting_at:
             return
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-        if time.monotonic() < deadline and self.window.isVisible() and waiting():
+        if self.window.isVisible() and self._still_waiting():
             return
         self._acting_at.append(depth)
         self._act()
@@ -111,12 +125,23 @@ class RandomUser:
 
     def _choose_wait(self):
         """A user who never waited would see nothing but windows that are still opening."""
-        patient = self.random.random() < 0.8
+        patient = self.random.random() < self._patience
         self._stopped = [each for each in self._stopped if each.is_running()]
-        if patient and self._opening() and not self._stopped:
-            self._wait = self._opening, time.monotonic() + _SECONDS_TO_OPEN
+        if patient and not self._stopped and (self._opening() or self.random.random() < 0.1):
+            self._wait = time.monotonic() + _SECONDS_TO_SETTLE, True
         else:
-            self._wait = self._busy, time.monotonic() + patient * (0.03 if self._stopped else 0.2)
+            self._wait = time.monotonic() + patient * (0.03 if self._stopped else 0.2), False
+
+    def _still_waiting(self):
+        (deadline, for_all_work), runner = self._wait, self.window.runner
+        running = runner.session is not None and runner.status.state is State.RUNNING
+        at_work = not (runner.idle and self.window.graph.view.settled)
+        if not for_all_work:
+            return (running or at_work) and time.monotonic() < deadline
+        if (waiting := self._opening() or (at_work and not running)) and time.monotonic() > deadline:
+            faulthandler.dump_traceback()
+            fail(f"No process is stopped, yet the window is still at work after {_SECONDS_TO_SETTLE} s.")
+        return waiting
 
     def _opening(self):
         runner, comparisons = self.window.runner, self.window.comparisons.windows
@@ -125,14 +150,8 @@ class RandomUser:
             (runner.session is not None and runner.status.state is State.OPENING)
             or any(each.progress.bar.isVisible() for each in comparisons)
             or (isinstance(dialog, ExtractDialog) and dialog.progress.bar.isVisible())
-            or (isinstance(dialog, AttachDialog) and any(job.poll() is None for job in self._jobs))
+            or (dialog in self._jobs and self._jobs[dialog].poll() is None)
             or self.window.fusion.working
-        )
-
-    def _busy(self):
-        runner = self.window.runner
-        return not (runner.idle and self.window.graph.view.settled) or bool(
-            runner.session and runner.status.busy
         )
 
     def _act(self):
@@ -284,12 +303,12 @@ class RandomUser:
         secret = {SECRET_VARIABLE: dialog.lines["Secret"].text().partition("=")[2]}
         command = [sys.executable, "-m", "tensorstep", "attach", script, "--port", port]
         quiet = subprocess.DEVNULL
-        self._jobs.append(subprocess.Popen(command, env=os.environ | secret, stdout=quiet, stderr=quiet))
+        self._jobs[dialog] = subprocess.Popen(command, env=os.environ | secret, stdout=quiet, stderr=quiet)
 
     def _end_jobs(self):
         """A job is meant to outlive the window, so it is not a leftover."""
         while self._jobs:
-            job = self._jobs.pop()
+            _, job = self._jobs.popitem()
             job.kill()
             job.wait()
 
@@ -328,6 +347,7 @@ def main(seed, actions):
     sys.excepthook = lambda kind, error, frames: _fail_on_error(error)
     threading.excepthook = sys.unraisablehook = lambda failure: _fail_on_error(failure.exc_value)
     qInstallMessageHandler(_fail_on_warning)
+    _fail_if_a_target_crashes()
     editor._start = lambda template, frame: None
     QDesktopServices.openUrl = lambda url: True
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)

@@ -51,5 +51,5 @@ def test_any_order_of_actions_on_every_kind_of_target(seed, tmp_path):
         actions, faults = ((tmp_path / f"{name}.log").read_text("utf-8") for name in ("actions", "faults"))
         print(f"RANDOM_USER_SEED={seed} RANDOM_USER_ACTIONS={BATCH}; all actions are in {tmp_path}")
         print(*actions.splitlines()[-25:], faults, sep="\n")
-    assert (code, left) == (0, [])
+    assert (code, left, faults) == (0, [], "")
     assert actions.splitlines()[-1].startswith("finished")
