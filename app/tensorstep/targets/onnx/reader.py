@@ -10,6 +10,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tensorstep.errors import TensorstepError
+from tensorstep.lookalikes import refuse_lookalike
 from tensorstep.targets.onnx.protos import ModelProto
 from tensorstep.targets.onnx.skim import skim
 
@@ -24,6 +25,7 @@ def read_model(path: Path) -> ModelProto:
     """External data stays on disk, and so do the weights of a large file."""
     data, model = _read(path)
     if not model.graph.node and not model.graph.output:
+        refuse_lookalike(path)
         if data.startswith(_IR_VERSION_TAG):
             raise TensorstepError(f"{path.name} is truncated or damaged: its graph cannot be read.")
         raise TensorstepError(f"{path.name} is not an ONNX model.")
