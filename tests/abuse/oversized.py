@@ -4,7 +4,7 @@ import io
 import zipfile
 
 import numpy as np
-from onnx import GraphProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
 from onnx_models import build
 
@@ -79,10 +79,14 @@ def by_zipped_header(folder):
 
 
 def nested_scopes(folder, depth=10_000):
-    return [build(folder, f'g (float[1] x) => (float[1] y) {{ ["{"s/" * depth}last"] y = Neg(x) }}')]
+    return [
+        build(
+            folder, f'g (float[1] x) => (float[1] y) {{ ["{"s/" * depth}op"] a = Neg(x) [last] y = Neg(a) }}'
+        )
+    ]
 
 
-def nested_bodies(folder, depth=10_000):
+def nested_bodies(folder, depth=10_000, scope=""):
     """Put together as bytes, since protobuf itself recurses."""
 
     def field(number, content):
@@ -95,10 +99,10 @@ def nested_bodies(folder, depth=10_000):
 
     def branching(level, inner):
         node = helper.make_node(
-            "If", ["go"], [f"y{level}"], f"if{level}" if level else "last", else_branch=leaf("e")
+            "If", ["go"], [f"y{level or ''}"], f"{scope}if{level}" if level else "last", else_branch=leaf("e")
         )
         branch = helper.make_attribute("then_branch", GraphProto()).SerializeToString() + field(6, inner)
-        rest = GraphProto(name="body", output=[{"name": f"y{level}"}])
+        rest = GraphProto(name="body", output=[{"name": f"y{level or ''}"}])
         return field(1, node.SerializeToString() + field(5, branch)) + rest.SerializeToString()
 
     graph = leaf("deepest").SerializeToString()
@@ -128,3 +132,35 @@ def recursive_functions(folder):
 def doubling_functions(folder, depth=60):
     """No recursion, but 2 to the power of `depth` ops."""
     return _calling(folder, {f"f{n}": f"local.f{n + 1}" if n + 1 < depth else "Neg" for n in range(depth)})
+
+
+def scopes_in_bodies(folder):
+    """Each at its limit, so that they add up to thousands."""
+    return nested_bodies(folder, 30, scope="s/" * 100)
+
+
+def many_nodes(folder, count=1_000_001):
+    path = build(folder, "g (float[1] x) => (float[1] y) { [last] y = Neg(x) }")
+    with open(path, "ab") as file:
+        file.write(
+            ModelProto(graph=GraphProto(node=[{"op_type": "Neg", "input": ["x"]}])).SerializeToString()
+            * count
+        )
+    return [path]
+
+
+def many_outputs(folder, count=70_000):
+    def widen(model):
+        model.graph.node[0].output.extend(f"part{n}" for n in range(count - 1))
+
+    return [
+        build(
+            folder,
+            f"g (float[{count}] x) => (float[1] y) {{ [last] y = Split<num_outputs = {count}>(x) }}",
+            edit=widen,
+        )
+    ]
+
+
+def many_dimensions(folder, count=10_000):
+    return [build(folder, f"g (float[{', '.join('1' * count)}] x) => (float[?] y) {{ [last] y = Neg(x) }}")]

@@ -121,3 +121,9 @@ def test_inputs(tmp_path, name):
         path.write_bytes(damaged(INPUTS[name], chance))
         results.append(gives_result(read))
     assert any(results) and not all(results)
+
+
+def test_ops_that_lack_an_input(tmp_path):
+    text = "g (float[2] x) => (float[2] y) { y = Sum(x, , x) }"
+    code, said = command("check", onnx_models.build(tmp_path, text))
+    assert code == 3 and "left out" in said

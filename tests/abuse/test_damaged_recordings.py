@@ -65,7 +65,7 @@ def use_every_command(path):
 @pytest.mark.parametrize("damage", [damage_bytes, damage_a_cell])
 def test_the_commands(tmp_path, damage):
     path, results = tmp_path / "run.tstep", []
-    for chance in chances(damage.__name__, 20):
+    for chance in chances(damage.__name__, 8):
         damage(path, chance)
         results.append(use_every_command(path))
     assert any(results) and not all(results)

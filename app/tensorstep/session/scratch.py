@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
+from tensorstep.errors import TensorstepError
 from tensorstep.paths import own_folder
 from tensorstep.recording.schema import SUFFIX
 from tensorstep.session.session import Session
@@ -25,6 +26,12 @@ class ScratchSession(Session):
         name = re.sub(r"[^\w-]", "_", Path(launch.target).stem)[:40]
         self._scratch = _folder() / f"{name}.{os.getpid()}.{secrets.token_hex(3)}{SUFFIX}"
         super().__init__(launch, self._scratch, watchpoints=watchpoints)
+
+    def _begin_recording(self, record: Path | None) -> None:
+        try:
+            super()._begin_recording(record)
+        except TensorstepError:  # a read-only home folder leaves memory to record in
+            super()._begin_recording(None)
 
     def close(self) -> None:
         super().close()

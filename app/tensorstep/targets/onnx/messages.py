@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
+from tensorstep.errors import TensorstepError
 from tensorstep.targets.onnx.sizes import too_large
 
 _BOILERPLATE = re.compile(
@@ -26,3 +28,9 @@ def plain_message(error: Exception) -> str:
         return f"a tensor {too_large(int(wanted[1]))}"
     text = _BOILERPLATE.sub("", " ".join(str(error).split()))
     return _FAILED_CHECK.sub("", text) or type(error).__name__
+
+
+def refuse_undecoded(path: Path) -> None:
+    """Linux allows any bytes in a path, and Python carries those that are not UTF-8 as surrogates."""
+    if re.search("[\ud800-\udfff]", str(path)):
+        raise TensorstepError(f"The path {path} is not UTF-8, which ONNX's libraries require: rename it.")

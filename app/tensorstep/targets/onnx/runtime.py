@@ -31,6 +31,8 @@ _WORTH_PACKING = 64 << 10
 _LACKS_THE_CASE = re.compile(
     r"not.?(yet )?(implemented|support|defined for)|unsupported|only support|must have the shape set", re.I
 )
+# The runtime does not check these for inputs that are left out, and crashes.
+_VARIADIC = ("Concat", "Einsum", "Max", "Mean", "Min", "SequenceConstruct", "Sum")
 
 OnFallback = Callable[[str], object]
 
@@ -98,6 +100,8 @@ class Runtime:
         # A function's caller may leave out an input that its ops name.
         reads = [name if value is not None else "" for name, value in zip(reads, inputs)]
         proto.input.extend(reads[: len(entry.proto.input)])
+        if "" in reads and proto.op_type in _VARIADIC and not proto.domain:
+            raise ValueError("one of its inputs is left out, and none is optional")
         proto.output.extend(writes)
         types = [(type(value), getattr(value, "dtype", None)) for value in inputs]
         key = (proto.SerializeToString(), id(plan.opsets), *types)

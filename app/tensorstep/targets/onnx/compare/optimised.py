@@ -8,7 +8,7 @@ from typing import Any
 import onnxruntime as ort
 
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.onnx.messages import plain_message
+from tensorstep.targets.onnx.messages import plain_message, refuse_undecoded
 from tensorstep.targets.onnx.sessions import CPU, session_options
 
 _LEVELS = {
@@ -30,6 +30,7 @@ def optimising_options(path: Path, level: str, threads: int | None) -> Any:
 
 
 def save_optimised(model: Path, folder: Path, level: str, provider: str, threads: int | None) -> Path:
+    refuse_undecoded(model)
     options = optimising_options(path := folder / "optimised.onnx", level, threads)
     try:
         ort.InferenceSession(model, options, list(dict.fromkeys((provider, CPU))), enable_fallback=False)

@@ -9,13 +9,14 @@ import onnx
 import onnxruntime as ort
 
 from tensorstep.targets.onnx.extract.build import Part
-from tensorstep.targets.onnx.messages import plain_message
+from tensorstep.targets.onnx.messages import plain_message, refuse_undecoded
 from tensorstep.targets.onnx.sessions import session_options, start_session
 from tensorstep.watch.mismatch import Precision, Tolerance, mismatch
 
 
 def complaint(path: Path) -> str:
     """What `onnx.checker` has against a file, or ""."""
+    refuse_undecoded(path)
     try:
         onnx.checker.check_model(path, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
