@@ -23,6 +23,7 @@ from PySide6.QtWidgets import QApplication, QDialog, QDialogButtonBox, QFileDial
 
 from abuse.random_files import Files
 from abuse.random_gestures import Hands, showing, title
+from tensorstep.analysis.fusion import planner
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.ui.application import _collect_garbage_on_this_thread
@@ -93,7 +94,7 @@ class RandomUser:
         self._stopped, self._jobs, self._errand = [], {}, []
         self._acting_at = []
         """The depths of the event loops from which an action is under way."""
-        self._patience = self.random.choice([0.3, 0.8, 0.8])
+        self._patience, self._malice = self.random.choice([0.15, 0.5, 0.8]), self.random.choice([0.02, 0.05])
         self._wait = 0.0, False
         """Until when, and whether all work must have ended by then."""
         self._threads = set(threading.enumerate())
@@ -167,7 +168,7 @@ class RandomUser:
             self.window.shutdown()
             self._check_leftovers()
             QApplication.exit()
-        elif self.random.random() < (0.2 if self._opening() and not self._stopped else 0.02):
+        elif self.random.random() < (0.2 if self._opening() and not self._stopped else self._malice):
             self._harm_a_process()
         elif popup is not None:
             self.hands.answer_popup(popup)
@@ -195,6 +196,9 @@ class RandomUser:
             self._command(*self.random.choices(names, [(_OFTEN | _SELDOM).get(each, 1) for each in names]))
         elif chance < 0.43 and not window.isFullScreen():
             self._resize(window)
+        elif chance > 0.995:
+            self._note(f"drop {(path := self.random.choice(self.files.existing()))}")
+            window.files.open(str(path))
         elif chance < 0.44:
             self._note("choose the Panels menu")
             window.docks._menu.popup(window.geometry().center())
@@ -348,6 +352,7 @@ def main(seed, actions):
     threading.excepthook = sys.unraisablehook = lambda failure: _fail_on_error(failure.exc_value)
     qInstallMessageHandler(_fail_on_warning)
     _fail_if_a_target_crashes()
+    planner.FULL_SECONDS, planner.SHORT_SECONDS = 2.0, 0.5
     editor._start = lambda template, frame: None
     QDesktopServices.openUrl = lambda url: True
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)

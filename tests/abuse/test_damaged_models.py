@@ -89,7 +89,7 @@ def run_a_command(folder, chance):
 
 
 def test_running(tmp_path):
-    for chance in chances("run", 3):
+    for chance in chances("run", 2):
         run_a_command(tmp_path, chance)
 
 

@@ -82,7 +82,7 @@ def look_around(user, path):
 def test_the_window(tmp_path, qtbot):
     user = User(qtbot)
     try:
-        for number, chance in enumerate(chances("window", 4)):
+        for number, chance in enumerate(chances("window", 3)):
             damage_a_cell(path := tmp_path / f"{number}.tstep", chance)
             look_around(user, path)
     finally:

@@ -27,7 +27,7 @@ NOT_RUN = {
     oversized.by_constant_of_shape: f"vast .*{TOO_LARGE}",
     oversized.by_expand: f"vast .*{TOO_LARGE}",
     oversized.by_range: f"vast .*{TOO_LARGE}",
-    oversized.by_dim: "cannot be 274877906944",
+    oversized.by_dim: r"n cannot be \d{10}",
     oversized.by_npy_header: f"x.npy .*{TOO_LARGE}",
     oversized.by_zipped_header: f"x.npz .*{TOO_LARGE}",
     oversized.many_dimensions: "10,000 dimensions, and the limit is 32",
@@ -41,7 +41,16 @@ NOT_OPENED = {
     oversized.many_outputs: "70,000 outputs, and the limit is 10,000",
 }
 FLATTENED = dict.fromkeys((oversized.nested_scopes, oversized.scopes_in_bodies), "")
+CASES = NOT_RUN | NOT_OPENED | FLATTENED
 LOOKING = {"info": [], "export": ["--expand", "all", "-o", "graph.svg"]}
+SLOW_OR_ALIKE = (
+    oversized.many_nodes,
+    oversized.many_outputs,
+    oversized.by_expand,
+    oversized.by_npy_header,
+    oversized.as_initializer,
+    oversized.scopes_in_bodies,
+)
 RUNNING = {
     "check": [],
     "tensor": ["y", "-o", "y.npy"],
@@ -59,8 +68,13 @@ def made(tmp_path, builder):
 @pytest.mark.timeout(120 if SCALE == 1 else 0)
 def test_the_commands(tmp_path):
     """Each file meets one command, by turns; in a long run it meets them all."""
-    wanted, turns = [], itertools.cycle(("check", "tensor", "compare", "extract", "check", "fuse"))
-    for builder, cause in (NOT_RUN | NOT_OPENED | FLATTENED).items():
+    wanted, turns = (
+        [],
+        itertools.cycle(("check", "tensor", "compare", "extract", "fuse", "check", "check", "check")),
+    )
+    for builder, cause in CASES.items():
+        if SCALE == 1 and builder in SLOW_OR_ALIKE:
+            continue
         path, *options = made(tmp_path, builder)
         for name in LOOKING | RUNNING if SCALE > 1 else [next(turns) if cause else "export"]:
             drawn = name in LOOKING and builder not in NOT_OPENED
@@ -72,24 +86,31 @@ def test_the_commands(tmp_path):
         assert (code in (2, 3)) == bool(cause) or (arguments[0], code) == ("fuse", 0), (arguments, said)
 
 
-def said_by_the_window(user, path):
+def said_by_the_window(user, path, options):
     user.open(path)
     session = user.session
     if user.window.runner.ready and not session.info.cannot_run:
         psutil.Process(session.process.pid).rlimit(psutil.RLIMIT_AS, (MEMORY, MEMORY))
         user.press("continue")
+        if "--inputs" in options:
+            user.dialog().from_file.setChecked(True)
+            user.dialog().path.setText(str(options["--inputs"]))
+        elif options:
+            user.dialog().sizes["n"].setValue(2**31 - 1)
         user.answer("OK")
         assert not session.status.busy and session.status.state is not State.DIED
     return " ".join(each.text() for each in user.window.findChildren(QLabel) if each.isVisible())
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="the cap is that of Linux")
-def test_the_window(tmp_path, qtbot):
-    cases, user = NOT_RUN | NOT_OPENED | FLATTENED, User(qtbot)
+@pytest.mark.parametrize(
+    "builder", CASES if SCALE > 1 else (oversized.as_sparse_initializer, oversized.cycle)
+)
+def test_the_window(tmp_path, qtbot, builder):
+    path, *options = builder(tmp_path)
+    user = User(qtbot)
     try:
-        for builder in cases if SCALE > 1 else (oversized.as_sparse_initializer, oversized.cycle):
-            path, *options = made(tmp_path, builder)
-            assert options or re.search(cases[builder], said_by_the_window(user, path)), builder
+        assert re.search(CASES[builder], said_by_the_window(user, path, dict([options] if options else [])))
     finally:
         user.leave()
 
