@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tensorstep.graph.model import Program
 from tensorstep.targets.onnx.calls import call_problem
@@ -51,7 +51,7 @@ def _join_names(plans: list[Plan], program: Program) -> None:
     specs = [spec for node in program.nodes for spec in node.outputs]
     specs += [unwrapped(each)[1] for each in plans[0].input_types]
     "".join([spec.name for spec in specs])
-    "".join([size for spec in specs for size in spec.shape or () if isinstance(size, bytes)])
+    "".join([cast(str, size) for spec in specs for size in spec.shape or () if isinstance(size, bytes)])
     "".join([text for node in program.nodes for pair in node.attributes.items() for text in pair])
     "".join([node.name + node.op for node in program.nodes])
     "".join([graph.name + graph.declared for graph in program.graphs])
