@@ -52,3 +52,7 @@ def run(session, **order):
     session.wait()
     session.run(**order)
     return session.wait()
+
+
+def find_node(program, name):
+    return next(node for node in program.nodes if name in (node.name, node.path))

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import (
     QStyleOptionViewItem,
 )
 
-from tensorstep.graph.search import find_node
+from support import find_node
 from tensorstep.ui.window import MainWindow
 
 LEFT = Qt.MouseButton.LeftButton

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnx_models import build, normal, root_of_negatives, save_inputs
-from support import run
+from support import find_node, run
 from tensorstep.graph.model import Port
-from tensorstep.graph.search import find_node
 from tensorstep.session.node_measures import MEASURES, real_specs, shading_at
 from tensorstep.session.session import Session
 from tensorstep.session.shading import Scale

@@ -22,9 +22,9 @@ import tensorstep.ui
 from accessibility import barriers
 from tensorstep.analysis.compare import Request
 from tensorstep.analysis.fusion import planner
-from tensorstep.ui.report_dialogs import FaultDialog
-from tensorstep.ui.start_page import EXAMPLE
-from tensorstep.ui.widgets import stack
+from tensorstep.ui.parts.widgets import stack
+from tensorstep.ui.shell.report_dialogs import FaultDialog
+from tensorstep.ui.shell.start_page import EXAMPLE
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch
 

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QApplication, QMenu
 
 import onnx_models
 from onnx_models import build, normal, save_inputs
-from tensorstep.ui.extract_command import extract_as_model
+from tensorstep.ui.extract.command import extract_as_model
 from tensorstep.wire.launch import Launch
 from window_user import LEFT
 

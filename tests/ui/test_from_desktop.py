@@ -4,7 +4,7 @@ from PySide6.QtGui import QDropEvent, QFileOpenEvent
 
 from support import tensorstep
 from tensorstep.ui.application import OpenedFiles
-from tensorstep.ui.launch_dialog import LaunchDialog
+from tensorstep.ui.run.launch_dialog import LaunchDialog
 
 
 @pytest.fixture

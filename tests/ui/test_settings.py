@@ -15,9 +15,9 @@ from PySide6.QtWidgets import QDockWidget
 import onnx_models
 import pipeline_files
 from tensorstep.paths import own_folder
-from tensorstep.ui.settings import Settings
-from tensorstep.ui.start_page import EXAMPLE
-from tensorstep.ui.theme import theme
+from tensorstep.ui.parts.theme import theme
+from tensorstep.ui.shell.settings import Settings
+from tensorstep.ui.shell.start_page import EXAMPLE
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch

@@ -9,7 +9,7 @@ from PySide6.QtGui import QDropEvent
 import onnx_models
 from support import case
 from tensorstep.session.state import State
-from tensorstep.ui.history_panel import HEADERS, VALUE_COLUMN
+from tensorstep.ui.history.history_panel import HEADERS, VALUE_COLUMN
 
 CHECK = Qt.ItemDataRole.CheckStateRole
 

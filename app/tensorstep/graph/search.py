@@ -54,14 +54,6 @@ def names_of(node: Node) -> list[str]:
     return [node.path, node.name, node.op, *(spec.name for spec in node.outputs)]
 
 
-def find_node(program: Program, name: str) -> Node:
-    """The first node with this name or, since names may repeat, this path."""
-    for node in program.nodes:
-        if name in (node.name, node.path):
-            return node
-    raise TensorstepError(f"There is no node named '{name}'{_suggestion(program, name)}")
-
-
 def find_tensor(program: Program, name: str) -> Port:
     """A tensor by its own name, as `NODE:SLOT`, or as the name of the node whose first output it is."""
     for node in program.nodes:

@@ -263,10 +263,6 @@ class Recording:
                 "SELECT id, text FROM output WHERE id > ? ORDER BY id", (after,)
             ).fetchall()
 
-    def has_value(self, place: Place) -> bool:
-        with self._reading() as database:
-            return database.execute(f"SELECT 1 FROM kept WHERE {_AT_PLACE}", place).fetchone() is not None
-
     def value_digests(self) -> np.ndarray:
         """The place of each kept value, with a hash of its bytes that holds within this process."""
         fields = [(name, np.int64) for name in (*Place._fields, "digest")]

@@ -17,7 +17,7 @@ from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.errors import TensorstepError
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
-from tensorstep.ui.faults import Faults
+from tensorstep.ui.shell.faults import Faults
 from tensorstep.ui.window import MainWindow
 
 _FULL_COLLECTION_EVERY = 120

@@ -21,47 +21,47 @@ from PySide6.QtWidgets import (
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.session.scratch import interrupted_runs
 from tensorstep.session.state import State
-from tensorstep.ui.actions import Actions
-from tensorstep.ui.banner import Banner
 from tensorstep.ui.compare.commands import CompareCommands
-from tensorstep.ui.docks import Docks
-from tensorstep.ui.extract_command import ExtractCommands
-from tensorstep.ui.file_commands import FileCommands
-from tensorstep.ui.findings_panel import FindingsPanel
-from tensorstep.ui.full_screen import FullScreen
+from tensorstep.ui.cursor.marker import Marker
+from tensorstep.ui.cursor.navigator import Navigator
+from tensorstep.ui.cursor.timeline import Timeline
+from tensorstep.ui.extract.command import ExtractCommands
 from tensorstep.ui.fusion.commands import FusionCommands
-from tensorstep.ui.graph_panel import GraphPanel
-from tensorstep.ui.history_panel import HistoryPanel
-from tensorstep.ui.hits_panel import HitsPanel
-from tensorstep.ui.marker import Marker
-from tensorstep.ui.memory import LayoutMemory, TargetMemory
-from tensorstep.ui.navigator import Navigator
-from tensorstep.ui.node_panel import NodePanel
-from tensorstep.ui.node_tree import NodeTree
-from tensorstep.ui.notices import Notices
-from tensorstep.ui.output_panel import OutputPanel
-from tensorstep.ui.rank_selector import RankSelector
-from tensorstep.ui.run_controls import RunControls
-from tensorstep.ui.runner import Runner
-from tensorstep.ui.settings import Settings
+from tensorstep.ui.history.history_panel import HistoryPanel
+from tensorstep.ui.nodes.graph_panel import GraphPanel
+from tensorstep.ui.nodes.node_panel import NodePanel
+from tensorstep.ui.nodes.node_tree import NodeTree
+from tensorstep.ui.parts.theme import theme
+from tensorstep.ui.parts.widgets import ask, label, stack
+from tensorstep.ui.run.banner import Banner
+from tensorstep.ui.run.file_commands import FileCommands
+from tensorstep.ui.run.notices import Notices
+from tensorstep.ui.run.output_panel import OutputPanel
+from tensorstep.ui.run.rank_selector import RankSelector
+from tensorstep.ui.run.run_controls import RunControls
+from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.shell.actions import Actions
+from tensorstep.ui.shell.docks import Docks
+from tensorstep.ui.shell.full_screen import FullScreen
+from tensorstep.ui.shell.memory import LayoutMemory, TargetMemory
+from tensorstep.ui.shell.settings import Settings
+from tensorstep.ui.shell.start_page import StartPage
+from tensorstep.ui.shell.tab_order import move_focus
 from tensorstep.ui.source.editor import Editor
 from tensorstep.ui.source.panel import SourcePanel
-from tensorstep.ui.start_page import StartPage
-from tensorstep.ui.tab_order import move_focus
-from tensorstep.ui.theme import theme
-from tensorstep.ui.timeline import Timeline
-from tensorstep.ui.watch_commands import WatchCommands
-from tensorstep.ui.watchpoints_panel import WatchpointsPanel
-from tensorstep.ui.widgets import ask, label, stack
+from tensorstep.ui.watching.findings_panel import FindingsPanel
+from tensorstep.ui.watching.hits_panel import HitsPanel
+from tensorstep.ui.watching.watch_commands import WatchCommands
+from tensorstep.ui.watching.watchpoints_panel import WatchpointsPanel
 from tensorstep.wire.events import Place
 
 if TYPE_CHECKING:
     from tensorstep.recording.recording import StoredHit
-    from tensorstep.ui.evidence import Exhibit
-    from tensorstep.ui.layers_panel import LayersPanel
+    from tensorstep.ui.history.layers_panel import LayersPanel
+    from tensorstep.ui.history.times_panel import TimesPanel
     from tensorstep.ui.pipeline.panel import PipelinePanel
+    from tensorstep.ui.run.evidence import Exhibit
     from tensorstep.ui.tensor.panel import TensorPanel
-    from tensorstep.ui.times_panel import TimesPanel
 
 _MESSAGE_MS = 6000
 _FRAME = QSize(8, 40)
@@ -192,12 +192,12 @@ class MainWindow(QMainWindow):
             self.tensor = TensorPanel(self.runner, self.navigator)
             stack(self._tensor_host, self.tensor)
         if self.tabs.currentWidget() is self._layers_host and self.layers is None:
-            from tensorstep.ui.layers_panel import LayersPanel
+            from tensorstep.ui.history.layers_panel import LayersPanel
 
             self.layers = LayersPanel(self.runner, self.navigator)
             stack(self._layers_host, self.layers)
         if self.tabs.currentWidget() is self._times_host and self.times is None:
-            from tensorstep.ui.times_panel import TimesPanel
+            from tensorstep.ui.history.times_panel import TimesPanel
 
             self.times = TimesPanel(self.runner, self.navigator)
             stack(self._times_host, self.times)

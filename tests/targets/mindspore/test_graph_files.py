@@ -12,10 +12,9 @@ import pytest
 
 import onnx_models
 from mindspore_views import WEIGHT, encoded, graph, graph_file, mindir, opened, stored, written
-from support import case, refusal, report, tensorstep
+from support import case, find_node, refusal, report, tensorstep
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
-from tensorstep.graph.search import find_node
 
 
 def calls(program):

@@ -6,9 +6,8 @@ import onnxruntime as ort
 import pytest
 
 from onnx_models import build, mlp, normal, save_inputs
-from support import run
+from support import find_node, run
 from tensorstep.errors import TensorstepError
-from tensorstep.graph.search import find_node
 from tensorstep.session.session import Session
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch

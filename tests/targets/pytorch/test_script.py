@@ -7,9 +7,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from support import refusal, report, run
+from support import find_node, refusal, report, run
 from tensorstep.graph.model import Port
-from tensorstep.graph.search import find_node
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.wire.events import Place

@@ -17,7 +17,7 @@ from tensorstep.session.shading import Scale, Shading
 from tensorstep.ui.canvas.export import MOST_PIXELS, export_graph, save_picture
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.style import COATS, HEAT_STEPS, Style
-from tensorstep.ui.theme import DARK, LIGHT, theme
+from tensorstep.ui.parts.theme import DARK, LIGHT, theme
 
 
 def texts(path):

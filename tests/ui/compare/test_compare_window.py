@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import psutil
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtWidgets import QApplication, QDialogButtonBox
 
@@ -154,7 +154,8 @@ def test_graphs_lists_and_plot_share_one_selection(user, comparing, models):
         assert (comparing.selected, viewer.title.text()) == ([name] * 2, tensor)
         assert column(lists.pairs, "Tensor in B")[lists.pairs.table.currentIndex().row()] == tensor
 
-    comparing.click(results.plot.viewport(), results.plot.point_of(0, TOTAL))
+    first = results.plot.getPlotItem().vb.mapViewToScene(QPointF(0, results.plot.heights[TOTAL][0]))
+    comparing.click(results.plot.viewport(), results.plot.mapFromScene(first))
     assert comparing.selected == ["/hidden/MatMul"] * 2
     user.qtbot.keyClick(results.plot, Qt.Key.Key_Right)
     assert viewer.title.text() == "hidden"

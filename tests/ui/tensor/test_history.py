@@ -70,7 +70,7 @@ def test_a_recorded_value_compares_with_a_live_one_and_outlives_the_target(viewe
     session, panel = viewer.session, viewer.panel
     origin = session.status.focus
     earlier = origin._replace(step=origin.step - 1)
-    assert session.recording.has_value(origin) and not session.recording.has_value(earlier)
+    assert session.recording.value(origin) is not None and session.recording.value(earlier) is None
     viewer.press(panel.compare.mode, Qt.Key.Key_Down)
     expected = session.value(origin).astype(float) - session.value(earlier)
     assert panel.subject.comparison.difference.nan == np.isnan(expected).sum()

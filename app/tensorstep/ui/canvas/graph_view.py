@@ -14,7 +14,7 @@ from tensorstep.ui.canvas.groups import Nodes
 from tensorstep.ui.canvas.painter import TEXT_ZOOM
 from tensorstep.ui.canvas.picture_view import PictureView
 from tensorstep.ui.canvas.viewpoint import Viewpoint
-from tensorstep.ui.item_text import canvas_tip
+from tensorstep.ui.nodes.item_text import canvas_tip
 
 CLICK_SLACK = 3
 _SIGN_REACH = 26

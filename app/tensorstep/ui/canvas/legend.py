@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 from tensorstep.session.shading import Shading
 from tensorstep.ui.canvas.overlay import Overlay
 from tensorstep.ui.canvas.style import Style
-from tensorstep.ui.widgets import tooltip
+from tensorstep.ui.parts.widgets import tooltip
 
 _RAMP_WIDTH, _PADDING, _LINE, _SWATCH = 250, 10, 16, 10
 _MIDDLE = Qt.AlignmentFlag.AlignVCenter

@@ -35,7 +35,7 @@ from tensorstep.ui.canvas.viewpoint import (
 )
 from tensorstep.ui.canvas.zoom_view import ZoomView
 from tensorstep.ui.jobs import Lane
-from tensorstep.ui.theme import theme
+from tensorstep.ui.parts.theme import theme
 
 
 class _Request(NamedTuple):

@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, Qt, Slot
 from PySide6.QtWidgets import QDialog, QWidget
 
 from tensorstep.session.state import State
-from tensorstep.ui.runner import Runner
+from tensorstep.ui.run.runner import Runner
 from tensorstep.wire.launch import Launch
 
 if TYPE_CHECKING:

@@ -25,9 +25,9 @@ from tensorstep.analysis.compare import Request
 from tensorstep.analysis.compare_models import LEVELS
 from tensorstep.errors import TensorstepError
 from tensorstep.recording.schema import SUFFIX
-from tensorstep.ui.file_dialogs import choose_file, choose_folder
+from tensorstep.ui.parts.file_dialogs import choose_file, choose_folder
+from tensorstep.ui.parts.widgets import ElidedLabel, label, named, shortened, stack
 from tensorstep.ui.tensor.furniture import row_of
-from tensorstep.ui.widgets import ElidedLabel, label, named, shortened, stack
 from tensorstep.wire.launch import read_dims
 
 _TARGETS = f"Models and recordings (*.onnx *{SUFFIX})"

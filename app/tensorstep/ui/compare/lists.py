@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QTabWidget
 
 from tensorstep.session.describe import number_text
 from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, TOTAL, A, B, Links, culprit
-from tensorstep.ui.listing import Column, Listing
-from tensorstep.ui.widgets import Cell
+from tensorstep.ui.parts.listing import Column, Listing
+from tensorstep.ui.parts.widgets import Cell
 from tensorstep.watch.mismatch import Mismatch, percent_text
 
 

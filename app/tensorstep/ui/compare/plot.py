@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPoint, QPointF, Qt, Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
 from tensorstep.ui.compare.links import MEANINGS, OWN, TOTAL, Links
-from tensorstep.ui.history_plot import StepAxis
+from tensorstep.ui.history.history_plot import StepAxis
+from tensorstep.ui.parts.theme import SERIES, theme
+from tensorstep.ui.parts.widgets import ElidedLabel, label, stack
 from tensorstep.ui.tensor.furniture import row_of
-from tensorstep.ui.theme import SERIES, theme
-from tensorstep.ui.widgets import ElidedLabel, label, stack
 from tensorstep.watch.mismatch import percent_text
 
 _COLORS = {TOTAL: "#2f8fdc", OWN: SERIES[1]}
@@ -84,10 +84,6 @@ class ErrorPlot(pg.PlotWidget):
             left, right = self.getPlotItem().viewRange()[0]
             if not left <= index <= right:
                 self.getPlotItem().vb.translateBy(x=index - (left + right) / 2)
-
-    def point_of(self, index: int, title: str) -> QPoint:
-        place = QPointF(index, self.heights[title][index])
-        return self.mapFromScene(self.getPlotItem().vb.mapViewToScene(place))
 
     def _draw(self) -> None:
         colors, plot, order = theme.colors, self.getPlotItem(), np.arange(self._count)

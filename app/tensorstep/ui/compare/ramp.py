@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from tensorstep.ui.canvas.legend import Legend
 from tensorstep.ui.canvas.style import Style
-from tensorstep.ui.theme import theme
+from tensorstep.ui.parts.theme import theme
 
 
 class Ramp(Legend):

@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QComboBox, QSplitter, QWidget
 
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.graph.outline import Item
-from tensorstep.ui.banner_frame import BannerFrame
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.style import Style
 from tensorstep.ui.compare.graph_pane import GraphPane
@@ -18,11 +17,12 @@ from tensorstep.ui.compare.lists import Lists
 from tensorstep.ui.compare.pair_viewer import NO_PAIR, NOTHING_SELECTED, PairViewer
 from tensorstep.ui.compare.plot import ErrorPlot
 from tensorstep.ui.compare.ramp import Ramp
-from tensorstep.ui.icons import icon
 from tensorstep.ui.jobs import Lane
+from tensorstep.ui.parts.banner_frame import BannerFrame
+from tensorstep.ui.parts.icons import icon
+from tensorstep.ui.parts.theme import theme
+from tensorstep.ui.parts.widgets import named, stack
 from tensorstep.ui.tensor.furniture import row_of
-from tensorstep.ui.theme import theme
-from tensorstep.ui.widgets import named, stack
 
 ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 

@@ -15,11 +15,11 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.outline import Item, Outline
 from tensorstep.ui.compare.links import Links
 from tensorstep.ui.compare.results import Results
-from tensorstep.ui.extract_command import extract_as_model
+from tensorstep.ui.extract.command import extract_as_model
 from tensorstep.ui.jobs import Lane
-from tensorstep.ui.progress import ProgressPanel
-from tensorstep.ui.runner import Runner
-from tensorstep.ui.widgets import ElidedLabel, action
+from tensorstep.ui.parts.progress import ProgressPanel
+from tensorstep.ui.parts.widgets import ElidedLabel, action
+from tensorstep.ui.run.runner import Runner
 from tensorstep.wire.launch import Launch
 
 _MESSAGE_MS = 6000

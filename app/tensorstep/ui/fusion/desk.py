@@ -15,7 +15,7 @@ from tensorstep.analysis.jobs import Progress
 from tensorstep.graph.model import Node, Port
 from tensorstep.graph.outline import Outline
 from tensorstep.session.session import Session
-from tensorstep.ui.extract_command import extract_as_model
+from tensorstep.ui.extract.command import extract_as_model
 from tensorstep.ui.fusion.panel import FusionPanel
 from tensorstep.ui.fusion.worker import Worker
 from tensorstep.ui.jobs import Result

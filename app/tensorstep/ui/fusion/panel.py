@@ -14,8 +14,8 @@ from tensorstep.analysis.fusion.planner import DEFAULT_BEAM, FULL_SECONDS, MAX_B
 from tensorstep.graph.model import Node
 from tensorstep.session.describe import count_text
 from tensorstep.ui.fusion.tables import ChainsTable, GroupsTable, LeftOutTable, OpsTable, PlaceOf
-from tensorstep.ui.progress import ProgressPanel
-from tensorstep.ui.widgets import ElidedLabel, action, label, named, panel_bar, shortened, stack
+from tensorstep.ui.parts.progress import ProgressPanel
+from tensorstep.ui.parts.widgets import ElidedLabel, action, label, named, panel_bar, shortened, stack
 
 _NO_PLAN = "Press Plan to find the groups of ops that are worth fusing."
 _NONE_SCORED = "Select a scope, or several ops with Ctrl+click, and press Score this selection to time them as one group."

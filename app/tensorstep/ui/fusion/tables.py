@@ -13,8 +13,8 @@ from PySide6.QtWidgets import QMenu
 from tensorstep.analysis.fusion.outcome import Chain, Group, LeftOut
 from tensorstep.graph.model import Node
 from tensorstep.session.describe import bytes_text
-from tensorstep.ui.listing import Column, Listing
-from tensorstep.ui.widgets import Cell, action
+from tensorstep.ui.parts.listing import Column, Listing
+from tensorstep.ui.parts.widgets import Cell, action
 from tensorstep.wire.timing import Timing
 
 Row = TypeVar("Row", bound=Group | Chain | LeftOut)

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
 def entries(window: MainWindow) -> list[Entry]:
     def shortcuts() -> None:
-        from tensorstep.ui.shortcuts_dialog import ShortcutsDialog
+        from tensorstep.ui.shell.shortcuts_dialog import ShortcutsDialog
 
         ShortcutsDialog(window, window.commands).open()
 
     def about() -> None:
-        from tensorstep.ui.report_dialogs import AboutDialog
+        from tensorstep.ui.shell.report_dialogs import AboutDialog
 
         AboutDialog(window, window.runner.chores).open()
 

@@ -8,15 +8,10 @@ from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from tensorstep.graph.model import Frame
-from tensorstep.ui.icons import icon
-from tensorstep.ui.marker import Marker
-from tensorstep.ui.navigator import Navigator
-from tensorstep.ui.runner import Runner
-from tensorstep.ui.source.code import Code
-from tensorstep.ui.source.editor import Editor
-from tensorstep.ui.source.listing import Listing, listing_of
-from tensorstep.ui.tensor.furniture import Rule
-from tensorstep.ui.widgets import (
+from tensorstep.ui.cursor.marker import Marker
+from tensorstep.ui.cursor.navigator import Navigator
+from tensorstep.ui.parts.icons import icon
+from tensorstep.ui.parts.widgets import (
     Cell,
     ElidedLabel,
     EmptyState,
@@ -27,6 +22,11 @@ from tensorstep.ui.widgets import (
     table,
     tooltip,
 )
+from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.source.code import Code
+from tensorstep.ui.source.editor import Editor
+from tensorstep.ui.source.listing import Listing, listing_of
+from tensorstep.ui.tensor.furniture import Rule
 
 _FRAMES_IN_SIGHT = 4
 

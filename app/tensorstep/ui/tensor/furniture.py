@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
 
-from tensorstep.ui.theme import theme
-from tensorstep.ui.widgets import ElidedLabel
+from tensorstep.ui.parts.theme import theme
+from tensorstep.ui.parts.widgets import ElidedLabel
 
 
 class Rule(QFrame):

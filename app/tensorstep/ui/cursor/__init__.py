@@ -1,0 +1,1 @@
+"""The one cursor that every panel follows, and the ways to move it."""

@@ -1,0 +1,1 @@
+"""Extract as a model."""

@@ -1,0 +1,1 @@
+"""Statistics over steps, and the times of ops."""

@@ -1,0 +1,1 @@
+"""The graph's tab, the tree of nodes and the Node panel."""

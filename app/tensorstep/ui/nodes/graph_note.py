@@ -1,0 +1,58 @@
+"""A line over the canvas that says why it is dimmed, or that a new picture is on its way."""
+
+from __future__ import annotations
+
+from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtWidgets import QHBoxLayout, QToolButton
+
+from tensorstep.session.describe import count_text
+from tensorstep.ui.canvas.graph_view import GraphView
+from tensorstep.ui.canvas.overlay import Overlay
+from tensorstep.ui.cursor.marker import Marker
+from tensorstep.ui.cursor.navigator import Navigator
+from tensorstep.ui.parts.icons import icon
+from tensorstep.ui.parts.widgets import label, named, shortened
+
+_PATIENCE_MS = 400
+
+
+class GraphNote(Overlay):
+    def __init__(self, view: GraphView, navigator: Navigator, marker: Marker) -> None:
+        super().__init__(view, Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignTop, "Note on the graph")
+        self._view, self._navigator, self._marker = view, navigator, marker
+        self.text = label()
+        self.clear = named(QToolButton(), "Clear trace")
+        self.clear.setIcon(icon("close"))
+        self.clear.setIconSize(QSize(12, 12))
+        self.clear.setToolTip("Clear trace (Esc)")
+        self.text.setContentsMargins(8, 4, 6, 4)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(2, 2, 2, 2)
+        row.setSpacing(0)
+        row.addWidget(self.text)
+        row.addWidget(self.clear)
+        self._patience = QTimer(self, singleShot=True, interval=_PATIENCE_MS)
+        self._patience.timeout.connect(self._show)
+        self.clear.clicked.connect(marker.clear_trace)
+        marker.trace_changed.connect(self._show)
+        view.laying_out.connect(self._patience.start)
+        view.drawn.connect(self._patience.stop)
+        view.drawn.connect(self._show)
+
+    def _show(self) -> None:
+        navigator, view = self._navigator, self._view
+        waiting = not (view.settled or self._patience.isActive() or view.picture is None)
+        # A graph that only grows, or takes new shapes, keeps nobody waiting.
+        waiting = waiting and not view.shows(navigator.graph, navigator.expanded, view.look)
+        self.text.setText("Laying out the graph…" if waiting else self._trace_text())
+        self.clear.setVisible(not waiting)
+        self.setVisible(bool(self.text.text()))
+        self.place()
+
+    def _trace_text(self) -> str:
+        outline, tracing, traced = self._navigator.outline, self._marker.tracing, self._marker.marks.traced
+        if outline is None or tracing is None or traced is None or tracing[0] not in outline.by_key:
+            return ""
+        item = outline.by_key[tracing[0]]
+        name = shortened(" ".join(item.label.splitlines()), 40)
+        return f"{tracing[1].capitalize()} of {name}: {count_text(len(traced) - (item.last - item.first), 'node')}"

@@ -1,0 +1,163 @@
+"""The Node panel: type, attributes, and inputs and outputs that lead to their nodes."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
+
+from tensorstep.graph.flow import is_plumbing
+from tensorstep.graph.model import Node, Port, shape_text
+from tensorstep.graph.outline import Item, Outline
+from tensorstep.ui.cursor.navigator import Navigator
+from tensorstep.ui.cursor.node_values import NodeValues
+from tensorstep.ui.nodes.item_text import full_name, size_text
+from tensorstep.ui.parts.theme import theme
+from tensorstep.ui.parts.widgets import ElidedLabel, EmptyState, Role, named, shortened, stack, tooltip
+
+_MOST_ROWS = 200
+_MOST_NODES_SEARCHED = 10_000
+"""A larger scope does not list the tensors that cross its border."""
+_ROW_PADDING, _SECTION_PADDING = 7, 16
+
+Row = tuple[str, str, Port | None]
+"""A name, a value, and where a click on it leads."""
+
+
+class NodePanel(QWidget):
+    def __init__(self, navigator: Navigator, values: NodeValues) -> None:
+        super().__init__()
+        self._navigator, self._values = navigator, values
+        self.title, self.subtitle = ElidedLabel("heading"), ElidedLabel("muted")
+        self._head = QWidget()
+        stack(self._head, self.title, self.subtitle, margin=8, spacing=2)
+        self.rows = named(QTreeWidget(), "Node details")
+        self.rows.setColumnCount(2)
+        self.rows.setHeaderHidden(True)
+        self.rows.setRootIsDecorated(False)
+        self.rows.setItemsExpandable(False)
+        self.rows.setIndentation(6)
+        self.rows.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self._empty = EmptyState(self.rows)
+        stack(self, self._head, self.rows)
+        self.rows.itemClicked.connect(self._follow)
+        self.rows.itemActivated.connect(self._follow)
+        # Queued, because the row that was clicked must outlive its own signal.
+        navigator.selection_changed.connect(self._show, Qt.ConnectionType.QueuedConnection)
+        theme.changed.connect(self._show)
+        values.real_changed.connect(self._show)
+        self._show()
+
+    def _show(self) -> None:
+        item, node, outline = self._navigator.selected, self._navigator.node, self._navigator.outline
+        self.rows.clear()
+        self._head.setVisible(item is not None)
+        self._empty.setText("" if item else "Select a node in the graph or the tree.")
+        if outline is not None and node is not None:
+            self._show_node(node, outline)
+        elif outline is not None and item is not None:
+            self._show_scope(item, outline)
+        self.rows.expandAll()
+        self.rows.setColumnWidth(0, min(self.rows.sizeHintForColumn(0) + 8, self.width() // 2))
+
+    def _show_scope(self, item: Item, outline: Outline) -> None:
+        self.title.setText(full_name(item, outline))
+        self.subtitle.setText(f"{item.kind.capitalize()} · {size_text(item, outline)}")
+        nodes = outline.nodes_under(item)
+        if len(nodes) <= _MOST_NODES_SEARCHED:
+            self._show_border(nodes, outline)
+        counts = Counter(node.op for node in nodes)
+        self._section("Contents", [(op, f"{count:,}", None) for op, count in counts.most_common()])
+
+    def _show_border(self, nodes: list[Node], outline: Outline) -> None:
+        inside = {node.id for node in nodes}
+        inputs: list[Row] = []
+        for port in dict.fromkeys(port for node in nodes for port in node.inputs):
+            if (
+                port is not None
+                and port.node not in inside
+                and not is_plumbing(outline.program.nodes[port.node])
+            ):
+                inputs += self._tensor("←", outline.program.nodes[port.node].name, port, outline)
+        self._section("Inputs", inputs)
+        outputs: list[Row] = []
+        # The scope's result is made last, and is what most people look for.
+        makers = sorted((node for node in nodes if not is_plumbing(node)), key=lambda node: -node.id)
+        for port in (Port(node.id, slot) for node in makers for slot in range(len(node.outputs))):
+            if readers := [each for each in outline.consumers.get(port, ()) if each not in inside]:
+                outputs += self._tensor("from", outline.nodes[port.node].name, port, outline) + _readers(
+                    readers, outline
+                )
+        self._section("Outputs", outputs)
+
+    def _tensor(self, side: str, name: str, port: Port, outline: Outline, linked: bool = True) -> list[Row]:
+        spec = self._values.real.get(port) or outline.program.nodes[port.node].outputs[port.slot]
+        known = " ".join([spec.dtype or "", "" if spec.shape is None else shape_text(spec.shape)]).strip()
+        rows: list[Row] = [(side, name, port if linked else None), ("", known, None)]
+        return rows if known else rows[:1]
+
+    def _show_node(self, node: Node, outline: Outline) -> None:
+        self.title.setText(node.name)
+        frozen = node.attributes.get("frozen") == "True"
+        role = "trainable weight" if node.trainable else "frozen weight" if frozen else node.role
+        self.subtitle.setText(" · ".join(filter(None, (node.op, node.phase, role))))
+        if node.forward is not None:
+            self._section(
+                "Gradient of", [("←", outline.program.nodes[node.forward].name, Port(node.forward))]
+            )
+        self._section(
+            "Backward", [("→", each.name, Port(each.id)) for each in outline.backward.get(node.id, ())]
+        )
+        self._section("Attributes", [(name, value, None) for name, value in node.attributes.items()])
+        inputs: list[Row] = []
+        for number, port in enumerate(node.inputs[:_MOST_ROWS]):
+            if port is None:
+                inputs.append((f"I{number}", "absent", None))
+            else:
+                inputs += self._tensor(f"I{number}", outline.program.nodes[port.node].name, port, outline)
+        inputs += [("after", outline.program.nodes[each].name, Port(each)) for each in node.control]
+        self._section("Inputs", inputs)
+        outputs: list[Row] = []
+        for slot, spec in enumerate(node.outputs[:_MOST_ROWS]):
+            port = Port(node.id, slot)
+            outputs += self._tensor(
+                f"O{slot}", spec.name or f"{node.label}:{slot}", port, outline, linked=False
+            )
+            outputs += _readers(outline.consumers.get(port, []), outline)
+        self._section("Outputs", outputs)
+
+    def _section(self, title: str, rows: list[Row]) -> None:
+        if not rows:
+            return
+        section = QTreeWidgetItem(self.rows, [title])
+        section.setFirstColumnSpanned(True)
+        section.setFlags(Qt.ItemFlag.ItemIsEnabled)
+        bold = self.rows.font()
+        bold.setBold(True)
+        section.setFont(0, bold)
+        line = self.rows.fontMetrics().height()
+        section.setSizeHint(0, QSize(0, line + _SECTION_PADDING))
+        rest: list[Row] = [("", "and more", None)] if len(rows) > _MOST_ROWS else []
+        for name, value, link in rows[:_MOST_ROWS] + rest:
+            row = QTreeWidgetItem(
+                section, [shortened(" ".join(each.splitlines()), 300) for each in (name, value)]
+            )
+            row.setSizeHint(1, QSize(0, line + _ROW_PADDING))
+            row.setForeground(0, QColor(theme.colors.muted))
+            row.setToolTip(0, tooltip(name))
+            row.setToolTip(1, tooltip(value))
+            if link is not None:
+                row.setData(1, Role.UserRole, list(link))
+                row.setForeground(1, QColor(theme.colors.accent))
+
+    def _follow(self, row: QTreeWidgetItem) -> None:
+        if link := row.data(1, Role.UserRole):
+            self._navigator.select_node(*link)
+
+
+def _readers(readers: list[int], outline: Outline) -> list[Row]:
+    """Those that use the values come before those that only move them or read their shape."""
+    nodes = sorted((outline.nodes[each] for each in readers), key=is_plumbing)
+    return [("→", node.name, Port(node.id)) for node in nodes[:_MOST_ROWS]]

@@ -1,0 +1,60 @@
+"""The search field, and under it the count of matches with the way through them."""
+
+from __future__ import annotations
+
+from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtGui import QAction, QKeyEvent
+from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
+
+from tensorstep.graph.search import Query
+from tensorstep.ui.cursor.finder import Finder
+from tensorstep.ui.cursor.navigator import Navigator
+from tensorstep.ui.parts.icons import icon
+from tensorstep.ui.parts.widgets import ElidedLabel, named, panel_bar, restyle, stack
+
+_KINDS = {"All": "", "Weights": "weight", "Gradients": "gradient", "Activations": "activation"}
+_HINT = "A name, an op type, model.py:17, or a regular expression such as layer\\.[0-2].*MatMul"
+
+
+class SearchBar(QWidget):
+    def __init__(self, finder: Finder, navigator: Navigator) -> None:
+        super().__init__()
+        self._finder = finder
+        self.text = named(QLineEdit(placeholderText="Search nodes", clearButtonEnabled=True), "Search nodes")
+        self.text.setToolTip(_HINT)
+        self.text.addAction(icon("search", "muted"), QLineEdit.ActionPosition.LeadingPosition)
+        self.text.installEventFilter(self)
+        self.kind = named(QComboBox(), "Kind of node")
+        self.kind.addItems(list(_KINDS))
+        self.count = ElidedLabel("muted")
+        self.count.setContentsMargins(4, 0, 0, 0)
+        self._results = panel_bar(self.count)
+        stack(self, panel_bar(self.text, self.kind), self._results)
+        self._results.hide()
+        self.text.textChanged.connect(self._search)
+        self.kind.currentIndexChanged.connect(self._search)
+        finder.answered.connect(self._show_count)
+        navigator.selection_changed.connect(self._show_count)
+
+    def offer(self, moves: list[QAction]) -> None:
+        self._results.addActions(moves)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() != QEvent.Type.KeyPress or not isinstance(event, QKeyEvent):
+            return False
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._finder.move(-1 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
+        elif event.key() == Qt.Key.Key_Escape and self.text.text():
+            self.text.clear()
+        else:
+            return False
+        return True
+
+    def _search(self) -> None:
+        self._finder.set_query(Query(self.text.text(), _KINDS[self.kind.currentText()]))
+
+    def _show_count(self) -> None:
+        self._results.setVisible(self._finder.matches is not None)
+        self.count.setText(self._finder.summary)
+        if bool(self.text.property("invalid")) != bool(self._finder.problem):
+            restyle(self.text, "invalid", bool(self._finder.problem))

@@ -1,0 +1,154 @@
+"""The sentence above the graph that says why the run stopped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QToolButton
+
+from tensorstep.session import across
+from tensorstep.session.describe import count_text, finding_details, hit_advice, hit_sentence
+from tensorstep.session.session import Session
+from tensorstep.session.state import Command, State, Status
+from tensorstep.ui.cursor.marker import Marker
+from tensorstep.ui.cursor.navigator import Navigator
+from tensorstep.ui.parts.banner_frame import BannerFrame
+from tensorstep.ui.parts.icons import icon
+from tensorstep.ui.parts.widgets import named
+from tensorstep.ui.run.evidence import EvidenceRow, Exhibit, exhibits_of
+from tensorstep.ui.run.runner import Runner
+from tensorstep.wire.events import Finding, Place
+
+
+class News(NamedTuple):
+    tone: str
+    text: str
+    details: str = ""
+    about: Finding | Place | None = None
+    exhibits: Sequence[Exhibit] = ()
+    absorbed: bool = False
+    rank: Session | None = None
+    """Which rank of a job it is about."""
+
+
+class Banner(BannerFrame):
+    restart_wanted = Signal()
+    findings_wanted = Signal()
+    told = Signal()
+
+    def __init__(self, runner: Runner, navigator: Navigator, marker: Marker) -> None:
+        super().__init__()
+        self._runner, self._navigator, self._marker = runner, navigator, marker
+        self._act: Callable[[], object] | None = None
+        self.about: Finding | Place | None = None
+        self.evidence = EvidenceRow()
+        self.column.addWidget(self.evidence)
+        self.button.clicked.connect(lambda: self._act and self._act())
+        dismiss = named(QToolButton(), "Dismiss")
+        dismiss.setIcon(icon("close", "muted"))
+        dismiss.clicked.connect(self.hide)
+        self.row.addWidget(dismiss)
+        self.hide()
+        runner.status_changed.connect(lambda: self.hide() if runner.status.busy else None)
+        runner.stopped.connect(self.read)
+
+    def tell(self, news: News | None, button: str = "", act: Callable[[], object] | None = None) -> None:
+        if news is None:
+            self.hide()
+            return
+        about = self.about = news.about
+        if isinstance(about, Finding) and about.node is not None:
+            button, act = "Show", lambda: self._show_finding(about, news.rank)
+        elif isinstance(about, Place):
+            button, act = "Show", lambda: self._navigator.go_to(about)
+        elif news.absorbed:
+            button, act = "List them", self.findings_wanted.emit
+        self.evidence.offer(list(news.exhibits), about.details if isinstance(about, Finding) else "")
+        self.say(news.tone, news.text, news.details, button)
+        self.show()  # only now, or its first frame is laid out for the words before
+        self._act = act
+        self.told.emit()
+
+    def _show_finding(self, finding: Finding, rank: Session | None) -> None:
+        if rank is not None:
+            self._runner.show_rank(rank)
+        self._marker.choose(finding)
+
+    def read(self) -> None:
+        status = self._runner.status
+        self._runner.reads.cancel("banner")
+        if status.state in (State.DIED, State.TERMINATED) and not self._runner.can(Command.RESTART):
+            self.tell(News("info", status.message, "Everything that was recorded is still here."))
+        elif status.state is State.DIED:
+            self.tell(
+                News("origin", status.message, "Everything that was recorded is still here."),
+                "Restart",
+                self.restart_wanted.emit,
+            )
+        elif status.state is State.TERMINATED:
+            self.tell(
+                News("info", "The run was terminated.", "Everything that was recorded is still here."),
+                "Restart",
+                self.restart_wanted.emit,
+            )
+        elif status.reason == "refused" or not self._runner.ready:
+            self.tell(News("origin", status.message) if status.message else None)
+        else:
+            self._runner.read(
+                "banner",
+                lambda session: _news(session, status),
+                lambda news: self.tell(news) if status is self._runner.status else None,
+            )
+
+
+def _news(session: Session, status: Status) -> News | None:
+    recording, focus = session.recording, status.focus
+    if status.reason == "hit" and focus is not None:
+        hits = recording.hits(node=focus.node, step=focus.step)
+        if hits:
+            return News(
+                "hit",
+                hit_sentence(hits[-1], session.program),
+                hit_advice(hits[-1]),
+                hits[-1].place,
+            )
+    over = status.state in (State.FINISHED, State.RECORDED) or (
+        status.reason == "step" and session.info.single_shot
+    )
+    several = session.group is not None and len(session.group) > 1
+    if (
+        several
+        and (over or status.reason in ("origin", "error"))
+        and (found := across.first(session.group or ()))
+    ):
+        rank, fault = found
+        text = fault.explanation if fault.kind == "divergence" else f"Rank {rank.rank}: {fault.explanation}"
+        details = "" if fault.kind == "divergence" else finding_details(fault, rank.program)
+        exhibits = exhibits_of(recording, fault) if rank is session and fault.kind != "divergence" else ()
+        return News("origin", text, details, fault, exhibits, rank=rank)
+    faults = recording.findings("origin", "error")
+    if faults and (over or status.reason in ("origin", "error")):
+        fault = (
+            faults[0]
+            if over
+            else next((each for each in reversed(faults) if each.place == focus), faults[-1])
+        )
+        return News(
+            "origin",
+            fault.explanation,
+            finding_details(fault, session.program),
+            fault,
+            exhibits_of(recording, fault),
+        )
+    if session.info.cannot_run and status.reason == "opened":
+        return News("info", session.info.cannot_run, " ".join(session.info.notes))
+    if over and status.begun and not recording.hits(1):
+        notices = " ".join(each.explanation for each in recording.findings("notice", limit=1))
+        absorbed = bool(recording.findings("absorbed", limit=1))
+        details = f"{notices} {'Some NaN or Inf arose, and did no harm.' * absorbed}".strip()
+        return News(
+            "good", f"Nothing found in {count_text(status.begun, 'step')}.", details, absorbed=absorbed
+        )
+    return None

@@ -1,0 +1,142 @@
+"""Choose a model's inputs: a file, or made-up values with the sizes of its symbolic dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFormLayout,
+    QHBoxLayout,
+    QLineEdit,
+    QPushButton,
+    QRadioButton,
+    QScrollArea,
+    QSpinBox,
+    QWidget,
+)
+
+from tensorstep.graph.model import shape_text
+from tensorstep.session.session import Session
+from tensorstep.ui.parts.file_dialogs import choose_file, choose_folder
+from tensorstep.ui.parts.widgets import label, named, shortened, stack
+from tensorstep.ui.run.runner import Runner
+
+_INPUTS_LISTED = 8
+
+
+class InputsDialog(QDialog):
+    def __init__(self, parent: QWidget, runner: Runner, session: Session, then: Callable[[], object]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Model inputs")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(520)
+        self._runner, self._session, self._then = runner, session, then
+        self.made_up = QRadioButton("&Make up inputs (seeded; valid indices, masks of ones)")
+        self.from_file = QRadioButton("&Read them from .npz, .npy or a test_data_set folder")
+        (self.from_file if session.launch.inputs else self.made_up).setChecked(True)
+        self.path = named(QLineEdit(session.launch.inputs or ""), "Inputs file")
+        self.path.textEdited.connect(lambda: self.from_file.setChecked(True))
+        self.sizes: dict[str, QSpinBox] = {}
+        self.provider = named(QComboBox(), "Execution provider")
+        runner.pull("providers", lambda session: session.call("providers"), self._list_providers)
+        self.problem = label(role="error", wrap=True)
+        self.buttons = QDialogButtonBox(
+            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
+        )
+        self.buttons.accepted.connect(self._apply)
+        self.buttons.rejected.connect(self.reject)
+        self.finished.connect(lambda: runner.pulls.cancel("inputs"))
+        self.finished.connect(lambda: runner.pulls.cancel("providers"))
+        parts = (
+            label(self._listing(), "muted"),
+            self.made_up,
+            self._dimensions(),
+            self.from_file,
+            self._browser(),
+            self._provider_row(),
+        )
+        stack(self, *parts, self.problem, self.buttons, margin=14, spacing=8)
+
+    def _listing(self) -> str:
+        specs = [
+            node.outputs[0] for node in self._session.program.nodes if node.kind == "input" and not node.graph
+        ]
+        lines = [
+            shortened(f"{spec.name}: {spec.dtype} [{shape_text(spec.shape)}]", 80)
+            for spec in specs[:_INPUTS_LISTED]
+        ]
+        return "\n".join(lines + [f"and {len(specs) - len(lines)} more"] * (len(specs) > len(lines)))
+
+    def _dimensions(self) -> QWidget:
+        box = QWidget()
+        form = QFormLayout(box)
+        form.setContentsMargins(22, 0, 0, 0)
+        for name, size in (self._session.info.symbols | self._session.launch.dims).items():
+            self.sizes[name] = named(QSpinBox(minimum=0, maximum=2**31 - 1), name)
+            self.sizes[name].setValue(size)
+            form.addRow(label(shortened(name, 40)), self.sizes[name])
+        box.setEnabled(self.made_up.isChecked())
+        self.made_up.toggled.connect(box.setEnabled)
+        if len(self.sizes) <= _INPUTS_LISTED:
+            return box
+        scroller = QScrollArea(widgetResizable=True)
+        scroller.setWidget(box)
+        return scroller
+
+    def _browser(self) -> QWidget:
+        box = QWidget()
+        row = QHBoxLayout(box)
+        row.setContentsMargins(22, 0, 0, 0)
+        file, folder = QPushButton("File…", autoDefault=False), QPushButton("Folder…", autoDefault=False)
+        file.clicked.connect(
+            lambda: choose_file(self, "Inputs", ["NumPy files (*.npz *.npy)"], self._take_path)
+        )
+        folder.clicked.connect(lambda: choose_folder(self, "Inputs", self._take_path))
+        for part in (self.path, file, folder):
+            row.addWidget(part)
+        return box
+
+    def _provider_row(self) -> QWidget:
+        box = QWidget()
+        form = QFormLayout(box)
+        form.setContentsMargins(0, 6, 0, 0)
+        form.addRow("Execution &provider", self.provider)
+        return box
+
+    def _list_providers(self, answer: dict[str, Any]) -> None:
+        for name in answer["installed"]:
+            self.provider.addItem(name.removesuffix("ExecutionProvider"), name)
+        self.provider.setCurrentIndex(self.provider.findData(answer["chosen"]))
+
+    def _take_path(self, path: Path) -> None:
+        self.path.setText(str(path))
+        self.from_file.setChecked(True)
+
+    def _apply(self) -> None:
+        inputs = self.path.text().strip().strip("\"'") if self.from_file.isChecked() else None
+        dims = {} if self.from_file.isChecked() else {name: box.value() for name, box in self.sizes.items()}
+        if inputs == "":
+            self.problem.setText("Choose the file that holds the inputs.")
+            return
+
+        provider = self.provider.currentData() or self._session.launch.provider
+
+        def applied(_: object) -> None:
+            self._session.launch = replace(self._session.launch, inputs=inputs, dims=dims, provider=provider)
+            self._runner.launch_changed.emit()
+            self.accept()
+            self._then()
+
+        self._runner.pull(
+            "inputs",
+            lambda session: session.call("set_inputs", inputs=inputs, dims=dims, provider=provider),
+            applied,
+            self.problem.setText,
+        )

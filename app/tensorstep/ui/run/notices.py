@@ -1,0 +1,36 @@
+"""A strip for what the target says about how the run is done."""
+
+from __future__ import annotations
+
+from tensorstep.ui.cursor.marker import Marker
+from tensorstep.ui.parts.notice import Notice
+from tensorstep.ui.parts.widgets import shortened
+from tensorstep.ui.run.banner import Banner
+from tensorstep.ui.run.runner import Runner
+
+_SHOWN = 2
+
+
+class Notices(Notice):
+    """Each stays until it is dismissed, and after that in the Findings panel."""
+
+    def __init__(self, runner: Runner, marker: Marker, banner: Banner) -> None:
+        super().__init__("", beside=True)
+        self._marker, self._banner = marker, banner
+        self._shown: list[str] = []
+        self._dismissed: set[str] = set()
+        runner.session_changed.connect(self._dismissed.clear)
+        marker.findings_read.connect(self._show)
+        banner.told.connect(self._show)
+        self.dismissed.connect(self._put_away)
+
+    def _show(self) -> None:
+        said = (each.explanation for each in self._marker.findings if each.kind == "notice")
+        above = "" if self._banner.isHidden() else self._banner.details.text()
+        new = [text for text in dict.fromkeys(said) if text not in self._dismissed and text not in above]
+        self._shown = new[:_SHOWN]
+        self.tell("\n".join(shortened(text, 300) for text in self._shown), button=False)
+
+    def _put_away(self) -> None:
+        self._dismissed.update(self._shown)
+        self._show()

@@ -1,0 +1,171 @@
+"""What the Run menu does, and the toolbar's and status bar's fields that go with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QObject, QSignalBlocker, Qt
+from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
+
+from tensorstep.session.attach import AttachedSession
+from tensorstep.session.describe import count_text
+from tensorstep.session.state import Command, State
+from tensorstep.session.stored_run import bring_along, other_ranks
+from tensorstep.ui.cursor.navigator import Navigator
+from tensorstep.ui.cursor.travel import Travel
+from tensorstep.ui.parts.widgets import ElidedLabel, ask, label, named, shortened
+from tensorstep.ui.run.inputs_dialog import InputsDialog
+from tensorstep.ui.run.runner import Runner
+from tensorstep.wire.launch import MAX_STEPS, steps_text
+
+
+class RunControls(QObject):
+    def __init__(self, window: QWidget, runner: Runner, navigator: Navigator) -> None:
+        super().__init__(window)
+        self._window, self._runner, self._navigator = window, runner, navigator
+        self.travel = Travel(runner, navigator)
+        self.step_limit: int | None = None
+        """Where Continue stops, from `--steps`."""
+        self._inputs_settled_for = ""
+        self.count = named(QSpinBox(minimum=1, maximum=MAX_STEPS), "Steps to run")
+        self.count.setMaximumWidth(84)
+        self.count.setToolTip("Steps to run")
+        self.graphs = named(QComboBox(), "Graph to show")
+        self.graphs.setToolTip("Graph to show. All follows the run from graph to graph.")
+        self.graphs.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.graphs.activated.connect(lambda: navigator.show_graph(self.graphs.currentData()))
+        self.state, self.device = ElidedLabel(), label(role="muted")
+        self.past = label(role="past")
+        self.past.hide()
+        runner.status_changed.connect(self._show_status)
+        for signal in (runner.status_changed, self.travel.moved):
+            signal.connect(self._show_past)
+        navigator.outline_changed.connect(self._list_graphs)
+
+    def resume(self) -> None:
+        session, left = self._runner.session, (self.step_limit or 0) - self._runner.status.completed
+        self._run(steps=left if left > 0 else 1 if session and session.info.single_shot else None)
+
+    def step(self) -> None:
+        self.count.interpretText()
+        self._run(steps=self.count.value())
+
+    def next_op(self) -> None:
+        if self.travel.in_past or not self._runner.can(Command.RUN):
+            self.travel.by_ops(1)
+        else:
+            self._run(ops=1)
+
+    def step_over(self) -> None:
+        self._run(ops=1, climb=0)
+
+    def step_out(self) -> None:
+        self._run(ops=1, climb=1)
+
+    def run_to_selected(self) -> None:
+        node, session = self._navigator.node, self._runner.session
+        if node is not None and session is not None:
+            # A branch that is never taken must not keep a model running for ever.
+            self._run(node=node.id, steps=2 if session.info.single_shot else None)
+
+    def go_to_current(self) -> None:
+        if (current := self._runner.status.current) is not None:
+            self.travel.to_latest()
+            self._navigator.select_node(current)
+
+    def pause(self) -> None:
+        if (session := self._runner.session) is not None:
+            for each in (session, *other_ranks(session)):
+                each.pause()
+
+    def terminate(self) -> None:
+        if isinstance(session := self._runner.session, AttachedSession):
+            question = "Let the job run on by itself, or end it? What was recorded stays."
+            ask(self._window, "Terminate", question, Detach=session.detach, End_the_job=session.end_job)
+        elif session is not None:
+            ask(
+                self._window,
+                "Terminate",
+                "End this run? What was recorded stays.",
+                Terminate=session.terminate,
+            )
+
+    def choose_inputs(self, then: Callable[[], object] = lambda: None) -> None:
+        session = self._runner.session
+        if session is not None:
+
+            def settled() -> None:
+                self._inputs_settled_for = session.launch.target
+                then()
+
+            InputsDialog(self._window, self._runner, session, settled).open()
+
+    def with_inputs(self, then: Callable[[], object]) -> None:
+        """Ask for a model's inputs first, if it is about to need some and none were chosen."""
+        session = self._runner.session
+        if (
+            session is not None
+            and session.can(Command.RUN)
+            and session.info.takes_inputs
+            and not (session.launch.inputs or session.launch.dims)
+            and self._inputs_settled_for != session.launch.target
+        ):
+            self.choose_inputs(then)
+        else:
+            then()
+
+    def _run(
+        self, steps: int | None = None, ops: int = 0, node: int | None = None, climb: int | None = None
+    ) -> None:
+        session = self._runner.session
+
+        def run() -> None:
+            if session is not None and session.can(Command.RUN):
+                if not ops and node is None:
+                    bring_along(session, steps)
+                session.run(steps, ops, node, climb=climb)
+                self._runner.refresh()
+
+        self.with_inputs(run)
+
+    def _show_status(self) -> None:
+        session, status = self._runner.session, self._runner.status
+        parts = (
+            []
+            if session is None
+            else ["Recording" if status.state is State.RECORDED else status.state.value.capitalize()]
+        )
+        if session is not None and status.begun:
+            parts.append(f"{'end of ' * (status.reason == 'step')}step {status.step:,}")
+        elif status.state is State.PAUSED and session is not None and session.info.cannot_run:
+            parts = ["View only"]
+        elif status.state is State.PAUSED:
+            parts.append("before the first step")
+        if session is not None and status.current is not None:
+            node = session.program.nodes[status.current]
+            graph = session.program.graphs[node.graph]
+            parts.append(node.phase)
+            if graph.kind != "main" or status.occurrence:
+                parts.append(f"{graph.name}, " * (graph.kind != "main") + f"pass {status.occurrence + 1:,}")
+            parts.append(node.name)
+        self.state.setText("  ·  ".join(parts))
+        self.device.setText(shortened(session.info.device, 60) if session else "")
+
+    def _show_past(self) -> None:
+        behind = self.travel.steps_behind
+        where = f"{count_text(behind, 'step')} back" if behind else "an earlier op"
+        self.past.setText(f"In the past: step {self._navigator.step:,}, {where}")
+        self.past.setVisible(self.travel.in_past)
+
+    def _list_graphs(self) -> None:
+        outline, session = self._navigator.outline, self._runner.session
+        with QSignalBlocker(self.graphs):
+            self.graphs.clear()
+            self.graphs.addItem("All", None)
+            for graph in outline.program.main_graphs if outline else ():
+                assert outline is not None
+                self.graphs.addItem(shortened(outline.program.graphs[graph].name, 24), graph)
+                if session is not None and graph < len(ran := session.info.graph_steps):
+                    text = f"Ran in steps {steps_text(ran[graph])}" if ran[graph] else "Never ran"
+                    self.graphs.setItemData(self.graphs.count() - 1, text, Qt.ItemDataRole.ToolTipRole)
+            self.graphs.setCurrentIndex(max(self.graphs.findData(self._navigator.graph), 0))

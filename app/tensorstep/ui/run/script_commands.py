@@ -1,0 +1,80 @@
+"""Open a script by way of the launch dialog, and remember what was chosen for it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
+
+from tensorstep.session.state import State
+from tensorstep.ui.run.launch_dialog import LaunchDialog
+from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.shell.settings import Settings
+from tensorstep.wire.launch import Launch, is_script
+
+_SCRIPTS_KEPT = 30
+
+
+class ScriptCommands(QObject):
+    def __init__(
+        self,
+        window: QWidget,
+        runner: Runner,
+        settings: Settings,
+        after_asking: Callable[[Callable[[], object]], None],
+    ) -> None:
+        super().__init__(window)
+        self._window, self._runner, self._settings, self._after_asking = (
+            window,
+            runner,
+            settings,
+            after_asking,
+        )
+        self._chosen: Launch | None = None
+        runner.stopped.connect(self._opened)
+
+    @property
+    def can_relaunch(self) -> bool:
+        session = self._runner.session
+        return session is not None and is_script(session.launch.target) and not session.attached
+
+    def open(self, path: str) -> None:
+        path = os.path.abspath(path)
+        match self._settings.get("scripts", dict[str, Any]()).get(path):
+            case [str(python), list(arguments), str(folder)]:
+                self._ask(Launch(path, python=python, arguments=[*map(str, arguments)], folder=folder))
+            case _:
+                self._ask(Launch(path, python=self._settings.get("python", ""), folder=os.path.dirname(path)))
+
+    def relaunch(self) -> None:
+        if self._runner.session is not None:
+            self._ask(self._runner.session.launch)
+
+    def _ask(self, launch: Launch, problem: str = "") -> None:
+        def start(chosen: Launch) -> None:
+            self._after_asking(lambda: self._start(chosen))
+
+        LaunchDialog(self._window, self._runner.chores, launch, start, problem).open()
+
+    def _start(self, launch: Launch) -> None:
+        session, self._chosen = self._runner.session, launch
+        same = session is not None and os.path.abspath(session.launch.target) == launch.target
+        self._runner.open(launch, session.watchpoints if session and same else ())
+
+    def _opened(self) -> None:
+        session, status = self._runner.session, self._runner.status
+        chosen, self._chosen = self._chosen, None
+        if session is None or not self.can_relaunch:
+            return
+        launch = session.launch
+        if status.state is State.REFUSED and chosen is launch:
+            self._ask(launch, status.message)
+        elif status.reason == "opened":
+            path, scripts = os.path.abspath(launch.target), self._settings.get("scripts", dict[str, Any]())
+            scripts.pop(path, None)
+            scripts[path] = [launch.python or "", launch.arguments, launch.folder or os.getcwd()]
+            self._settings.set("scripts", dict(list(scripts.items())[-_SCRIPTS_KEPT:]))
+            self._settings.set("python", launch.python or "")

@@ -1,0 +1,1 @@
+"""Watchpoints, their hits and the findings."""

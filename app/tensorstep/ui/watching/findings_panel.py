@@ -1,0 +1,29 @@
+"""The Findings panel: origins, failures, notices, and the NaN and Inf that did no harm."""
+
+from __future__ import annotations
+
+from tensorstep.ui.cursor.marker import Marker
+from tensorstep.ui.parts.card_list import CardList
+from tensorstep.ui.parts.widgets import Cell, shortened
+from tensorstep.wire.events import Finding
+
+_LOOKS = {"absorbed": ("check", "current"), "notice": ("info", "accent")}
+_NONE = "Nothing found. Each NaN or Inf is listed here, whether it did harm or was absorbed."
+
+
+class FindingsPanel(CardList):
+    def __init__(self, marker: Marker) -> None:
+        super().__init__("Findings", 3, _card)
+        self.chosen.connect(marker.choose)
+        marker.findings_read.connect(lambda: self.show_rows(marker.findings, _NONE))
+        self.show_rows([], _NONE)
+
+
+def _card(finding: Finding) -> Cell:
+    picture, tone = _LOOKS.get(finding.kind, ("warning", "origin"))
+    title, _, reason = " ".join(finding.explanation.splitlines()).partition(": ")
+    outcome = f"Harmless: {finding.outcome}" if finding.kind == "absorbed" else finding.outcome
+    lines = [shortened(each, 95) for each in (title, reason, outcome) if each]
+    return Cell(
+        "\n".join(lines), tone, icon=picture, tip="\n".join(filter(None, (finding.explanation, outcome)))
+    )

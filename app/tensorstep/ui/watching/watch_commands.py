@@ -1,0 +1,107 @@
+"""What the Watch menu does to many watchpoints at once, and to breakpoints."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from tensorstep.session.describe import count_text
+from tensorstep.session.recheck import Rechecked, recheck
+from tensorstep.session.session import Session
+from tensorstep.ui.cursor.navigator import Navigator
+from tensorstep.ui.parts.file_dialogs import choose_destination, choose_file
+from tensorstep.ui.run.runner import Runner
+from tensorstep.watch.recommended import recommended
+from tensorstep.watch.watchpoint import Watchpoint
+
+
+class WatchCommands(QObject):
+    added = Signal()
+    recheck_begun = Signal()
+    recheck_changed = Signal()
+    """A recheck has begun or ended."""
+
+    def __init__(self, window: QWidget, runner: Runner, navigator: Navigator) -> None:
+        super().__init__(window)
+        self._window, self._runner, self._navigator = window, runner, navigator
+        self.rechecking = False
+        self.rechecked: Rechecked | None = None
+        runner.session_changed.connect(self._forget_recheck)
+
+    @property
+    def can_recheck(self) -> bool:
+        runner = self._runner
+        return runner.ready and runner.status.begun > 0 and not runner.status.busy and not self.rechecking
+
+    @property
+    def can_break(self) -> bool:
+        return self._navigator.node is not None and self._navigator.node.watchable
+
+    def toggle_breakpoint(self) -> None:
+        session, node = self._runner.session, self._navigator.node
+        if session is not None and node is not None:
+            session.watchpoints.toggle_breakpoint(node, session.program)
+            self._runner.refresh()
+
+    def add_recommended(self) -> None:
+        if (session := self._runner.session) is not None:
+            self._runner.chores.submit(
+                "recommended", lambda: recommended(session.program), lambda made: self._add(session, made)
+            )
+
+    def load(self) -> None:
+        choose_file(self._window, "Load watchpoints", ["Watchpoint files (*.toml)"], self._load)
+
+    def save(self) -> None:
+        choose_destination(
+            self._window, "Save watchpoints", "Watchpoint file", "watchpoints.toml", self._save
+        )
+
+    def recheck(self) -> None:
+        if self.can_recheck:
+            self.rechecking = True
+            self._runner.pull("recheck", recheck, self._end_recheck, self._recheck_failed)
+            self.recheck_begun.emit()
+            self.recheck_changed.emit()
+
+    def _load(self, path: Path) -> None:
+        from tensorstep.session.watch_file import load_watchpoints
+
+        if (session := self._runner.session) is not None:
+            self._runner.chores.submit(
+                "load watchpoints", lambda: load_watchpoints(path), lambda made: self._add(session, made)
+            )
+
+    def _save(self, path: Path) -> None:
+        from tensorstep.session.watch_file import save_watchpoints
+
+        listed = list(self._runner.session.watchpoints) if self._runner.session else []
+        self._runner.chores.submit(
+            f"save {path}",
+            lambda: save_watchpoints(listed, path),
+            lambda _: self._runner.message.emit(
+                f"Saved {count_text(len(listed), 'watchpoint')} to {path.name}."
+            ),
+        )
+
+    def _add(self, session: Session, watchpoints: list[Watchpoint]) -> None:
+        if session is self._runner.session:
+            count = len(session.watchpoints.add_missing(watchpoints))
+            self._runner.refresh()
+            self._runner.message.emit(
+                f"Added {count_text(count, 'watchpoint')}." if count else "These watchpoints are already set."
+            )
+            self.added.emit()
+
+    def _end_recheck(self, outcome: Rechecked | None) -> None:
+        self.rechecking, self.rechecked = False, outcome
+        self.recheck_changed.emit()
+
+    def _forget_recheck(self) -> None:
+        self._end_recheck(None)
+
+    def _recheck_failed(self, message: str) -> None:
+        self._forget_recheck()
+        self._runner.problem.emit(message)
