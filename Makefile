@@ -7,7 +7,9 @@ APT := $(if $(filter 0,$(shell id -u)),,sudo) apt-get
 run: .venv/.installed qt-libraries
 	$(BIN)/tensorstep $(TARGET)
 
+# The tests start hundreds of processes, each of which would compile the source if bytecode is not being written.
 test: .venv/.installed-for-tests qt-libraries
+	$(BIN)/python -m compileall -q app
 	$(BIN)/python -m pytest -n 2
 
 lint: .venv/.installed-for-tests

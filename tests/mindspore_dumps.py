@@ -126,7 +126,7 @@ def write_graph(folder, graph, ops, ran, result, root=None):
             3: op_type(name),
             6: _type(shape),
             8: name,
-            9: f"# In file /work/net.py:{10 + int(serial[name])}/    y = op(x)/\n",
+            9: f"# In file /models/net.py:{10 + int(serial[name])}/    y = op(x)/\n",
         }
         for name, sources, shape in ops
     ]
