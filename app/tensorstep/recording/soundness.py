@@ -141,6 +141,7 @@ class Bounds:
             )
             self._last_step = max(steps)
         for each in meta.watchpoints:
+            _require(0 <= each.id < 2**30, "a watchpoint has an impossible number")
             _require(each.condition in CONDITIONS, "a watchpoint has an unknown condition")
             try:
                 CONDITIONS[each.condition].validate(each.parameters)
