@@ -4,7 +4,7 @@ import onnx
 import onnxruntime
 from PySide6.QtCore import Qt
 
-from onnx_models import countdown, mlp, normal, save_inputs
+from onnx_models import countdown, half_overflow, mlp, normal, save_inputs
 from tensorstep.wire.launch import Launch
 
 CTRL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
@@ -45,3 +45,10 @@ def test_the_provider_is_chosen_among_those_that_run_here(user, tmp_path):
     user.answer("OK")
     assert (user.session.launch.provider, user.session.status.completed) == ("CPUExecutionProvider", 1)
     assert user.window.controls.device.text().lower().endswith("cpu")
+
+
+def test_a_tensor_that_goes_in_twice_is_offered_once(user, tmp_path):
+    user.open(half_overflow(tmp_path))
+    user.press("continue")
+    user.answer("OK")
+    assert [each.isVisible() for each in user.window.banner.evidence.inputs] == [True, False, False]

@@ -32,7 +32,7 @@ def exhibits_of(recording: Recording, fault: Finding) -> list[Exhibit]:
         return []
     tensors = node_tensors(recording, recording.program.nodes[fault.node], fault.step, fault.occurrence)
     result = next((each.reading for each in tensors if each.place == fault.place), None)
-    exhibits = []
+    exhibits: dict[Place, Exhibit] = {}  # x * x takes one tensor twice
     for side, place, reading, _ in tensors:
         if side.startswith("in") and reading is not None:
             name, stats, shape = recording.program.nodes[place.node].label, reading.stats, reading.shape
@@ -46,8 +46,8 @@ def exhibits_of(recording: Recording, fault: Finding) -> list[Exhibit]:
             about = notes[0] if notes else shape_text(shape)
             tip = f"Look at {side}, {recording.program.tensor_name(place.port)}: {reading.dtype} [{shape_text(shape)}]"
             index = _broadcast_index(fault.index, result.shape, shape) if result else ()
-            exhibits.append(Exhibit(f"{shortened(name, 16)}: {about}", tip, place, index))
-    return exhibits[:_MOST_INPUTS]
+            exhibits.setdefault(place, Exhibit(f"{shortened(name, 16)}: {about}", tip, place, index))
+    return list(exhibits.values())[:_MOST_INPUTS]
 
 
 def _broadcast_index(index: list[int], result: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
