@@ -242,6 +242,7 @@ def test_a_scope_or_several_ops_are_scored_or_refused_until_the_inputs_change(us
 
 def test_cancel_another_target_and_closing_end_the_work(user, opened, tmp_path):
     window, before, launch = user.window, children(), user.session.launch
+    height = window.history.height()
     use_tools(user, "plan fusion")
     panel = window.fusion.desk.panel
     user.until(lambda: children() - before)
@@ -256,6 +257,7 @@ def test_cancel_another_target_and_closing_end_the_work(user, opened, tmp_path):
     user.until(lambda: not process.is_running())
     command = window.commands["plan fusion"]
     assert not panel.isVisible() and not command.isEnabled() and "only for ONNX models" in command.text()
+    assert window.history.height() == height
 
     window.runner.open(launch)
     user.settle()

@@ -65,13 +65,12 @@ class Desk(QObject):
         window = self._window
         window.full_screen.leave()
         window.tabs.setCurrentWidget(window.graph)
-        self.dock.show()
-        self.dock.raise_()
         if not self._open:
             self._open = True
-            height = max(round(window.height() * _HEIGHT_SHARE), window.docks[window.history].height())
-            window.resizeDocks([self.dock], [height], Qt.Orientation.Vertical)
+            window.docks.lend_height(self.dock, round(window.height() * _HEIGHT_SHARE))
             self._follow_selection()
+        self.dock.show()
+        self.dock.raise_()
 
     def show_plan(self) -> None:
         """The one that there is, else a new one."""
@@ -159,7 +158,10 @@ class Desk(QObject):
         """The results stay for the next time that it is opened."""
         self._open = False
         self._stop()
+        if self.panel.isAncestorOf(self._window.focusWidget() or self._window):
+            self._window.graph.view.setFocus()  # else stray keys would land in the count of steps
         self.dock.hide()
+        self._window.docks.take_height_back()
         self._outline()
 
     def _forget(self) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Area = Qt.DockWidgetArea
 Feature = QDockWidget.DockWidgetFeature
 _ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
-_NODE_WIDTH = 280
+_NODE_WIDTH, _SEPARATOR = 280, 1
 
 
 class Docks(QObject):
@@ -25,6 +25,8 @@ class Docks(QObject):
         self._docks: dict[QWidget, QDockWidget] = {}
         self._kept: QByteArray | None = None
         """The layout to come back to, while the docks are put away."""
+        self._lent: tuple[int, int] | None = None
+        """The bottom panels' height before a tool asked for more, and after."""
         self._stacks: list[tuple[Area, dict[str, QWidget]]] = [
             (Area.LeftDockWidgetArea, {"&Nodes": window.tree}),
             (
@@ -44,6 +46,7 @@ class Docks(QObject):
                 self._add(title, panel, tabbed=len(panels) > 1)
         self._arrange()
         self._standard = window.saveState()
+        window.runner.shutting_down.connect(self.take_height_back)
 
     def __getitem__(self, panel: QWidget) -> QDockWidget:
         return self._docks[panel]
@@ -80,6 +83,7 @@ class Docks(QObject):
     def put_away(self) -> None:
         if not self.away:
             self._window.full_screen.leave()
+            self.take_height_back()
             self._kept = self.layout
             self._menu.setEnabled(False)
             for dock in self._docks.values():
@@ -104,6 +108,26 @@ class Docks(QObject):
             source.hide()
             if node.width() == wide:
                 window.resizeDocks([node], [_NODE_WIDTH], _ACROSS)
+
+    def lend_height(self, guest: QDockWidget, height: int) -> None:
+        """Shows a tool's dock, which is a tab among the bottom panels."""
+        before = self._bottom_height()
+        guest.show()
+        if before < height:
+            self._lent = before, height
+            self._window.resizeDocks([guest], [height], _DOWN)
+
+    def take_height_back(self) -> None:
+        """Unless the user has chosen another since."""
+        if self._lent is not None:
+            (before, lent), self._lent = self._lent, None
+            if self._bottom_height() == lent:
+                self._window.resizeDocks([self[self._window.history]], [before], _DOWN)
+
+    def _bottom_height(self) -> int:
+        """With the row of tabs, as resizeDocks counts it."""
+        middle = self._window.pages
+        return self._window.statusBar().y() - middle.y() - middle.height() - _SEPARATOR
 
     def _add(self, title: str, panel: QWidget, tabbed: bool) -> None:
         self._docks[panel] = dock = QDockWidget(title.replace("&", ""), self._window)
