@@ -18,7 +18,7 @@ from tensorstep.ui.parts.widgets import ElidedLabel, label, stack
 from tensorstep.ui.tensor.furniture import row_of
 from tensorstep.watch.mismatch import percent_text
 
-_COLORS = {TOTAL: "#2f8fdc", OWN: SERIES[1]}
+_COLORS = {TOTAL: SERIES[0], OWN: SERIES[1]}
 _MOST_TICKS = 4
 _DOTS_UP_TO = 60
 _MARGIN = 0.2

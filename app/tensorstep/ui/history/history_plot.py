@@ -61,7 +61,8 @@ class HistoryPlot(QWidget):
         # "initial" reaches beyond the axis, and would be left out for that.
         plot.getAxis("bottom").setStyle(hideOverlappingLabels=False)
         plot.layout.setContentsMargins(2, 6, 8, 0)
-        self._legend = plot.addLegend(offset=(4, 1), verSpacing=-8)
+        self._legend = plot.addLegend(offset=(4, 1), verSpacing=0)
+        self._legend.layout.setContentsMargins(2, 0, 6, 0)
         self._cursor = pg.InfiniteLine(angle=90)
         self.canvas.scene().sigMouseClicked.connect(self._clicked)
         stack(self, panel_bar(self.statistic, None, self.log, self.pin), self.canvas)
@@ -144,16 +145,19 @@ class HistoryPlot(QWidget):
                 each.steps,
                 np.where(np.isfinite(values), values, np.nan),
                 name=html.escape(shortened(name, 36)) if len(self.curves) > 1 else None,
-                pen=pg.mkPen(color, width=1),
+                # Wider than one device pixel is too slow for a long run.
+                pen=pg.mkPen(color, width=self.devicePixelRatioF() if len(values) <= _DOTS_UP_TO else 1),
                 connect="finite",
                 antialias=True,
                 **(dots if len(values) <= _DOTS_UP_TO and np.isfinite(values).any() else {}),
             )
+        last, marks_on_the_left = max(self._runner.status.step, 1), False
         for name, symbol, color, level in (("NaN", "x", colors.origin, 0.1), ("Inf", "t1", colors.hit, 0.2)):
             marked = np.concatenate(
                 [np.zeros(0), *(getattr(each, f"{name.lower()}_steps") for each in self.curves.values())]
             )
             if marked.size:
+                marks_on_the_left |= bool(marked.min() < last / 2)
                 top = np.full(marked.size, high + level * span)
                 plot.plot(
                     marked,
@@ -165,13 +169,15 @@ class HistoryPlot(QWidget):
                     symbolPen=None,
                     symbolBrush=color,
                 )
+        # The key must not lie over the marks, which are along the top.
+        self._legend.setOffset((-4, -4) if marks_on_the_left else (4, 1))
         self._legend.setVisible(bool(self._legend.items))
         self._cursor.setPen(pg.mkPen(colors.muted, style=Qt.PenStyle.DotLine))
         self._cursor.setValue(self._navigator.step)
         plot.addItem(self._cursor, ignoreBounds=True)
         first = min([0, *(each.steps.min() for each in self.curves.values() if each.steps.size)])
         plot.setRange(
-            xRange=(first, max(self._runner.status.step, 1)),
+            xRange=(first, last),
             yRange=(low - 0.05 * span, high + 0.25 * span),
             padding=0.04,
         )

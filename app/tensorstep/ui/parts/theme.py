@@ -45,7 +45,8 @@ DARK = Colors(
     origin_soft="#4b2617", hit="#f0c04a", hit_soft="#433715", current="#35cfa0", current_soft="#153c31",
     group="#e592c0",
 )  # fmt: skip
-SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933")
+SERIES = ("#2f8fdc", "#e69f00", "#009e73", "#cc79a7", "#8c6fe0", "#d55e00", "#999933")
+"""Curves, which must show on both backgrounds."""
 
 
 class Theme(QObject):
