@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton, QWidget
 
 from tensorstep.ui.parts.icons import icon
+from tensorstep.ui.parts.theme import theme
 from tensorstep.ui.parts.widgets import label, restyle, shortened, stack
 
 _PICTURES = {
@@ -21,7 +22,7 @@ class BannerFrame(QFrame):
 
     def __init__(self) -> None:
         super().__init__()
-        self._picture = label()
+        self._picture, self._tone = label(), "info"
         self.text, self.details = label(role="heading", wrap=True), label(wrap=True)
         for each in (self.text, self.details):
             each.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -32,12 +33,17 @@ class BannerFrame(QFrame):
         self.row.setSpacing(10)
         for part, stretch in ((self._picture, 0), (words, 1), (self.button, 0)):
             self.row.addWidget(part, stretch)
+        theme.changed.connect(self._draw_picture)
 
     def say(self, tone: str, text: str, details: str = "", button: str = "") -> None:
         restyle(self, "tone", tone)
-        self._picture.setPixmap(icon(*_PICTURES[tone]).pixmap(22))
+        self._tone = tone
+        self._draw_picture()
         self.text.setText(shortened(text, 500))
         self.details.setText(shortened(details, 400))
         self.details.setVisible(bool(details))
         self.button.setText(button)
         self.button.setVisible(bool(button))
+
+    def _draw_picture(self) -> None:
+        self._picture.setPixmap(icon(*_PICTURES[self._tone]).pixmap(22))

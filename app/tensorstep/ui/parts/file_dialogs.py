@@ -6,7 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QFileDialog, QToolButton, QWidget
+
+from tensorstep.ui.parts.icons import icon
+
+_ARROWS = {"backButton": "back", "forwardButton": "forward", "toParentButton": "up"}
 
 
 def choose_file(
@@ -53,5 +57,9 @@ def choose_destination(
 def _dialog(parent: QWidget, title: str, chosen: Callable[[Path], object]) -> QFileDialog:
     dialog = QFileDialog(parent, title)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    # Qt's own dialog, for desktops that have none, draws these in black whatever the theme.
+    for button in dialog.findChildren(QToolButton):
+        if picture := _ARROWS.get(button.objectName()):
+            button.setIcon(icon(picture))
     dialog.fileSelected.connect(lambda path: chosen(Path(path)))
     return dialog
