@@ -5,8 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
+from PySide6 import QtCore, QtGui, QtSvg, QtWidgets
 from PySide6.QtCore import QObject, Qt, Signal, Slot
 
 from tensorstep.errors import TensorstepError
@@ -25,6 +27,14 @@ class _Job:
     error: Exception | None = None
 
 
+@cache
+def _make_qt_classes() -> None:
+    """PySide makes each class on its first use, and crashes if two threads do so at once."""
+    for module in (QtCore, QtGui, QtSvg, QtWidgets):
+        for name in dir(module):
+            getattr(module, name)
+
+
 class Lane(QObject):
     """One thread that does jobs in turn and hands their results to the GUI thread.
 
@@ -37,6 +47,7 @@ class Lane(QObject):
 
     def __init__(self, name: str, parent: QObject | None = None) -> None:
         super().__init__(parent)
+        _make_qt_classes()
         self._waiting: dict[str, _Job] = {}
         self._newest: dict[str, _Job] = {}
         self._wake = threading.Condition()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PySide6.QtCore import QModelIndex, Qt, QTimer
+from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QAbstractItemView, QSplitter, QWidget
 
@@ -27,7 +28,6 @@ HEADERS = ("", "Tensor", "Step", "Dtype", "Shape", "Min", "Max", "Mean", "NaN", 
 VALUE_COLUMN = HEADERS.index("Value")
 _NO_PLOT = "A tensor's plot over steps appears here."
 _INLINE_UP_TO = 8
-_PAINT_FIRST_MS = 50
 _NAME_COLUMN = HEADERS.index("Tensor")
 _NAME_WIDTH, _LEAST_NAME_WIDTH = 190, 110
 
@@ -170,11 +170,15 @@ class HistoryPanel(QSplitter):
             self.plot.setVisible(shown)
             self._no_plot.setText("" if shown else _NO_PLOT)
         elif any(each.reading for each in chosen):
-            QTimer.singleShot(_PAINT_FIRST_MS, self, self._add_plot)
+            # pyqtgraph takes half a second to import, which neither start-up nor the GUI thread should pay.
+            self._runner.chores.submit(
+                "plot",
+                lambda: importlib.import_module("tensorstep.ui.history.history_plot"),
+                self._add_plot,
+                keep_stale=True,
+            )
 
-    def _add_plot(self) -> None:
-        # pyqtgraph is too slow to import at start-up. Nor may another thread do it:
-        # PySide crashes if Qt classes are made there while this thread uses others.
+    def _add_plot(self, _: object) -> None:
         from tensorstep.ui.history.history_plot import HistoryPlot
 
         if self.plot is None:
