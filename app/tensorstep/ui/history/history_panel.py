@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtCore import QModelIndex, Qt
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QAbstractItemView, QSplitter, QWidget
+from PySide6.QtGui import QPalette, QShowEvent
+from PySide6.QtWidgets import QAbstractItemView, QSplitter, QStyledItemDelegate, QStyleOptionViewItem, QWidget
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import shape_text
@@ -17,7 +17,7 @@ from tensorstep.session.describe import number_text, step_text
 from tensorstep.session.node_tensors import NodeTensor, node_tensors
 from tensorstep.session.session import Session
 from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.widgets import Cell, EmptyState, RowsModel, stack, table
+from tensorstep.ui.parts.widgets import AnyIndex, Cell, EmptyState, RowsModel, stack, table
 from tensorstep.ui.run.runner import Runner
 from tensorstep.wire.events import Place
 
@@ -32,6 +32,14 @@ _NAME_COLUMN = HEADERS.index("Tensor")
 _NAME_WIDTH, _LEAST_NAME_WIDTH = 190, 110
 
 
+class _KeepsColours(QStyledItemDelegate):
+    """The guilty tensor's row is the selected one, and its count of NaN must still stand out."""
+
+    def initStyleOption(self, option: QStyleOptionViewItem, index: AnyIndex) -> None:
+        super().initStyleOption(option, index)
+        option.palette.setBrush(QPalette.ColorRole.HighlightedText, option.palette.text())
+
+
 class HistoryPanel(QSplitter):
     def __init__(self, runner: Runner, navigator: Navigator) -> None:
         super().__init__(Qt.Orientation.Horizontal, handleWidth=1, childrenCollapsible=False)
@@ -41,6 +49,7 @@ class HistoryPanel(QSplitter):
         self.model = RowsModel(HEADERS, self._cells, self)
         self.table = table(self.model, "Tensor history")
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
+        self.table.setItemDelegate(_KeepsColours(self))
         self.table.horizontalHeader().setMinimumSectionSize(30)
         self._empty = EmptyState(self.table)
         self.plot: HistoryPlot | None = None

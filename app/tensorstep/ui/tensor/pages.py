@@ -22,7 +22,7 @@ from tensorstep.ui.tensor.furniture import Rule, row_of
 from tensorstep.ui.tensor.grid import Grid
 from tensorstep.ui.tensor.heat_map import HeatMap
 from tensorstep.ui.tensor.histogram import Histogram
-from tensorstep.ui.tensor.sheets import ChannelSheet, ValueSheet
+from tensorstep.ui.tensor.sheets import ChannelSheet, ValueSheet, value_text
 from tensorstep.ui.tensor.slice_bar import SliceBar
 from tensorstep.ui.tensor.source import Fetcher
 from tensorstep.ui.tensor.subject import Subject
@@ -222,7 +222,8 @@ class Pages(QWidget):
             return
         values, text = self.grid.values_at(*self.grid.current), ""
         if values is not None:
-            said = [exact_text(value) for value in values]
+            # A difference is worked out in float64, with more digits than its operands have.
+            said = [*map(exact_text, values[:2]), *(value_text(change, 8) for change in values[2:])]
             value = said[0] if len(said) == 1 else "{} → {}, Δ {}".format(*said)
             text = f"{list(self.plane.position(*self.grid.current))} = {value}"
         self.readout.setText(text)
