@@ -10,7 +10,7 @@ from typing import IO
 
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.session.session import Session
-from tensorstep.session.state import State
+from tensorstep.session.state import Command, State
 from tensorstep.wire.launch import Launch
 
 
@@ -21,6 +21,10 @@ class Workshop(ExitStack):
         super().__init__()
         self._sessions: list[Session] = []
         self._cancelled = False
+
+    @property
+    def alive(self) -> bool:
+        return all(session.can(Command.ASK) for session in self._sessions)
 
     def scratch(self) -> Path:
         """Make it before the sessions, so that it goes after them, when no process has its files mapped."""

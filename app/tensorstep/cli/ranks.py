@@ -64,9 +64,13 @@ def check_folder(
         return _report(sessions, notes, as_json, list_absorbed)
 
 
-def _make_folder(record: Path) -> None:
+def _refuse_file(record: Path) -> None:
     if record.exists() and not record.is_dir():
         raise TensorstepError(f"{record} is a file, and a job with ranks records into a folder.")
+
+
+def _make_folder(record: Path) -> None:
+    _refuse_file(record)
     try:
         record.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -83,8 +87,8 @@ def check_as_rank(
     list_absorbed: bool,
 ) -> int:
     """The first rank on each machine reports for all of them, once their recordings are whole."""
-    if record is not None and record.exists() and not record.is_dir():
-        raise TensorstepError(f"{record} is a file, and a job with ranks records into a folder.")
+    if record is not None:
+        _refuse_file(record)
     crew = Crew(launch)
     folder = record or crew.folder
     try:

@@ -80,6 +80,11 @@ class Node:
     def watchable(self) -> bool:
         return self.kind != "constant" and bool(self.outputs)
 
+    @property
+    def computes_shape(self) -> bool:
+        """In an ONNX model, all plumbing but Identity, which hands on real data."""
+        return self.plumbing and self.op != "Identity"
+
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
 

@@ -113,6 +113,10 @@ def is_script(target: str) -> bool:
     return target.lower().endswith(".py")
 
 
+def provider_text(provider: str | None) -> str:
+    return (provider or "CPU").removesuffix("ExecutionProvider")
+
+
 def read_dims(pairs: Iterable[str], typed_in: str) -> dict[str, int]:
     dims = {}
     for pair in pairs:

@@ -19,3 +19,11 @@ class Timing(NamedTuple):
     @property
     def is_noise(self) -> bool:
         return not self.rewritten or abs(self.gain) <= self.spread
+
+    @property
+    def speed_up(self) -> float:
+        return self.unfused / self.fused
+
+    @property
+    def gain_text(self) -> str:
+        return f"{self.gain:z,.1f} ± {self.spread:,.1f} µs"

@@ -23,7 +23,7 @@ class Group:
     def measured_text(self) -> str:
         if (timing := self.timing) is None:
             return "not measured"
-        text = f"{timing.gain:z,.1f} ± {timing.spread:,.1f} µs, {timing.unfused / timing.fused:.2f}×"
+        text = f"{timing.gain_text}, {timing.speed_up:.2f}×"
         return text + (", within noise" if timing.is_noise else ", slower" * (timing.gain < 0))
 
 

@@ -24,9 +24,7 @@ class Survey:
         for node in answer["folded"]:
             program.nodes[node] = replace(program.nodes[node], kind="constant", inputs=(), calls=())
         self.graph = Dependencies(program)
-        self.shape_ops = {
-            op for op in self.graph.ops if program.nodes[op].plumbing and program.nodes[op].op != "Identity"
-        }
+        self.shape_ops = {op for op in self.graph.ops if program.nodes[op].computes_shape}
         self._ran = {node for node, _ in answer["specs"]}
         self.rewritten = [self.graph.subgraph(ops).completed() for ops in answer["rewritten"]]
         """The sets of ops that the runtime turns into something else when it optimises the whole model."""

@@ -21,7 +21,7 @@ from tensorstep.targets.onnx.replay import Replay
 from tensorstep.targets.onnx.reporter import Reporter
 from tensorstep.targets.onnx.values import OnnxLens, shown
 from tensorstep.wire.events import Place
-from tensorstep.wire.launch import Launch, TargetInfo
+from tensorstep.wire.launch import Launch, TargetInfo, provider_text
 
 if TYPE_CHECKING:
     from tensorstep.agent.agent import Agent
@@ -162,7 +162,7 @@ def _find_provider(wanted: str | None) -> str:
 
 
 def _device(provider: str | None) -> str:
-    where = (provider or "CPU").removesuffix("ExecutionProvider")
+    where = provider_text(provider)
     try:
         return f"ONNX Runtime {metadata.version('onnxruntime')} on {where}"
     except metadata.PackageNotFoundError:  # installed under another name, such as onnxruntime-gpu

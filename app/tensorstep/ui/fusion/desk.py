@@ -14,11 +14,13 @@ from tensorstep.analysis.fusion.outcome import Group, Outcome
 from tensorstep.analysis.jobs import Progress
 from tensorstep.graph.model import Node, Port
 from tensorstep.graph.outline import Outline
+from tensorstep.session.describe import count_text
 from tensorstep.session.session import Session
 from tensorstep.ui.extract.command import extract_as_model
 from tensorstep.ui.fusion.panel import FusionPanel
 from tensorstep.ui.fusion.worker import Worker
 from tensorstep.ui.jobs import Result
+from tensorstep.wire.launch import provider_text
 
 if TYPE_CHECKING:
     from tensorstep.ui.window import MainWindow
@@ -235,7 +237,7 @@ def _conditions_text(session: Session) -> str:
     launch = session.launch
     sizes = [f"{name}={size}" for name, size in (session.info.symbols | launch.dims).items()]
     parts = [PurePath(launch.inputs).name] if launch.inputs else sizes
-    parts.append((launch.provider or "CPU").removesuffix("ExecutionProvider"))
+    parts.append(provider_text(launch.provider))
     if launch.threads:
-        parts.append(f"{launch.threads} thread{'s' * (launch.threads > 1)}")
+        parts.append(count_text(launch.threads, "thread"))
     return f"{', '.join(parts)}."

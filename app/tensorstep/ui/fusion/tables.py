@@ -105,7 +105,7 @@ class GroupsTable(OpsTable[Group]):
             [
                 Column("Predicted gain", lambda row: self.rows[row].predicted_gain, self._predicted, 12),
                 self._measured("Measured gain", lambda timing: timing.gain, _gain_cell, 17),
-                self._measured("Speed-up", _speed_up, _speed_up_cell, 8),
+                self._measured("Speed-up", lambda timing: timing.speed_up, _speed_up_cell, 8),
                 self._measured("Proof", lambda timing: not timing.is_noise, _proof_cell, 11),
                 Column("Already fused", self._fused_order, self._fused, 11),
             ],
@@ -155,19 +155,13 @@ class LeftOutTable(OpsTable[LeftOut]):
         )
 
 
-def _speed_up(timing: Timing) -> float:
-    return timing.unfused / timing.fused
-
-
 def _gain_cell(timing: Timing) -> Cell:
     tip = f"{timing.unfused:,.1f} µs unfused and {timing.fused:,.1f} µs fused. ± is the spread from round to round."
-    return Cell(
-        f"{timing.gain:z,.1f} ± {timing.spread:,.1f} µs", "muted" * timing.is_noise, tip=tip, right=True
-    )
+    return Cell(timing.gain_text, "muted" * timing.is_noise, tip=tip, right=True)
 
 
 def _speed_up_cell(timing: Timing) -> Cell:
-    return Cell(f"{_speed_up(timing):.2f}×", "muted" * timing.is_noise, right=True)
+    return Cell(f"{timing.speed_up:.2f}×", "muted" * timing.is_noise, right=True)
 
 
 def _proof_cell(timing: Timing) -> Cell:

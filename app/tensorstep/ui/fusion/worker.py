@@ -10,15 +10,8 @@ from tensorstep.analysis.fusion.planner import Planner
 from tensorstep.analysis.jobs import Progress
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
-from tensorstep.session.state import Command
 from tensorstep.ui.jobs import Lane, Result
 from tensorstep.wire.launch import Launch
-
-
-class _Planner(Planner):
-    @property
-    def alive(self) -> bool:
-        return all(session.can(Command.ASK) for session in self._sessions)
 
 
 class Worker(QObject):
@@ -29,7 +22,7 @@ class Worker(QObject):
         self, parent: QObject, launch: Launch, shown: Program, calibration_seconds: float | None
     ) -> None:
         super().__init__(parent)
-        self._planner, self._shown, self._seconds = _Planner(launch), shown, calibration_seconds
+        self._planner, self._shown, self._seconds = Planner(launch), shown, calibration_seconds
         self._lane = Lane("fusion", self)
         self._prepared = self._cancelled = False
         self._reported.connect(self._pass_on, Qt.ConnectionType.QueuedConnection)

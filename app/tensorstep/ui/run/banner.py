@@ -103,6 +103,18 @@ class Banner(BannerFrame):
             )
 
 
+def _news_of_ranks(session: Session) -> News | None:
+    found = across.first(session.group) if session.group and len(session.group) > 1 else None
+    if found is None:
+        return None
+    rank, fault = found
+    if fault.kind == "divergence":
+        return News("origin", fault.explanation, about=fault, rank=rank)
+    text, details = f"Rank {rank.rank}: {fault.explanation}", finding_details(fault, rank.program)
+    exhibits = exhibits_of(rank.recording, fault) if rank is session else ()
+    return News("origin", text, details, fault, exhibits, rank=rank)
+
+
 def _news(session: Session, status: Status) -> News | None:
     recording, focus = session.recording, status.focus
     if status.reason == "hit" and focus is not None:
@@ -117,19 +129,11 @@ def _news(session: Session, status: Status) -> News | None:
     over = status.state in (State.FINISHED, State.RECORDED) or (
         status.reason == "step" and session.info.single_shot
     )
-    several = session.group is not None and len(session.group) > 1
-    if (
-        several
-        and (over or status.reason in ("origin", "error"))
-        and (found := across.first(session.group or ()))
-    ):
-        rank, fault = found
-        text = fault.explanation if fault.kind == "divergence" else f"Rank {rank.rank}: {fault.explanation}"
-        details = "" if fault.kind == "divergence" else finding_details(fault, rank.program)
-        exhibits = exhibits_of(recording, fault) if rank is session and fault.kind != "divergence" else ()
-        return News("origin", text, details, fault, exhibits, rank=rank)
+    at_fault = over or status.reason in ("origin", "error")
+    if at_fault and (news := _news_of_ranks(session)):
+        return news
     faults = recording.findings("origin", "error")
-    if faults and (over or status.reason in ("origin", "error")):
+    if faults and at_fault:
         fault = (
             faults[0]
             if over

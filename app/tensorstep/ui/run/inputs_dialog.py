@@ -27,6 +27,7 @@ from tensorstep.session.session import Session
 from tensorstep.ui.parts.file_dialogs import choose_file, choose_folder
 from tensorstep.ui.parts.widgets import label, named, shortened, stack
 from tensorstep.ui.run.runner import Runner
+from tensorstep.wire.launch import provider_text
 
 _INPUTS_LISTED = 8
 
@@ -112,7 +113,7 @@ class InputsDialog(QDialog):
 
     def _list_providers(self, answer: dict[str, Any]) -> None:
         for name in answer["installed"]:
-            self.provider.addItem(name.removesuffix("ExecutionProvider"), name)
+            self.provider.addItem(provider_text(name), name)
         self.provider.setCurrentIndex(self.provider.findData(answer["chosen"]))
 
     def _take_path(self, path: Path) -> None:

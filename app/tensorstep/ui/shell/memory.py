@@ -14,7 +14,7 @@ from tensorstep.session.describe import count_text
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire.launch import Launch, is_demo
+from tensorstep.wire.launch import Launch, is_demo, provider_text
 
 if TYPE_CHECKING:
     from tensorstep.ui.window import MainWindow
@@ -141,6 +141,6 @@ def _described(launch: Launch) -> str:
         launch.inputs and os.path.basename(launch.inputs),
         *(f"{name} = {size:,}" for name, size in launch.dims.items()),
         launch.threads and count_text(launch.threads, "thread"),
-        launch.provider and launch.provider.removesuffix("ExecutionProvider"),
+        launch.provider and provider_text(launch.provider),
     ]
     return ", ".join(str(each) for each in parts if each)

@@ -12,9 +12,9 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLabel, QPlainTextEdit,
 
 from tensorstep import __version__
 from tensorstep.log import log_path
-from tensorstep.paths import own_folder
 from tensorstep.ui.jobs import Lane
 from tensorstep.ui.parts.widgets import code_view, label, stack
+from tensorstep.ui.shell.settings import settings_path
 
 _LIBRARIES = ("numpy", "onnx", "onnxruntime", "onnxruntime-gpu", "protobuf", "pygraphviz", "pyqtgraph")
 _FAULTS_LISTED = 20
@@ -74,7 +74,7 @@ def _versions() -> str:
         "Qt": f"{qVersion()} (PySide {pyside_version})",
         **installed,
         "System": platform.platform(),
-        "Settings": own_folder("config") / "settings.ini",
+        "Settings": settings_path(),
         "Log": log_path(),
     }
     return "\n".join(f"{name:<{max(map(len, rows))}}  {value}" for name, value in rows.items())

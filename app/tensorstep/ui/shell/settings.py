@@ -11,6 +11,7 @@ import json
 import os
 import time
 import zlib
+from pathlib import Path
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QByteArray, QSettings
@@ -21,9 +22,13 @@ _RECENT_KEPT, _TARGETS_KEPT = 8, 50
 Value = TypeVar("Value")
 
 
+def settings_path() -> Path:
+    return own_folder("config") / "settings.ini"
+
+
 class Settings:
     def __init__(self) -> None:
-        self._file = QSettings(str(own_folder("config") / "settings.ini"), QSettings.Format.IniFormat)
+        self._file = QSettings(str(settings_path()), QSettings.Format.IniFormat)
 
     def get(self, key: str, default: Value) -> Value:
         """A damaged entry counts as a missing one."""

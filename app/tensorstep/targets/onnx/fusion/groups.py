@@ -34,7 +34,7 @@ def group_model(
     side.model.storage.inline(model)
     for name in entering(ops):
         value, maker = values[name], side.maker.get(name)
-        if name in side.live and not (maker and maker.node.plumbing and maker.node.op != "Identity"):
+        if name in side.live and not (maker and maker.node.computes_shape):
             graph.input.append(helper.make_tensor_value_info(name, code_of(value.dtype), value.shape))
             feeds[name] = value
         else:

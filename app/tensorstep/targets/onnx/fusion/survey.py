@@ -81,7 +81,7 @@ def _optimised(target: OnnxTarget, side: Side, folder: Path) -> Side:
 def _rewritten(side: Side, pairing: Pairing) -> Iterator[list[int]]:
     """The sets of ops that are joined by tensors which no longer exist."""
     kept = {each.name for each in pairing.matches.values()}
-    ops = [op for op in side.instructions[: side.ran] if not op.node.plumbing or op.node.op == "Identity"]
+    ops = [op for op in side.instructions[: side.ran] if not op.node.computes_shape]
     set_of = {op: [op] for op in ops if not side.live.isdisjoint(op.entry.writes)}
     for op in set_of:
         for name in op.entry.reads:
