@@ -34,7 +34,7 @@ test-shipped: .venv/.installed-for-tests app
 	touch $@
 
 qt-libraries:
-	@missing="$$($(PYTHON) app/tensorstep/qt_libraries.py)"; \
+	@missing="$$($(PYTHON) app/tensorstep/desktop/qt_libraries.py)"; \
 	if [ -n "$$missing" ]; then \
 		echo "Qt needs these system libraries (Debian's names): $$missing"; \
 		$(APT) update -qq && DEBIAN_FRONTEND=noninteractive $(APT) install -y -qq $$missing fonts-dejavu-core; \

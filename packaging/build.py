@@ -13,7 +13,7 @@ BUILD, DIST = ROOT / "build", ROOT / "dist"
 
 def main() -> None:
     missing = subprocess.check_output(
-        [sys.executable, ROOT / "app/tensorstep/qt_libraries.py"], text=True
+        [sys.executable, ROOT / "app/tensorstep/desktop/qt_libraries.py"], text=True
     ).strip()
     if missing:
         sys.exit(f"Install these system libraries first, so that the app can hold them: {missing}")

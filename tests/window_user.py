@@ -11,7 +11,7 @@ from PySide6.QtWidgets import (
 )
 
 from support import find_node
-from tensorstep.ui.window import MainWindow
+from tensorstep.ui.window.main_window import MainWindow
 
 LEFT = Qt.MouseButton.LeftButton
 

@@ -16,13 +16,13 @@ from tensorstep.analysis.fusion.features import GroupFeatures
 from tensorstep.analysis.fusion.planner import DEFAULT_BEAM, Planner
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.search import find_tensor
+from tensorstep.queries.node_tensors import recorded_place
 from tensorstep.session import report
 from tensorstep.session.interpreter import with_script_options
-from tensorstep.session.node_tensors import recorded_place
 from tensorstep.session.recheck import recheck
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
-from tensorstep.session.stored_run import lies_ahead, read_step
+from tensorstep.session.stored_steps import lies_ahead, read_step
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import events
 from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_STEPS, Launch, Record

@@ -6,7 +6,7 @@ import sys
 
 HELPERS = {
     "layout": "tensorstep.drawing.layout_worker",
-    "target": "tensorstep.targets.host",
+    "target": "tensorstep.targets.launched",
     "attached": "tensorstep.targets.attached",
 }
 

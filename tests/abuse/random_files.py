@@ -8,9 +8,9 @@ import mindspore_views
 import onnx_models
 import pipeline_files
 from support import run
-from tensorstep.session.ranks import rank_file
+from tensorstep.recording.rank_files import rank_file
 from tensorstep.session.session import Session
-from tensorstep.session.watch_file import save_watchpoints
+from tensorstep.session.watchpoint_file import save_watchpoints
 from tensorstep.watch.recommended import recommended
 from tensorstep.wire.launch import DEMO_SCENARIOS, Launch
 

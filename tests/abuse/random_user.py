@@ -26,12 +26,12 @@ from abuse.random_gestures import Hands, showing, title
 from tensorstep.analysis.fusion import planner
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
-from tensorstep.ui.application import _collect_garbage_on_this_thread
 from tensorstep.ui.compare.dialog import CompareDialog
 from tensorstep.ui.extract.dialog import ExtractDialog
 from tensorstep.ui.run.attach_dialog import AttachDialog
 from tensorstep.ui.source import editor
-from tensorstep.ui.window import MainWindow
+from tensorstep.ui.window.application import _collect_garbage_on_this_thread
+from tensorstep.ui.window.main_window import MainWindow
 from tensorstep.wire.channel import SECRET_VARIABLE
 
 HANG_SECONDS = 30

@@ -12,7 +12,7 @@ from abuse.confined import MEMORY, confined
 from abuse.damage import SCALE
 from support import ROOT
 from tensorstep.graph import model
-from tensorstep.session import watch_file
+from tensorstep.session import watchpoint_file
 from tensorstep.session.state import State
 from tensorstep.targets.mindspore import pipeline, pipeline_file
 from tensorstep.targets.onnx import calls, feed, plan, reader, sizes
@@ -133,5 +133,5 @@ def test_the_manual_states_the_limits_of_the_code():
         "Made-up inputs, and so `--dim`": [feed.MAX_MADE_UP_VALUES, feed.MAX_MADE_UP_DIMENSIONS],
         "A frame between a target and the window": [channel.MAX_FRAME],
         "A pipeline's JSON": [pipeline_file.MAX_FILE, pipeline.MAX_PARTS, pipeline.MAX_LENGTH],
-        "A watchpoint file": [watch_file.MAX_BYTES, watch_file.MAX_WATCHPOINTS],
+        "A watchpoint file": [watchpoint_file.MAX_BYTES, watchpoint_file.MAX_WATCHPOINTS],
     }

@@ -13,8 +13,8 @@ from tensorstep.analysis.fusion.calibration import Calibration
 from tensorstep.analysis.fusion.cost_model import CostModel
 from tensorstep.analysis.fusion.planner import Planner
 from tensorstep.graph.model import Graph, Node, Program, TensorSpec
-from tensorstep.paths import own_folder
-from tensorstep.session.watch_file import read_watchpoints, watchpoints_text
+from tensorstep.session.watchpoint_file import read_watchpoints, watchpoints_text
+from tensorstep.system.paths import own_folder
 from tensorstep.watch import slices
 from tensorstep.watch.stats import Stats
 from tensorstep.watch.watchpoint import Watchpoint

@@ -16,8 +16,8 @@ from PySide6.QtWidgets import QApplication
 
 from tensorstep.cli.tuning import prepare_for_window
 from tensorstep.drawing.look import Look
-from tensorstep.ui.application import _collect_garbage_on_this_thread
-from tensorstep.ui.window import MainWindow
+from tensorstep.ui.window.application import _collect_garbage_on_this_thread
+from tensorstep.ui.window.main_window import MainWindow
 from tensorstep.wire.launch import Launch
 
 FRAME, STALL = 1000 / 30, 100

@@ -15,7 +15,7 @@ from long_recordings import write
 MEASURE = """
 import json, resource, sys, time
 from pathlib import Path
-from tensorstep.analysis.compare import Comparer, Request
+from tensorstep.analysis.compare.comparer import Comparer, Request
 from tensorstep.recording.recording import Recording
 from tensorstep.wire.launch import Launch
 began = time.perf_counter()

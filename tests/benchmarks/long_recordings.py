@@ -14,8 +14,8 @@ import numpy as np
 from common import report
 
 from tensorstep.graph.model import Graph, Node, Port, Program, TensorSpec
+from tensorstep.queries.curves import curve
 from tensorstep.recording.recording import Recording
-from tensorstep.session.curves import curve
 from tensorstep.session.session import Session
 from tensorstep.watch.stats import array_stats
 from tensorstep.wire.events import ROW
@@ -26,7 +26,7 @@ WINDOW = """
 import os, resource, sys
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 from PySide6.QtWidgets import QApplication
-from tensorstep.ui.window import MainWindow
+from tensorstep.ui.window.main_window import MainWindow
 app, window = QApplication(), MainWindow()
 def settle():
     while not (window.navigator.outline and window.runner.idle and window.graph.view.settled):

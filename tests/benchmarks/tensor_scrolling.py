@@ -15,8 +15,8 @@ from onnx import helper, numpy_helper
 from PySide6.QtCore import QEventLoop
 from PySide6.QtWidgets import QApplication, QWidget
 
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.tensor.panel import TensorPanel
 from tensorstep.wire import channel
 from tensorstep.wire.events import Place

@@ -14,7 +14,7 @@ from tensorstep.drawing.look import Look
 from tensorstep.graph.model import Graph, Node, Port, TensorSpec
 from tensorstep.ui.canvas.export import export_graph
 from tensorstep.ui.canvas.marks import Marks
-from tensorstep.ui.parts.theme import LIGHT
+from tensorstep.ui.widgets.theme import LIGHT
 
 NAMES = st.lists(
     st.sampled_from([*'"<>\\:\n&;[]{}|# \0\x1b', "\\N", "\\l", "&lt;", "]]>", "图", "שם", "😀"])

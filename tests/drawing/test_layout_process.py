@@ -9,7 +9,7 @@ import pytest
 
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.errors import TensorstepError
-from tensorstep.processes import helper_command
+from tensorstep.system.subprocesses import helper_command
 
 EASY = "digraph { a -> b [id=e, dir=none] }"
 _random = random.Random(0)

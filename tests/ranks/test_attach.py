@@ -8,7 +8,7 @@ import pytest
 
 from ranks.launching import JOB, ranks
 from support import refusal, tensorstep
-from tensorstep.session import attach
+from tensorstep.ranks import attach
 from tensorstep.session.state import State
 
 

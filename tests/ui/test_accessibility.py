@@ -20,11 +20,11 @@ import onnx_models
 import pipeline_files
 import tensorstep.ui
 from accessibility import barriers
-from tensorstep.analysis.compare import Request
+from tensorstep.analysis.compare.comparer import Request
 from tensorstep.analysis.fusion import planner
-from tensorstep.ui.parts.widgets import stack
-from tensorstep.ui.shell.report_dialogs import FaultDialog
-from tensorstep.ui.shell.start_page import EXAMPLE
+from tensorstep.ui.widgets.basic import stack
+from tensorstep.ui.window.report_dialogs import FaultDialog
+from tensorstep.ui.window.start_page import EXAMPLE
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch
 

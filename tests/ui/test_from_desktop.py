@@ -3,8 +3,8 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent, QFileOpenEvent
 
 from support import tensorstep
-from tensorstep.ui.application import OpenedFiles
 from tensorstep.ui.run.launch_dialog import LaunchDialog
+from tensorstep.ui.window.application import OpenedFiles
 
 
 @pytest.fixture

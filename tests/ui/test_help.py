@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt, qVersion
 from PySide6.QtGui import QAction, QGuiApplication
 
 from tensorstep import __version__
-from tensorstep.paths import own_folder
+from tensorstep.system.paths import own_folder
 
 
 def test_the_list_of_shortcuts_has_every_key_and_can_be_searched(user, qtbot):

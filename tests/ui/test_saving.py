@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 from support import ROOT
-from tensorstep.paths import own_folder
 from tensorstep.session.state import State
+from tensorstep.system.paths import own_folder
 
 
 def test_quitting_with_findings_asks_and_the_saved_run_opens_at_its_origin(user, tmp_path):

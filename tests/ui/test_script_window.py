@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QPlainTextEdit
 from accessibility import barriers
 from tensorstep.graph.model import Frame
 from tensorstep.ui.run.output_panel import LINES_KEPT, settle_lines
-from tensorstep.ui.shell.start_page import EXAMPLE
-from tensorstep.ui.source.listing import listing_of
+from tensorstep.ui.source.highlighting import listing_of
+from tensorstep.ui.window.start_page import EXAMPLE
 
 GROWS_THEN_FAILS = """\
 import torch

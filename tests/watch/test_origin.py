@@ -2,22 +2,22 @@ import numpy as np
 import pytest
 
 from tensorstep.graph.model import Node
-from tensorstep.watch.lens import Lens
 from tensorstep.watch.origin import Op, Tracer
+from tensorstep.watch.tensor_adapter import TensorAdapter
 
 
 class Script:
     """Runs NumPy functions as named ops under a tracer."""
 
     def __init__(self):
-        self.lens = Lens()
-        self.tracer = Tracer(self.lens, lambda node, port: None)
+        self.adapter = TensorAdapter()
+        self.tracer = Tracer(self.adapter, lambda node, port: None)
 
     def __call__(self, op, function, *inputs, name=None, kind="op"):
         with np.errstate(all="ignore"):
             output = np.array(function(*inputs))
         node = Node(name or op, op, kind)
-        self.tracer.follow(Op(node, 0, 0, inputs, [output], [self.lens.faults(output)]))
+        self.tracer.follow(Op(node, 0, 0, inputs, [output], [self.adapter.faults(output)]))
         return output
 
     def stored(self, values, name="stored"):
@@ -25,7 +25,7 @@ class Script:
 
     def blame(self, output):
         self.tracer.reach(output, Node("y", "Output"), "it reached y")
-        return [fate.strand.birth.explanation for fate in self.tracer.harms]
+        return [outcome.taint.source.explanation for outcome in self.tracer.harms]
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_a_nan_that_where_drops_takes_no_blame_for_its_neighbour(op):
 def test_where_absorbs(op):
     x = f32(-1, 4)
     assert op.blame(op("Where", np.where, x > 0, op("Sqrt", np.sqrt, x), f32(0))) == []
-    assert [fate.text for fate in op.tracer.absorbed] == ["Where (Where) absorbed it"]
+    assert [outcome.text for outcome in op.tracer.absorbed] == ["Where (Where) absorbed it"]
 
 
 def test_dividing_by_an_overflow_is_harm_except_in_a_sigmoid(op):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from tensorstep.watch.lens import Lens
 from tensorstep.watch.stats import array_stats
+from tensorstep.watch.tensor_adapter import TensorAdapter
 
 
 def assert_agrees_with_numpy(array):
@@ -16,7 +16,7 @@ def assert_agrees_with_numpy(array):
     finite = values[np.isfinite(values)]
     assert (stats.nan, stats.inf) == (np.isnan(values).sum(), np.isinf(values).sum())
     assert (stats.zeros, stats.negatives) == ((finite == 0).sum(), (finite < 0).sum())
-    assert bool(Lens().faults(array)) == (finite.size < values.size)
+    assert bool(TensorAdapter().faults(array)) == (finite.size < values.size)
     if finite.size:
         scale = float(np.abs(finite).mean())
         assert (stats.min, stats.max) == (float(finite.min()), float(finite.max()))
@@ -48,8 +48,8 @@ def test_large_arrays_of_huge_values_do_not_overflow_by_themselves(dtype, scale)
 def test_dtypes_that_numpy_lacks(dtype):
     array = np.array([0, 1, 2, 5], np.float32).astype(getattr(ml_dtypes, dtype))
     assert array_stats(array)[:6] == (4, 0, 5, 2, 2, 1)
-    assert Lens().array(array).tolist() == [0, 1, 2, 5]
-    assert Lens().spec(array) == (dtype, (4,))
+    assert TensorAdapter().array(array).tolist() == [0, 1, 2, 5]
+    assert TensorAdapter().spec(array) == (dtype, (4,))
 
 
 def test_complex_values_count_by_magnitude_and_strings_are_only_counted():

@@ -72,7 +72,7 @@ class Agent:
         return self._order.get("to_step")
 
     @contextlib.contextmanager
-    def aside(self, step: int) -> Iterator[None]:
+    def skipped_step(self, step: int) -> Iterator[None]:
         """Report a step that was jumped over, with no `checkpoint`. The run stays where it is."""
         run = self.inspector, self.step, self._order, self._stop, self._focus
         self.inspector, self.step, self._order = self.inspector.fresh(self._target), step, {}
@@ -81,7 +81,7 @@ class Agent:
             self.inspector.settle()
         finally:
             self.inspector, self.step, self._order, self._stop, self._focus = run
-        self._flush(aside=True)
+        self._flush(skipped=True)
 
     def retract_step(self) -> None:
         """What ran since `begin_step` was only the end of the script."""
@@ -120,10 +120,10 @@ class Agent:
         if self._awaits(node):
             self._want_stop("node", node)
 
-    def reach(self, node: Node, value: Any, what: str, spare_meant: bool = False) -> None:
+    def reach(self, node: Node, value: Any, what: str, spare_intentional: bool = False) -> None:
         """A value arrives where NaN and Inf do harm. `what` is a phrase such as "the model output y"."""
         if self.inspector.tracer.tainted:
-            self.inspector.tracer.reach(value, node, f"it reached {what}", spare_meant)
+            self.inspector.tracer.reach(value, node, f"it reached {what}", spare_intentional)
 
     def watches(self, node: Node) -> bool:
         return bool(self.inspector.watching(node)) or self._awaits(node)
@@ -158,7 +158,7 @@ class Agent:
 
     def end_step(self, excuse: str = "") -> None:
         """`excuse` says why this step's NaN and Inf did no harm after all."""
-        self.inspector.tracer.convict()
+        self.inspector.tracer.confirm_suspects()
         self._settle(excuse)
         self._completed += 1
         if self._order.get("until", self._completed + 1) <= self._completed:
@@ -172,11 +172,13 @@ class Agent:
         self, node: Node | None, message: str, inputs: Sequence[Any] = (), details: str = ""
     ) -> NoReturn:
         """The run cannot go on."""
-        lens, occurrence = self._target.lens, self.inspector.occurrence or 0
+        adapter, occurrence = self._target.adapter, self.inspector.occurrence or 0
         if node is not None:
             self.current, self._at_hand = node, (inputs, ())
             specs = [
-                lens.spec(each) for each in inputs if each is not None and not isinstance(each, (int, float))
+                adapter.spec(each)
+                for each in inputs
+                if each is not None and not isinstance(each, (int, float))
             ]
             shapes = ", ".join(f"{dtype} [{shape_text(shape)}]" for dtype, shape in specs)
             who = "The script" if node.op == "raise" else f"{node.name} ({node.op})"
@@ -225,7 +227,7 @@ class Agent:
         )
 
     def _end(self, state: str, reason: str, failure: Finding | None = None) -> NoReturn:
-        self.inspector.tracer.convict()
+        self.inspector.tracer.confirm_suspects()
         self._settle()
         self._outbox.findings += [failure] if failure else []
         while not self.detached:
@@ -289,7 +291,7 @@ class Agent:
             # Scrolling asks for the same one or two tensors again and again.
             self._last_pulled = {
                 **dict(list(self._last_pulled.items())[-1:]),
-                place: self._target.lens.array(value),
+                place: self._target.adapter.array(value),
             }
         return self._last_pulled[place]
 

@@ -10,19 +10,19 @@ from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.target import Target
 from tensorstep.agent.values import RecentValues
 from tensorstep.graph.model import Node, Port
-from tensorstep.watch.lens import faults_of
-from tensorstep.watch.origin import Fate, Op, Tracer
+from tensorstep.watch.origin import Op, Outcome, Tracer
 from tensorstep.watch.rules import covers
 from tensorstep.watch.stats import Stats
+from tensorstep.watch.tensor_adapter import faults_of
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import INITIAL_STEP, Finding, Hit, Place
 
-RECENT_RANK, HIT_RANK, ORIGIN_RANK = 0, 1, 2
+RECENT_PRIORITY, HIT_PRIORITY, ORIGIN_PRIORITY = 0, 1, 2
 
 
 class Inspector:
     def __init__(self, target: Target, outbox: Outbox) -> None:
-        self._program, self._lens, self._outbox = target.program, target.lens, outbox
+        self._program, self._adapter, self._outbox = target.program, target.adapter, outbox
         launch = target.launch
         self.full = launch.full_stats
         self._keeps_recent = launch.keep_recent
@@ -30,8 +30,8 @@ class Inspector:
         """The roles whose statistics tell whether replicas agree."""
         self._senders: set[int] = set()
         self._budget = self._hit_budget = launch.budget
-        self.recent = RecentValues(target.lens, launch.budget)
-        self.tracer = Tracer(target.lens, self._source_of)
+        self.recent = RecentValues(target.adapter, launch.budget)
+        self.tracer = Tracer(target.adapter, self._source_of)
         self._watchpoints: list[Watchpoint] = []
         self._watching: dict[int, list[Watchpoint]] = {}
         self._previous: dict[Port, Any] = {}
@@ -64,7 +64,7 @@ class Inspector:
 
     def send_recent(self) -> None:
         for place, (value, _) in reversed(self.recent.entries.items()):
-            self._outbox.send_value(place, value, RECENT_RANK)
+            self._outbox.send_value(place, value, RECENT_PRIORITY)
 
     def watching(self, node: Node) -> Sequence[Watchpoint]:
         if not self._watchpoints:
@@ -90,7 +90,7 @@ class Inspector:
             last = self.latest.get(node.id)
             occurrence = last[1] + 1 if last is not None and last[0] == step else 0
         self.latest[node.id] = (step, occurrence)
-        watching, lens = self.watching(node) if self._watchpoints else (), self._lens
+        watching, adapter = self.watching(node) if self._watchpoints else (), self._adapter
         detailed = self.full or watching or node.role in self._compared
         if view and not detailed:
             known = (0,) * len(outputs)
@@ -98,14 +98,14 @@ class Inspector:
             # Nearly every op of a light run ends here, as the rest would cost more than a small op.
             if known is None:
                 for value in outputs:
-                    if value is not None and lens.faults(value):
+                    if value is not None and adapter.faults(value):
                         break
                 else:
                     return False
             elif known == (0,):
                 return False
         if known is None:
-            measure = lens.stats if detailed else lens.faults
+            measure = adapter.stats if detailed else adapter.faults
             known = [0 if value is None else measure(value) for value in outputs]
         faults = [each if type(each) is int else faults_of(each) for each in known]
         faulty = any(faults)
@@ -122,7 +122,7 @@ class Inspector:
             if self._keeps_recent:
                 self.recent.keep(place, value)
             if detailed:
-                stats = known[slot] if type(known[slot]) is not int else lens.stats(value)
+                stats = known[slot] if type(known[slot]) is not int else adapter.stats(value)
                 if born and faults[slot]:
                     stats = stats._replace(born=1)
                 if node.role == "weight" or any(each.condition.compares_steps for each in watching):
@@ -134,28 +134,30 @@ class Inspector:
     def settle(self, excuse: str = "") -> Finding | None:
         """Report the harm done since the last call, or with an excuse, list it as absorbed."""
         tracer, first = self.tracer, None
-        for fate in tracer.harms:
-            birth = fate.strand.birth
+        for outcome in tracer.harms:
+            source = outcome.taint.source
             if excuse:
-                tracer.absorb(fate._replace(text=excuse))
-            elif not birth.reported:
-                birth.reported = True
-                self._outbox.findings.append(finding := _finding("origin", fate))
+                tracer.absorb(outcome._replace(text=excuse))
+            elif not source.reported:
+                source.reported = True
+                self._outbox.findings.append(finding := _finding("origin", outcome))
                 first = first or finding
-                self.keep_evidence(birth.node, birth.step, birth.inputs)
-                if birth.output is not None:
-                    self._keep(Place(birth.step, birth.node.id, birth.slot, birth.occurrence), birth.output)
-                birth.inputs, birth.output = [], None
+                self.keep_evidence(source.node, source.step, source.inputs)
+                if source.output is not None:
+                    self._keep(
+                        Place(source.step, source.node.id, source.slot, source.occurrence), source.output
+                    )
+                source.inputs, source.output = [], None
         self._outbox.findings += [
-            _finding("absorbed", fate) for fate in tracer.absorbed if not fate.strand.birth.reported
+            _finding("absorbed", outcome) for outcome in tracer.absorbed if not outcome.taint.source.reported
         ]
-        for fate in () if excuse else tracer.sent.values():
-            birth = fate.strand.birth
-            if not birth.reported:
-                self._outbox.findings.append(_finding("sent", fate))
-                if birth.node.id not in self._senders:
-                    self._senders.add(birth.node.id)
-                    self.keep_evidence(birth.node, birth.step, birth.inputs)
+        for outcome in () if excuse else tracer.sent.values():
+            source = outcome.taint.source
+            if not source.reported:
+                self._outbox.findings.append(_finding("sent", outcome))
+                if source.node.id not in self._senders:
+                    self._senders.add(source.node.id)
+                    self.keep_evidence(source.node, source.step, source.inputs)
         tracer.sent.clear()
         if excuse:
             tracer.forget(tracer.harms)
@@ -182,12 +184,12 @@ class Inspector:
 
     def _keep(self, place: Place, value: Any) -> None:
         if not self.full:
-            self._add_row(place, value, self._lens.stats(value), 0.0)
-        if self._lens.nbytes(value) <= self._budget:
-            self._outbox.send_value(place, value, ORIGIN_RANK)
+            self._add_row(place, value, self._adapter.stats(value), 0.0)
+        if self._adapter.nbytes(value) <= self._budget:
+            self._outbox.send_value(place, value, ORIGIN_PRIORITY)
 
     def _add_row(self, place: Place, value: Any, stats: Stats, seconds: float) -> None:
-        spec = self._outbox.spec_id(self._lens.spec(value))
+        spec = self._outbox.spec_id(self._adapter.spec(value))
         self.order += 1
         self._outbox.rows.append(
             (place.node, place.slot, place.step, place.occurrence, spec, seconds, self.order, *stats)
@@ -198,8 +200,8 @@ class Inspector:
     ) -> Stats:
         if not node.trainable and not any(each.condition.compares_steps for each in watching):
             return stats
-        before, self._previous[port] = self._previous.get(port), self._lens.snapshot(value)
-        return stats if before is None else stats._replace(**self._lens.change(value, before)._asdict())
+        before, self._previous[port] = self._previous.get(port), self._adapter.snapshot(value)
+        return stats if before is None else stats._replace(**self._adapter.change(value, before)._asdict())
 
     def _judge(
         self,
@@ -214,12 +216,12 @@ class Inspector:
             Hit(place, each.id, *verdict)
             for each in watching
             if each.condition.initial_only == (place.step == INITIAL_STEP)
-            and (verdict := each.judge(stats, partial(self._lens.count_in_range, value)))
+            and (verdict := each.judge(stats, partial(self._adapter.count_in_range, value)))
         ]
         self._outbox.hits += hits
-        if hits and (size := self._lens.nbytes(value)) <= self._hit_budget:
+        if hits and (size := self._adapter.nbytes(value)) <= self._hit_budget:
             self._hit_budget -= size
-            self._outbox.send_value(place, value, HIT_RANK)
+            self._outbox.send_value(place, value, HIT_PRIORITY)
         return bool(hits)
 
     def _source_of(self, node: Node, port: int) -> tuple[Node, int] | None:
@@ -227,17 +229,17 @@ class Inspector:
         return None if source is None else (self._program.nodes[source.node], source.slot)
 
 
-def _finding(kind: str, fate: Fate) -> Finding:
-    birth = fate.strand.birth
-    path = list(dict.fromkeys(node.id for node in (*fate.strand.nodes(), fate.node)))
+def _finding(kind: str, outcome: Outcome) -> Finding:
+    source = outcome.taint.source
+    path = list(dict.fromkeys(node.id for node in (*outcome.taint.nodes(), outcome.node)))
     return Finding(
         kind,
-        birth.step,
-        birth.explanation,
-        birth.node.id,
-        birth.slot,
-        birth.occurrence,
-        fate.text,
+        source.step,
+        source.explanation,
+        source.node.id,
+        source.slot,
+        source.occurrence,
+        outcome.text,
         path,
-        [*birth.index],
+        [*source.index],
     )

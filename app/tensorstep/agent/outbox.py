@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorstep.agent.target import Target
-from tensorstep.watch.lens import Spec
+from tensorstep.watch.tensor_adapter import Spec
 from tensorstep.wire import arrays
 from tensorstep.wire.channel import MAX_FRAME, Channel, Message
 from tensorstep.wire.events import ROW, Finding, Hit, Place
@@ -34,11 +34,11 @@ class Outbox:
     def spec_id(self, spec: Spec) -> int:
         return self._specs.setdefault(spec, len(self._specs))
 
-    def send_value(self, place: Place, value: Any, rank: int) -> None:
-        """`rank` says what goes last when the recording's budget is spent: 2 origins, 1 hits, 0 the rest."""
-        if self._target.lens.nbytes(value) < MAX_FRAME // 4:
-            about, data = arrays.pack(self._target.lens.array(value))
-            self._channel.send({"type": "value", "place": place, "rank": rank, **about}, data)
+    def send_value(self, place: Place, value: Any, priority: int) -> None:
+        """`priority` says what goes last when the recording's budget is spent: 2 origins, 1 hits, 0 the rest."""
+        if self._target.adapter.nbytes(value) < MAX_FRAME // 4:
+            about, data = arrays.pack(self._target.adapter.array(value))
+            self._channel.send({"type": "value", "place": place, "priority": priority, **about}, data)
 
     def flush(self, **status: Any) -> None:
         program = self._target.program

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tensorstep.graph.model import Program
-from tensorstep.watch.lens import Lens
+from tensorstep.watch.tensor_adapter import TensorAdapter
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch, TargetInfo
 
@@ -27,7 +27,7 @@ class Target:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.program = Program()
-        self.lens = Lens()
+        self.adapter = TensorAdapter()
         self.services: dict[str, Callable[..., dict[str, Any]]] = {}
         """What a session may ask for by name, with JSON arguments, while the target is paused."""
 

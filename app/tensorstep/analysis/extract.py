@@ -10,15 +10,14 @@ from pathlib import Path
 
 from tensorstep.analysis.jobs import Progress, quiet, run_job
 from tensorstep.analysis.selection import Selection, Selector, op_of
-from tensorstep.analysis.workshop import Workshop
+from tensorstep.analysis.task import Task
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.graph.model import Node
-from tensorstep.recording.schema import cause
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.session.report import Json, finding_json, place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
-from tensorstep.session.whole_file import refuse_to_overwrite
+from tensorstep.system.files import error_text, refuse_to_overwrite
 from tensorstep.wire.events import INITIAL_STEP, Finding
 from tensorstep.wire.launch import Launch
 
@@ -110,7 +109,7 @@ class Extracted:
         return said + self.notes
 
 
-class Extractor(Workshop):
+class Extractor(Task):
     """Works in a process of its own, so no open run is touched. `run` closes it."""
 
     def __init__(self, request: Request) -> None:
@@ -242,4 +241,4 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise TensorstepError(f"Cannot write {path}: {cause(error)}.") from None
+        raise TensorstepError(f"Cannot write {path}: {error_text(error)}.") from None

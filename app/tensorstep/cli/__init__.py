@@ -2,7 +2,7 @@
 
 import sys
 
-from tensorstep.processes import HELPER_FLAG
+from tensorstep.system.subprocesses import HELPER_FLAG
 
 
 def main() -> None:
@@ -29,6 +29,6 @@ def _shows_a_model(arguments: list[str]) -> bool:
 
 def _run_command() -> None:
     from tensorstep.cli.commands import run
-    from tensorstep.cli.faults import guarded
+    from tensorstep.cli.error_handler import guarded
 
     sys.exit(guarded(lambda: run(sys.argv[1:])))

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from tensorstep.errors import TensorstepError
-from tensorstep.processes import helper_command
+from tensorstep.system.subprocesses import helper_command
 from tensorstep.wire.channel import SECRET_VARIABLE
 from tensorstep.wire.launch import Launch
 from tensorstep.wire.ranks import as_rank

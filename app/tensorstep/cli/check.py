@@ -12,11 +12,11 @@ from tensorstep.cli.verdict import exit_code, print_report
 from tensorstep.cli.watching import Watching
 from tensorstep.errors import TargetFailed
 from tensorstep.graph.model import Program
+from tensorstep.recording.rank_files import rank_targets
 from tensorstep.recording.schema import is_recording
-from tensorstep.session.ranks import rank_targets
 from tensorstep.session.report import check_json, place_json
 from tensorstep.session.state import State
-from tensorstep.session.whole_file import refuse_to_overwrite
+from tensorstep.system.files import refuse_to_overwrite
 from tensorstep.wire.launch import Launch
 from tensorstep.wire.ranks import as_rank, dump_ranks
 

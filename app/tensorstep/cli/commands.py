@@ -249,7 +249,7 @@ def compare(
     arguments: shared.Arguments = None,
 ) -> int:
     """Find where two models, or two runs, part."""
-    from tensorstep.analysis.compare import Request
+    from tensorstep.analysis.compare.comparer import Request
     from tensorstep.cli.compare import run_compare
 
     launch = Launch(b if b and is_script(b) else a, inputs, parse_dims(dim), threads, provider=provider)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from collections import Counter
 
-from tensorstep.analysis.compare import Comparer, Request
+from tensorstep.analysis.compare.comparer import Comparer, Request
 from tensorstep.cli.output import Exit, say, say_json
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.session.report import Json
 from tensorstep.watch.mismatch import percent_text
 

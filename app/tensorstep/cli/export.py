@@ -10,7 +10,7 @@ from tensorstep.drawing.formats import format_of
 from tensorstep.drawing.look import Look
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.outline import Outline
-from tensorstep.session.whole_file import refuse_to_overwrite
+from tensorstep.system.files import refuse_to_overwrite
 from tensorstep.wire.launch import Launch
 
 

@@ -10,8 +10,8 @@ from tensorstep.analysis.fusion.outcome import Chain, Group, Outcome
 from tensorstep.analysis.fusion.planner import Planner
 from tensorstep.cli.output import say, say_json
 from tensorstep.cli.progress import progress_bar
-from tensorstep.session.describe import bytes_text, count_text
-from tensorstep.session.whole_file import refuse_to_overwrite, replacing
+from tensorstep.queries.text import bytes_text, count_text
+from tensorstep.system.files import refuse_to_overwrite, replacing
 from tensorstep.wire.launch import Launch
 
 _LISTED = 12

@@ -8,7 +8,7 @@ from tensorstep.cli.opening import learn_graph, opened
 from tensorstep.cli.output import say, say_json
 from tensorstep.graph.model import shape_text
 from tensorstep.graph.pipeline import Pipeline, read_pipelines
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.session.session import Session
 from tensorstep.wire.launch import Launch, steps_text
 

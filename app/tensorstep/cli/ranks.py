@@ -13,14 +13,14 @@ from tensorstep.cli.output import say_json
 from tensorstep.cli.verdict import exit_code, print_report
 from tensorstep.cli.watching import Watching
 from tensorstep.errors import TensorstepError
-from tensorstep.session import across
-from tensorstep.session.crew import Crew, Stage
-from tensorstep.session.group import Group
-from tensorstep.session.rank_run import RankRun
-from tensorstep.session.ranks import clear_higher_ranks, rank_file
+from tensorstep.ranks import findings
+from tensorstep.ranks.group import Group
+from tensorstep.ranks.peers import Peers, Stage
+from tensorstep.ranks.run import RankRun
+from tensorstep.recording.rank_files import clear_higher_ranks, rank_file
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
-from tensorstep.session.whole_file import refuse_to_overwrite
+from tensorstep.system.files import refuse_to_overwrite
 from tensorstep.wire.launch import Launch
 
 _SECONDS_WHEN_INTERRUPTED = 15
@@ -44,7 +44,7 @@ def check_folder(
             _make_folder(record)
         if first.status.state is State.RECORDED:
             group.wait()
-        sessions = across.opened(group)
+        sessions = findings.opened(group)
         notes = [
             f"Rank {each.rank} is left out. {each.status.message}" for each in group if each not in sessions
         ]
@@ -89,41 +89,41 @@ def check_as_rank(
     """The first rank on each machine reports for all of them, once their recordings are whole."""
     if record is not None:
         _refuse_file(record)
-    crew = Crew(launch)
-    folder = record or crew.folder
+    peers = Peers(launch)
+    folder = record or peers.folder
     try:
         clear_higher_ranks(folder, launch.ranks)
         output = None if as_json else sys.__stdout__
-        with opened(launch, rank_file(folder, crew.rank), output) as session:
+        with opened(launch, rank_file(folder, peers.rank), output) as session:
             watching.apply(session)
-            run = RankRun(session, crew)
+            run = RankRun(session, peers)
             signal.signal(signal.SIGTERM, lambda *_: setattr(run, "interrupted", True))
             run.run(steps or session.info.default_steps, keep_going)
             if record is not None:
                 session.keep_recent_values()
             unmatched = watching.unmatched(session)
-            own_code = exit_code(across.check_json([session]))
-        crew.post(Stage.RECORDED)
-        crew.wait_for(Stage.RECORDED, _SECONDS_WHEN_INTERRUPTED if run.interrupted else float("inf"))
-        ranks = sorted([crew.rank, *crew.notes()])
-        if ranks[0] != crew.rank:
-            crew.wait_for_report()
+            own_code = exit_code(findings.check_json([session]))
+        peers.post(Stage.RECORDED)
+        peers.wait_for(Stage.RECORDED, _SECONDS_WHEN_INTERRUPTED if run.interrupted else float("inf"))
+        ranks = sorted([peers.rank, *peers.statuses()])
+        if ranks[0] != peers.rank:
+            peers.wait_for_report()
             return own_code
         files = [replace(launch, target=str(rank_file(folder, rank)), rank=rank) for rank in ranks]
         with Group(map(Session, files)) as group:
-            code = _report(across.opened(group), unmatched, as_json, list_absorbed)
+            code = _report(findings.opened(group), unmatched, as_json, list_absorbed)
         return code or (128 + signal.SIGTERM if run.interrupted else 0)
     finally:
         # The launcher ends all ranks once one has exited, and would list this one as killed.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        crew.leave()
+        peers.leave()
 
 
 def _report(sessions: Iterable[Session], notes: list[str], as_json: bool, list_absorbed: bool) -> int:
     sessions = list(sessions)
     if not sessions:
         raise TensorstepError("No rank left a recording that can be read.")
-    report = across.check_json(sessions)
+    report = findings.check_json(sessions)
     report["notes"] += notes
     if as_json:
         say_json(report)

@@ -12,11 +12,11 @@ from tensorstep.cli.output import say, say_json
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import shape_text
 from tensorstep.graph.search import find_tensor
-from tensorstep.session.node_tensors import recorded_place
+from tensorstep.queries.node_tensors import recorded_place
 from tensorstep.session.report import place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
-from tensorstep.session.whole_file import refuse_to_overwrite
+from tensorstep.system.files import refuse_to_overwrite
 from tensorstep.wire.events import INITIAL_STEP, Place
 from tensorstep.wire.launch import Launch
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorstep.cli.output import Exit, say
-from tensorstep.session import across
-from tensorstep.session.describe import count_text, finding_details, hit_advice, hit_sentence
+from tensorstep.queries.text import count_text, finding_details, hit_advice, hit_sentence
+from tensorstep.ranks import findings
 from tensorstep.session.report import Json
 from tensorstep.session.session import Session
 from tensorstep.wire.events import Finding
@@ -24,7 +24,7 @@ def exit_code(report: Json) -> int:
 def print_report(sessions: Sequence[Session], report: Json, list_absorbed: bool) -> None:
     for note in report["notes"]:
         say(note)
-    faults = [*across.origins(sessions), *across.errors(sessions)]
+    faults = [*findings.origins(sessions), *findings.errors(sessions)]
     hits = [(session, *group) for session in sessions for group in session.recording.hit_groups()]
     for session, fault in faults[:_LINES_PER_KIND]:
         _print_finding(session, fault)

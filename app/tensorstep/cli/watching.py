@@ -67,6 +67,6 @@ class Watching:
 
 
 def _load(path: Path) -> list[Watchpoint]:
-    from tensorstep.session.watch_file import load_watchpoints
+    from tensorstep.session.watchpoint_file import load_watchpoints
 
     return load_watchpoints(path)

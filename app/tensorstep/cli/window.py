@@ -9,11 +9,11 @@ from pathlib import Path
 
 from tensorstep.cli.opening import learn_graph
 from tensorstep.cli.watching import Watching
+from tensorstep.desktop.qt_libraries import missing_packages
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.graph.model import Program
-from tensorstep.qt_libraries import missing_packages
-from tensorstep.session.scratch import ScratchSession
+from tensorstep.session.temporary import ScratchSession
 from tensorstep.wire.launch import Launch, is_script
 
 
@@ -31,7 +31,7 @@ def show_window(
         session = cleanup.enter_context(ScratchSession(launch, watchpoints)) if launch else None
         layouts = cleanup.enter_context(closing(LayoutProcess()))
         _check_display(screenshot is not None)
-        from tensorstep.ui.application import run_window
+        from tensorstep.ui.window.application import run_window
 
         if screenshot is not None and session is not None and is_script(session.launch.target):
             session.wait()

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tensorstep import __version__
-from tensorstep.assets import RESOURCES
-from tensorstep.processes import FROZEN
+from tensorstep.system.paths import RESOURCES
+from tensorstep.system.subprocesses import FROZEN
 
 NAME = "Tensorstep"
 SUMMARY = "Step through a neural network and land on the op at fault"

@@ -13,7 +13,7 @@ import platformdirs
 
 from tensorstep.desktop.entry import FILE_TYPES, NAME, SUMMARY, command, icon
 from tensorstep.errors import TensorstepError
-from tensorstep.session.whole_file import replacing
+from tensorstep.system.files import replacing
 
 _ENTRY = "tensorstep.desktop"
 _DEFAULTS = "Default Applications"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from tensorstep.errors import TensorstepError
-from tensorstep.processes import helper_command
+from tensorstep.system.subprocesses import helper_command
 
 CACHE_BYTES = 32_000_000
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port, Program
-from tensorstep.paths import staged
 from tensorstep.recording import schema
 from tensorstep.recording.series import Series
-from tensorstep.watch.lens import Spec
+from tensorstep.system.files import error_text, staged
 from tensorstep.watch.stats import Stats
+from tensorstep.watch.tensor_adapter import Spec
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import arrays
 from tensorstep.wire.events import ROW_HEAD, Finding, Hit, Place
@@ -66,17 +66,17 @@ class Recording:
 
     @classmethod
     def open(cls, path: Path) -> Recording:
-        from tensorstep.recording import soundness
+        from tensorstep.recording import validation
 
         recording = cls(schema.open_existing(path), path)
         recording._shadowed = set()
         try:
             with recording._reading() as database:
                 database.execute("BEGIN")  # one state of a file that may still be written
-                soundness.read_program(database, recording.program)
-                recording._series.checked = soundness.Bounds(database, recording.program).check_rows
+                validation.read_program(database, recording.program)
+                recording._series.checked = validation.Bounds(database, recording.program).check_rows
                 recording._series.tail()
-                recording._specs = soundness.read_specs(database)
+                recording._specs = validation.read_specs(database)
                 database.commit()
         except TensorstepError:
             recording.close()
@@ -96,7 +96,7 @@ class Recording:
                     yield
             except sqlite3.Error as error:
                 self._series.forget()
-                raise TensorstepError(f"Cannot write the recording: {schema.cause(error)}.") from None
+                raise TensorstepError(f"Cannot write the recording: {error_text(error)}.") from None
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
@@ -107,7 +107,7 @@ class Recording:
                 raise TensorstepError("This run has been closed.") from None
             except (sqlite3.Error, ValueError, TypeError, KeyError, RecursionError) as error:
                 name = self.path.name if self.path else "The recording"
-                raise TensorstepError(f"{name} is damaged: {schema.cause(error)}.") from None
+                raise TensorstepError(f"{name} is damaged: {error_text(error)}.") from None
 
     def set_meta(self, key: str, value: Any) -> None:
         self._spare_file("meta")
@@ -149,16 +149,19 @@ class Recording:
         newest = self._database.execute("INSERT INTO output (text) VALUES (?)", (text,)).lastrowid or 0
         self._database.execute("DELETE FROM output WHERE id <= ?", (newest - _OUTPUT_PIECES_KEPT,))
 
-    def add_value(self, place: Place, about: dict[str, Any], data: bytes, rank: int, budget: int) -> None:
-        """Keep a value if it fits the budget, pushing out values of lower rank where that makes room."""
+    def add_value(self, place: Place, about: dict[str, Any], data: bytes, priority: int, budget: int) -> None:
+        """Keep a value if it fits the budget, pushing out values of lower priority where that makes room.
+
+        Format 1 calls the priority's column `rank`.
+        """
         database = self._database
         if database.execute(
-            f"UPDATE kept SET rank = max(rank, ?) WHERE {_AT_PLACE}", (rank, *place)
+            f"UPDATE kept SET rank = max(rank, ?) WHERE {_AT_PLACE}", (priority, *place)
         ).rowcount:
             return
         if self._kept_bytes + len(data) > budget:
             lesser = "SELECT rowid, size FROM kept WHERE rank < ? ORDER BY rank, size DESC"
-            for row, size in database.execute(lesser, (rank,)).fetchall():
+            for row, size in database.execute(lesser, (priority,)).fetchall():
                 if self._kept_bytes + len(data) <= budget:
                     break
                 database.execute("DELETE FROM kept WHERE rowid = ?", (row,))
@@ -166,15 +169,16 @@ class Recording:
         if self._kept_bytes + len(data) <= budget:
             described = json.dumps({"dtype": about["dtype"], "shape": about["shape"]})
             database.execute(
-                "INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*place, rank, len(data), described, data)
+                "INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (*place, priority, len(data), described, data),
             )
             self._kept_bytes += len(data)
 
-    def trim_values(self, budget: int, below_rank: int = 0) -> None:
-        """Drop the values below a rank, then the least valuable ones until the rest fit the budget."""
+    def trim_values(self, budget: int, below_priority: int = 0) -> None:
+        """Drop the values below a priority, then the least valuable ones until the rest fit the budget."""
         query = "SELECT rowid, size, rank FROM kept ORDER BY rank, size DESC"
-        for row, size, rank in self._database.execute(query).fetchall():
-            if rank < below_rank or self._kept_bytes > budget:
+        for row, size, priority in self._database.execute(query).fetchall():
+            if priority < below_priority or self._kept_bytes > budget:
                 self._database.execute("DELETE FROM kept WHERE rowid = ?", (row,))
                 self._kept_bytes -= size
 
@@ -289,4 +293,4 @@ class Recording:
                     )
                 copy.commit()
         except (sqlite3.Error, OSError) as error:
-            raise TensorstepError(f"Cannot write the recording {path}: {schema.cause(error)}.") from None
+            raise TensorstepError(f"Cannot write the recording {path}: {error_text(error)}.") from None

@@ -8,7 +8,8 @@ import struct
 from pathlib import Path
 
 from tensorstep.errors import TensorstepError
-from tensorstep.lookalikes import refuse_lookalike
+from tensorstep.system.files import error_text
+from tensorstep.system.wrong_file_types import refuse_lookalike
 
 APPLICATION_ID = int.from_bytes(b"TSTP", "big")
 FORMAT_VERSION = 1
@@ -57,7 +58,7 @@ def create(path: Path | None) -> sqlite3.Connection:
         # It outlives a killed process without waiting for the disk.
         database.executescript(f"PRAGMA synchronous = OFF; BEGIN; {_TABLES} COMMIT;")
     except (sqlite3.Error, OSError) as error:
-        raise TensorstepError(f"Cannot write the recording {path}: {cause(error)}.") from None
+        raise TensorstepError(f"Cannot write the recording {path}: {error_text(error)}.") from None
     return database
 
 
@@ -81,7 +82,7 @@ def open_existing(path: Path) -> sqlite3.Connection:
             raise sqlite3.DatabaseError("its tables are not those of a recording")
     except (sqlite3.Error, UnicodeDecodeError) as error:
         database.close()
-        raise TensorstepError(f"{path.name} is damaged: {cause(error)}.") from None
+        raise TensorstepError(f"{path.name} is damaged: {error_text(error)}.") from None
     expected.close()
     return database
 
@@ -114,18 +115,13 @@ def refuse_to_replace_foreign(path: Path) -> None:
         )
 
 
-def cause(error: Exception) -> str:
-    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-    return " ".join(text.lower().split())[:200]
-
-
 def _version(path: Path) -> int | None:
     """From the header, so that SQLite never touches a file that is not ours."""
     try:
         with path.open("rb") as file:
             header = file.read(72)
     except OSError as error:
-        raise TensorstepError(f"Cannot read {path}: {cause(error)}.") from None
+        raise TensorstepError(f"Cannot read {path}: {error_text(error)}.") from None
     if len(header) < 72 or not header.startswith(_MAGIC):
         return None
     version, _, application = struct.unpack_from(">III", header, 60)

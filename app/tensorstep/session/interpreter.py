@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tensorstep.errors import TensorstepError
-from tensorstep.processes import FROZEN
+from tensorstep.system.subprocesses import FROZEN
 from tensorstep.wire.launch import Launch, is_script
 
 _OLDEST = (3, 10)

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from tensorstep.errors import TensorstepError
-from tensorstep.processes import helper_command
 from tensorstep.session.interpreter import check_interpreter
+from tensorstep.system.subprocesses import helper_command
 from tensorstep.wire.channel import LOOPBACK, PORT_VARIABLE, SECRET_VARIABLE, Channel, Disconnected
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tensorstep.errors import TensorstepError
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.watch.conditions import RANGE_END, RANGE_START
 from tensorstep.watch.rules import covers
 from tensorstep.watch.stats import HAS_INF, HAS_NAN, PREVIOUS_NOT_FINITE, Stats, count_in_range

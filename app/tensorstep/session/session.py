@@ -17,12 +17,12 @@ import numpy as np
 from tensorstep import __version__
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
+from tensorstep.recording.rank_files import choose_rank, rank_targets
 from tensorstep.recording.recording import Recording
 from tensorstep.recording.schema import is_recording
-from tensorstep.session import intake
-from tensorstep.session.link import Link
+from tensorstep.session import recorder
+from tensorstep.session.connection import Connection
 from tensorstep.session.process import TargetProcess, target_process
-from tensorstep.session.ranks import choose_rank, rank_targets
 from tensorstep.session.state import ALLOWED, Command, State, Status
 from tensorstep.session.watchlist import Watchlist
 from tensorstep.watch import views
@@ -32,7 +32,7 @@ from tensorstep.wire.events import Finding, Place
 from tensorstep.wire.launch import Launch, TargetInfo, is_demo
 
 if TYPE_CHECKING:
-    from tensorstep.session.group import Group
+    from tensorstep.ranks.group import Group
 
 _ELEMENTS_PER_PULL = 1 << 22
 _SECONDS_FOR_RECENT_VALUES = 20
@@ -59,7 +59,7 @@ class Session:
         """Of a target that has several. This session is about one of them."""
         self.rank_was_named = launch.rank is not None
         self.group: Group | None = None
-        self.sift: Callable[[Finding], Finding] = lambda finding: finding
+        self.filter_finding: Callable[[Finding], Finding] = lambda finding: finding
         self.info = TargetInfo()
         self.status = Status()
         self.on_change: Callable[[str], None] = lambda topic: None
@@ -72,7 +72,7 @@ class Session:
         self._last_value: dict[Place, np.ndarray] = {}
         self._changed = threading.Condition()
         self._ending = False
-        self._link = Link()
+        self._connection = Connection()
         self._thread = threading.Thread(
             target=self._work, args=(record, output), name="tensorstep-session", daemon=True
         )
@@ -131,22 +131,22 @@ class Session:
                 )
             self._set(state=State.RUNNING, reason="", focus=None, message="")
             limits = {"steps": steps, "ops": ops, "node": node, "climb": climb, "to_step": to_step}
-            self._link.send({"type": "run", "keep_going": keep_going, **limits})
+            self._connection.send({"type": "run", "keep_going": keep_going, **limits})
 
     def pause(self) -> None:
-        self._link.send({"type": "pause"})
+        self._connection.send({"type": "pause"})
 
     def terminate(self) -> None:
         """End the target. What was recorded stays."""
         self._ending = True
         if self.process is not None:
             self.process.kill()
-        self._link.end()
+        self._connection.end()
 
     def close(self) -> None:
         self.terminate()
         self._thread.join()
-        self._link.close()
+        self._connection.close()
         if self._recording is not None:
             self._recording.close()
 
@@ -157,16 +157,16 @@ class Session:
         """How many bytes of tensor values to keep."""
         if self.can(Command.ASK):
             self.launch = replace(self.launch, budget=budget)
-            self._link.send({"type": "budget", "budget": budget})
-            self._link.later(lambda: self._trim_values(budget))
+            self._connection.send({"type": "budget", "budget": budget})
+            self._connection.later(lambda: self._trim_values(budget))
 
     def keep_recent_values(self) -> None:
         """Fill what hits and origins leave of the budget with the target's latest values."""
         if self.can(Command.ASK):
             # A target that is stuck or dies must not keep the rest from being saved.
             with contextlib.suppress(TensorstepError):
-                self._trim_values(self.launch.budget, below_rank=1)
-                self._link.call("send_recent", {}, _SECONDS_FOR_RECENT_VALUES)
+                self._trim_values(self.launch.budget, below_priority=1)
+                self._connection.call("send_recent", {}, _SECONDS_FOR_RECENT_VALUES)
 
     def save(self, path: Path) -> None:
         self.keep_recent_values()
@@ -178,7 +178,7 @@ class Session:
 
     def call(self, name: str, **arguments: Any) -> dict[str, Any]:
         """Ask the target for one of its services."""
-        return self._link.call(name, arguments)[0]
+        return self._connection.call(name, arguments)[0]
 
     def view(self, place: Place, other: Place | None = None, **request: Any) -> views.Answer:
         """Answer one of `watch.views` about a tensor, from the recording if it is there, else the target.
@@ -196,7 +196,7 @@ class Session:
             return views.answer(here[place], request, None if other is None else here[other])
         if not self.can(Command.ASK):
             raise TensorstepError("This value was not kept.")
-        return self._link.call("view", {"place": place, "other": other, "request": request})
+        return self._connection.call("view", {"place": place, "other": other, "request": request})
 
     def value(self, place: Place) -> np.ndarray:
         """A whole tensor, moved a piece at a time so that Pause never waits behind it."""
@@ -209,9 +209,9 @@ class Session:
             if start + _ELEMENTS_PER_PULL >= math.prod(about["shape"]):
                 return np.concatenate(pieces).reshape(about["shape"])
 
-    def _trim_values(self, budget: int, below_rank: int = 0) -> None:
+    def _trim_values(self, budget: int, below_priority: int = 0) -> None:
         with self.recording.writing():
-            self.recording.trim_values(budget, below_rank)
+            self.recording.trim_values(budget, below_priority)
 
     def _watchpoints_changed(self) -> None:
         self.hits_outdated = self.status.begun > 0
@@ -222,8 +222,8 @@ class Session:
         with self._changed:
             listed = [each.to_json() for each in self.watchpoints]
             if self.status.state is not State.OPENING:
-                self._link.send({"type": "watch", "watchpoints": listed})
-                self._link.later(lambda: self._note(watchpoints=listed))
+                self._connection.send({"type": "watch", "watchpoints": listed})
+                self._connection.later(lambda: self._note(watchpoints=listed))
 
     def _note(self, **meta: Any) -> None:
         with self.recording.writing():
@@ -248,7 +248,7 @@ class Session:
             else:
                 self._set(state=State.DIED, reason="error", message=f"The run was stopped. {error}")
         finally:
-            self._link.end()
+            self._connection.end()
             if self.status.busy or self.can(Command.ASK):
                 self._set(state=State.TERMINATED, reason="end")
 
@@ -270,7 +270,7 @@ class Session:
             launch = Launch.from_json(recording.meta("launch", {}))
             choose_rank(self.launch, {launch.rank or 0: str(path)})
             self.launch = replace(launch, target=self.launch.target)
-            progress = {key: recording.meta("progress", {})[key] for key in intake.PROGRESS}
+            progress = {key: recording.meta("progress", {})[key] for key in recorder.PROGRESS}
             info = TargetInfo.from_json(recording.meta("info", {}))
             self.info = replace(info, steps=progress["begun"], takes_inputs=False, cannot_run="")
             given = list(self.watchpoints)
@@ -301,7 +301,7 @@ class Session:
         if process.pipe is not None:
             helpers.append(
                 threading.Thread(
-                    target=intake.take_output,
+                    target=recorder.take_output,
                     args=(self, process.pipe),
                     name="tensorstep-output",
                     daemon=True,
@@ -312,9 +312,9 @@ class Session:
         ending = ""
         try:
             if not self._ending:
-                self._link.channel = process.accept()
-                self._link.channel.receive()
-                self._converse(self._link.channel)
+                self._connection.channel = process.accept()
+                self._connection.channel.receive()
+                self._converse(self._connection.channel)
         except Disconnected:
             ending = "" if self._ending else process.ending()
         finally:
@@ -338,13 +338,13 @@ class Session:
             message, payload = channel.receive()
             kind = message.pop("type")
             if kind == "batch":
-                if changes := intake.take_batch(self, message, payload):
+                if changes := recorder.take_batch(self, message, payload):
                     self._set(**changes)
             elif kind == "nodes":
-                intake.take_nodes(self, message)
+                recorder.take_nodes(self, message)
             elif kind == "value":
-                intake.take_value(self, message, payload)
+                recorder.take_value(self, message, payload)
             elif kind == "reply":
-                self._link.resolve(message, payload)
+                self._connection.resolve(message, payload)
             elif kind == "refused":
                 raise TensorstepError(message["message"])

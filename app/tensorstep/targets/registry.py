@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
-from tensorstep.lookalikes import refuse_lookalike
+from tensorstep.system.wrong_file_types import refuse_lookalike
 from tensorstep.wire.launch import Launch, is_demo
 from tensorstep.wire.ranks import RANK_FOLDER
 
@@ -37,7 +37,7 @@ def _target_class(target: str) -> str:
         return _BY_SUFFIX[path.suffix.lower()]
     # A script's interpreter loads this module too, and lacks the libraries that these need.
     from tensorstep.targets.mindspore.dump.folder import is_dump
-    from tensorstep.targets.mindspore.kinds import is_summary_folder, kind_of
+    from tensorstep.targets.mindspore.file_types import is_summary_folder, kind_of
 
     if kind_of(path) or is_summary_folder(path):
         return _MINDSPORE

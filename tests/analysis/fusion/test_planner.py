@@ -13,7 +13,7 @@ from support import ROOT, real_model, refusal, report, tensorstep
 from tensorstep.analysis.fusion.outcome import Group
 from tensorstep.analysis.fusion.planner import Planner
 from tensorstep.api import TensorstepError, plan_fusion
-from tensorstep.paths import own_folder
+from tensorstep.system.paths import own_folder
 from tensorstep.wire.launch import Launch
 from tensorstep.wire.timing import Timing
 

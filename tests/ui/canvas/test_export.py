@@ -13,11 +13,11 @@ from PySide6.QtWidgets import QComboBox
 from drawing.geometry import LOOKS
 from drawing.sample_graphs import HOSTILE_NAMES, Builder, all_open, blocks
 from tensorstep.errors import TensorstepError
-from tensorstep.session.shading import Scale, Shading
+from tensorstep.queries.colour_scale import Scale, Shading
 from tensorstep.ui.canvas.export import MOST_PIXELS, export_graph, save_picture
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.style import COATS, HEAT_STEPS, Style
-from tensorstep.ui.parts.theme import DARK, LIGHT, theme
+from tensorstep.ui.widgets.theme import DARK, LIGHT, theme
 
 
 def texts(path):

@@ -7,7 +7,7 @@ from drawing.sample_graphs import Builder, all_open, blocks, tangle
 from tensorstep.ui.canvas.marks import Highlights, Marks
 from tensorstep.ui.canvas.viewpoint import READABLE_ZOOM
 from tensorstep.ui.canvas.zoom_view import MAX_ZOOM
-from tensorstep.ui.parts.theme import DARK, theme
+from tensorstep.ui.widgets.theme import DARK, theme
 from window_user import in_view
 
 LEFT = Qt.MouseButton.LeftButton

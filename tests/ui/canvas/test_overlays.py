@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QApplication, QToolTip
 from drawing.sample_graphs import all_open, blocks
 from tensorstep.drawing.look import Look
 from tensorstep.graph.model import Port, TensorSpec
-from tensorstep.session.shading import HOLDS_NAN, Scale, Shading
+from tensorstep.queries.colour_scale import HOLDS_NAN, Scale, Shading
 from tensorstep.ui.canvas.marks import Highlights, Marks
 from window_user import LEFT, in_view
 

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QApplication, QDialogButtonBox
 
 from onnx_models import build, normal, save_inputs
 from support import case
-from tensorstep.analysis.compare import Request
+from tensorstep.analysis.compare.comparer import Request
 from tensorstep.ui.compare.links import OWN, TOTAL, A, B
 from tensorstep.ui.compare.pair_viewer import NO_PAIR
 from tensorstep.ui.tensor.pages import HEAT_MAP, HISTOGRAM

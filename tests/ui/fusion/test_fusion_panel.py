@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication
 import onnx_models
 from onnx_models import build, normal
 from tensorstep.analysis.fusion import planner
-from tensorstep.ui.parts.theme import theme
+from tensorstep.ui.widgets.theme import theme
 from tensorstep.wire.launch import Launch
 from window_user import LEFT, in_view
 

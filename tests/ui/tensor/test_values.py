@@ -8,9 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog
 
 from tensorstep.errors import TensorstepError
-from tensorstep.session import tensor_files
+from tensorstep.session import tensor_export
+from tensorstep.ui.tensor.grid_data import Line
 from tensorstep.ui.tensor.pages import CHANNELS, HEAT_MAP, HISTOGRAM, NEIGHBOURS, VALUES
-from tensorstep.ui.tensor.sheets import Line
 from tensorstep.wire.events import INITIAL_STEP, Place
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
@@ -114,7 +114,7 @@ def test_a_grid_of_billions_of_rows_fetches_only_what_is_seen(zoo):
 
 @pytest.mark.qt_log_ignore("This plugin does not support propagateSizeHints")
 def test_saving(zoo, weights, tmp_path, monkeypatch):
-    monkeypatch.setattr(tensor_files, "PIECE_ELEMENTS", 7001)
+    monkeypatch.setattr(tensor_export, "PIECE_ELEMENTS", 7001)
     zoo.select("cube")
     for entry, name in zip(zoo.panel.save.menu().actions(), ("cube.npy", "cube.csv")):
         entry.trigger()
@@ -127,11 +127,11 @@ def test_saving(zoo, weights, tmp_path, monkeypatch):
     np.testing.assert_array_equal(table, weights["cube"].reshape(-1, 40))
 
     for name in ("scalar", "empty", "text"):
-        tensor_files.save_npy(zoo.session, place := Place(INITIAL_STEP, zoo.node(name)), tmp_path / "a.npy")
+        tensor_export.save_npy(zoo.session, place := Place(INITIAL_STEP, zoo.node(name)), tmp_path / "a.npy")
         np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), weights[name])
-    tensor_files.save_csv(zoo.session, place, tmp_path / "a.csv")
+    tensor_export.save_csv(zoo.session, place, tmp_path / "a.csv")
     rows = list(csv.reader((tmp_path / "a.csv").read_text(encoding="utf-8").splitlines()))
     assert rows == [["'=1+1", 'a,"b"'], ["<b>é</b>", "'-2"]]
     with pytest.raises(TensorstepError, match="Cannot write"):
-        tensor_files.save_csv(zoo.session, place, tmp_path / "missing" / "a.csv")
+        tensor_export.save_csv(zoo.session, place, tmp_path / "missing" / "a.csv")
     assert not list(tmp_path.glob(".*"))

@@ -16,8 +16,8 @@ from tensorstep.analysis.fusion.features import MAX_OPS, VECTOR_LENGTH, Describe
 from tensorstep.analysis.fusion.search import chain_order
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.subgraph import Subgraph
-from tensorstep.paths import own_folder
-from tensorstep.session.whole_file import replacing
+from tensorstep.system.files import replacing
+from tensorstep.system.paths import own_folder
 from tensorstep.wire.timing import Timing
 
 _FORMAT = 1

@@ -16,10 +16,10 @@ from tensorstep.analysis.fusion.outcome import Chain, Group, LeftOut, Outcome
 from tensorstep.analysis.fusion.search import search
 from tensorstep.analysis.fusion.survey import Survey
 from tensorstep.analysis.jobs import Progress, quiet, run_job
-from tensorstep.analysis.workshop import Workshop
+from tensorstep.analysis.task import Task
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.subgraph import Subgraph
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.wire.launch import Launch
 from tensorstep.wire.timing import Timing
 
@@ -30,7 +30,7 @@ _CALIBRATION_ROUNDS, _PROOF_ROUNDS = 6, 16
 _STREAMING = ("elementwise", "broadcast", "reduce", "complex")
 
 
-class Planner(Workshop):
+class Planner(Task):
     """Call `prepare` first. All but `cancel` block."""
 
     def __init__(self, launch: Launch, predictor: Predictor | None = None) -> None:

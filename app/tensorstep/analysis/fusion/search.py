@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tensorstep.analysis.fusion.polish import Ops, polished
+from tensorstep.analysis.fusion.refine import Ops, polished
 from tensorstep.graph.subgraph import Dependencies, Subgraph, is_valid_plan
 
 Scorer = Callable[[Sequence[Subgraph]], Sequence[float | None]]

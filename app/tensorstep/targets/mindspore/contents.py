@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.pipeline import Description
-from tensorstep.targets.mindspore.kinds import reading
+from tensorstep.targets.mindspore.file_types import reading
 from tensorstep.targets.mindspore.schema import MAX_MESSAGE
 
 

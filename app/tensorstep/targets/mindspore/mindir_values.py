@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import TensorSpec
-from tensorstep.targets.data_files import DataFiles
+from tensorstep.targets.external_data import DataFiles
 from tensorstep.targets.mindspore.schema import Message
 from tensorstep.targets.mindspore.values import array_from, shape_of, typed
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.pipeline import Description
-from tensorstep.targets.mindspore.kinds import reading
+from tensorstep.targets.mindspore.file_types import reading
 from tensorstep.targets.mindspore.pipeline import pipeline_from_tree
 
 MAX_FILE = 32 << 20

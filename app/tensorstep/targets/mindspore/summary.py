@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
-from tensorstep.lookalikes import refuse_lookalike
+from tensorstep.system.wrong_file_types import refuse_lookalike
 from tensorstep.targets.mindspore.contents import Contents, incomplete
+from tensorstep.targets.mindspore.file_types import event_files, reading, summary_folders
 from tensorstep.targets.mindspore.graph_pb import add_graph, gaps_in, is_graph
-from tensorstep.targets.mindspore.kinds import event_files, reading, summary_folders
 from tensorstep.targets.mindspore.lineage import stage_tree
 from tensorstep.targets.mindspore.pipeline import pipeline_from_tree
 from tensorstep.targets.mindspore.records import Records

@@ -11,8 +11,8 @@ from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
 from tensorstep.targets.mindspore.contents import Contents
+from tensorstep.targets.mindspore.file_types import Kind, kind_of
 from tensorstep.targets.mindspore.graph_file import read_graph_file
-from tensorstep.targets.mindspore.kinds import Kind, kind_of
 from tensorstep.targets.mindspore.mindir import read_mindir
 from tensorstep.targets.mindspore.pipeline_file import read_pipeline
 from tensorstep.targets.mindspore.summary import read_summary

@@ -6,9 +6,9 @@ import numpy as np
 
 from tensorstep.graph.model import Port, Program
 from tensorstep.targets.mock.backward import add_gradients
+from tensorstep.targets.mock.dataset import CLASSES, IMAGE_SIZE
 from tensorstep.targets.mock.plan import Plan
 from tensorstep.targets.mock.scenarios import Settings
-from tensorstep.targets.mock.shapes import CLASSES, IMAGE_SIZE
 
 _ACTIVATION = {"role": "activation"}
 

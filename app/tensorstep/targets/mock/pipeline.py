@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tensorstep.targets.mock.dataset import draw_shapes
 from tensorstep.targets.mock.scenarios import Settings
-from tensorstep.targets.mock.shapes import draw_shapes
 
 Records = Iterator[tuple[np.ndarray, np.ndarray]]
 """Images with their labels, one by one or in batches."""

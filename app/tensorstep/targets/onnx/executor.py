@@ -14,12 +14,12 @@ import numpy as np
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node
 from tensorstep.targets.onnx.control import control_for
-from tensorstep.targets.onnx.messages import plain_message
+from tensorstep.targets.onnx.error_text import plain_message
 from tensorstep.targets.onnx.model import Model
+from tensorstep.targets.onnx.numpy_ops import Kernel, remembering
 from tensorstep.targets.onnx.order import bodies
 from tensorstep.targets.onnx.plan import FUNCTION, Instruction, Plan
 from tensorstep.targets.onnx.protos import AttributeProto, NodeProto
-from tensorstep.targets.onnx.shortcuts import Kernel, remembering
 
 if TYPE_CHECKING:
     from tensorstep.targets.onnx.runtime import Runtime

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import shape_text
-from tensorstep.targets.onnx import made_up
+from tensorstep.targets.onnx import generated_inputs
 from tensorstep.targets.onnx.describe import unwrapped
 from tensorstep.targets.onnx.input_files import listing, read_inputs
 from tensorstep.targets.onnx.model import Model
@@ -29,12 +29,12 @@ class Feed:
         declared = [unwrapped(each) for each in model.main.input_types]
         self._specs = [spec for _, spec in declared]
         self._wrappers = {spec.name: wrappers for wrappers, spec in declared}
-        self.symbols = made_up.default_sizes(self._specs)
+        self.symbols = generated_inputs.default_sizes(self._specs)
         self._check_dims(dims)
         sizes = self.symbols | dims
         self._shapes = {
             spec.name: tuple(
-                sizes[each] if isinstance(each, str) else each for each in made_up.dimensions(spec)
+                sizes[each] if isinstance(each, str) else each for each in generated_inputs.dimensions(spec)
             )
             for spec in self._specs
         }
@@ -58,7 +58,7 @@ class Feed:
             return self._given
         self._check_kinds()
         self._check_size()
-        arrays = made_up.make_up(self._specs, self._shapes, self._tables, step)
+        arrays = generated_inputs.make_up(self._specs, self._shapes, self._tables, step)
         return {
             name: TensorList([array, array.copy()]) if "sequence" in self._wrappers[name] else array
             for name, array in arrays.items()
@@ -66,7 +66,7 @@ class Feed:
 
     @cached_property
     def _tables(self) -> dict[str, int]:
-        return made_up.table_sizes(self._program, self._nodes)
+        return generated_inputs.table_sizes(self._program, self._nodes)
 
     def _check_dims(self, dims: dict[str, int]) -> None:
         for name, size in dims.items():
@@ -104,7 +104,7 @@ class Feed:
 
     def _check_agreement(self, arrays: dict[str, Any], dims: dict[str, int]) -> None:
         for spec in (each for each in self._specs if isinstance(arrays[each.name], np.ndarray)):
-            for symbol, size in zip(made_up.dimensions(spec), arrays[spec.name].shape):
+            for symbol, size in zip(generated_inputs.dimensions(spec), arrays[spec.name].shape):
                 if isinstance(symbol, str) and dims.get(symbol, size) != size:
                     raise TensorstepError(
                         f"The dimension {symbol} is set to {dims[symbol]}, "

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import TensorSpec, shape_text
-from tensorstep.lookalikes import refuse_lookalike
+from tensorstep.system.wrong_file_types import refuse_lookalike
 from tensorstep.targets.onnx.protos import TensorProto, numpy_dtype
 from tensorstep.targets.onnx.sizes import room_for
 from tensorstep.targets.onnx.stored import Storage

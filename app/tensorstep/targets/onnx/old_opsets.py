@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensorstep.targets.onnx.numpy_ops import Kernel
 from tensorstep.targets.onnx.protos import ModelProto
-from tensorstep.targets.onnx.shortcuts import Kernel
 
 _OLDEST_OPSET = 7
 _DROPPED_ATTRIBUTES = ("broadcast", "consumed_inputs", "is_test")

@@ -10,9 +10,9 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tensorstep.errors import TensorstepError
-from tensorstep.lookalikes import refuse_lookalike
+from tensorstep.system.wrong_file_types import refuse_lookalike
+from tensorstep.targets.onnx.lazy_parser import skim
 from tensorstep.targets.onnx.protos import ModelProto
-from tensorstep.targets.onnx.skim import skim
 
 MAX_FILE = 2**31
 MAX_BODY_DEPTH = 30

@@ -10,8 +10,8 @@ import numpy as np
 from onnx import shape_inference
 from onnx.reference import ReferenceEvaluator
 
+from tensorstep.targets.onnx.numpy_ops import Kernel
 from tensorstep.targets.onnx.protos import ModelProto, dtype_of
-from tensorstep.targets.onnx.shortcuts import Kernel
 from tensorstep.targets.onnx.values import TensorList
 
 

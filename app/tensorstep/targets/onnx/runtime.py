@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorstep.targets.onnx.messages import plain_message
+from tensorstep.targets.onnx.error_text import plain_message
 from tensorstep.targets.onnx.model import Model
+from tensorstep.targets.onnx.numpy_ops import DECLINED, Kernel, shortcut_for
 from tensorstep.targets.onnx.old_opsets import is_too_old, updated_kernel
 from tensorstep.targets.onnx.order import Entry
 from tensorstep.targets.onnx.plan import Plan, function_key
 from tensorstep.targets.onnx.protos import ModelProto, NodeProto, TensorProto, ValueInfoProto, code_of
 from tensorstep.targets.onnx.sessions import CPU, find_provider, newest_opset, session_options, start_session
-from tensorstep.targets.onnx.shortcuts import DECLINED, Kernel, shortcut_for
 from tensorstep.targets.onnx.stored import constant_of
 from tensorstep.targets.onnx.values import TensorList
 

@@ -11,8 +11,8 @@ import numpy as np
 import onnxruntime as ort
 
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.onnx.numpy_ops import Kernel
 from tensorstep.targets.onnx.protos import PLAIN_DTYPES, ModelProto, TensorProto, code_of, dtype_of, to_array
-from tensorstep.targets.onnx.shortcuts import Kernel
 from tensorstep.targets.onnx.sizes import MAX_TENSOR_BYTES
 from tensorstep.targets.onnx.values import TensorList
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.data_files import DataFiles
+from tensorstep.targets.external_data import DataFiles
+from tensorstep.targets.onnx.lazy_parser import IN_MODEL_FILE
 from tensorstep.targets.onnx.protos import (
     PLAIN_DTYPES,
     AttributeProto,
@@ -21,7 +22,6 @@ from tensorstep.targets.onnx.protos import (
     to_array,
 )
 from tensorstep.targets.onnx.sizes import room_for
-from tensorstep.targets.onnx.skim import IN_MODEL_FILE
 
 Stored = TensorProto | SparseTensorProto
 

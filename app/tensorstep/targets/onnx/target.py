@@ -19,7 +19,7 @@ from tensorstep.targets.onnx.jobs import Jobs
 from tensorstep.targets.onnx.model import Model
 from tensorstep.targets.onnx.replay import Replay
 from tensorstep.targets.onnx.reporter import Reporter
-from tensorstep.targets.onnx.values import OnnxLens, shown
+from tensorstep.targets.onnx.values import OnnxAdapter, shown
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch, TargetInfo, provider_text
 
@@ -33,7 +33,7 @@ class OnnxTarget(Target):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         _check_threads(launch.threads)
-        self.lens = OnnxLens()
+        self.adapter = OnnxAdapter()
         self.model = Model(Path(launch.target), self.program)
         self.feed = Feed(self.model, launch.inputs, launch.dims)
         self._provider = launch.provider and _find_provider(launch.provider)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorstep.watch.lens import Lens, Spec
 from tensorstep.watch.stats import Change, Stats
+from tensorstep.watch.tensor_adapter import Spec, TensorAdapter
 
 
 class TensorList(list[np.ndarray]):
@@ -42,19 +42,19 @@ def dense(value: Any) -> Any:
     return value.joined() if type(value) is TensorList else value
 
 
-class OnnxLens(Lens):
+class OnnxAdapter(TensorAdapter):
     def array(self, value: Any) -> np.ndarray:
         return super().array(dense(value))
 
     def spec(self, value: Any) -> Spec:
         return (
-            (Lens.spec(self, np.empty(0, value.dtype))[0], value.shape)
+            (TensorAdapter.spec(self, np.empty(0, value.dtype))[0], value.shape)
             if type(value) is TensorList
-            else Lens.spec(self, value)
+            else TensorAdapter.spec(self, value)
         )
 
     def faults(self, value: Any) -> int:
-        return Lens.faults(self, value.joined() if type(value) is TensorList else value)
+        return TensorAdapter.faults(self, value.joined() if type(value) is TensorList else value)
 
     def stats(self, value: Any) -> Stats:
         return super().stats(dense(value))

@@ -13,7 +13,7 @@ from torch.utils import data
 
 from tensorstep.graph.model import Frame
 from tensorstep.graph.pipeline import Description, describe_stage, side_by_side
-from tensorstep.targets.pytorch.attributes import (
+from tensorstep.targets.pytorch.introspection import (
     attributes,
     is_a,
     length,

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Graph
-from tensorstep.targets.pytorch.frames import is_ours
-from tensorstep.targets.pytorch.lens import TorchLens
-from tensorstep.targets.pytorch.script import Script, after_import
+from tensorstep.targets.pytorch.tensors import TorchAdapter
+from tensorstep.targets.script.frames import is_ours
+from tensorstep.targets.script.runner import Script, after_import
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch, TargetInfo
 
@@ -32,7 +32,7 @@ class PyTorchTarget(Target):
                 f"PyTorch is not installed in {sys.executable}: choose the script's interpreter "
                 "(--python on the command line)."
             )
-        self.lens = TorchLens()
+        self.adapter = TorchAdapter()
         self.program.add_graph(Graph(os.path.basename(launch.target)))
         self.info = TargetInfo(format="pytorch", device="PyTorch", grows=True)
         self._training: Training | None = None
@@ -67,7 +67,7 @@ class PyTorchTarget(Target):
             self.info = info
 
     def _attach(self, agent: Agent) -> None:
-        from tensorstep.targets.pytorch.patches import install
+        from tensorstep.targets.pytorch.hooks import install
         from tensorstep.targets.pytorch.training import Training
 
         if agent.detached:

@@ -15,13 +15,13 @@ import torch
 
 from tensorstep.agent.agent import Agent
 from tensorstep.graph.model import Node, Port, TensorSpec
-from tensorstep.targets.pytorch.frames import is_ours, is_users, positions, user_stack
+from tensorstep.targets.pytorch.dispatch import EVALUATION, Invocation, Ops
+from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.loaders import Loaders
-from tensorstep.targets.pytorch.ops import EVALUATION, Invocation, Ops
-from tensorstep.targets.pytorch.schemas import Call, Operator, tensors_in
-from tensorstep.targets.pytorch.sites import Context, Site
+from tensorstep.targets.pytorch.operators import Call, Operator, tensors_in
 from tensorstep.targets.pytorch.weights import GRADIENTS, has_parameters
-from tensorstep.targets.pytorch.workers import Workers
+from tensorstep.targets.script.call_sites import Context, Site
+from tensorstep.targets.script.frames import is_ours, is_users, positions, user_stack
 
 if TYPE_CHECKING:
     from tensorstep.targets.pytorch.target import PyTorchTarget
@@ -35,7 +35,7 @@ class Training:
         self.target, self._agent, self._tracer = target, agent, agent.inspector.tracer
         self.ops = Ops(target, agent)
         self.weights = self.ops.weights
-        self.workers = Workers(target.lens)
+        self.workers = LoaderWorkers(target.adapter)
         self._loaders = Loaders()
         self.active = True
         self._operators: dict[Any, Operator] = {}
@@ -64,22 +64,22 @@ class Training:
             self.ops,
         )
         if operator.mutates:
-            with self._aside():
-                ops.reporter.before_write()
+            with self._untraced():
+                ops.batcher.before_write()
                 if not operator.collective:
-                    ops.take_delivery(each for call in calls for each in call.inputs)
-                if operator.needs_old_self:
-                    ops.old_selves(calls)
+                    ops.check_collective_results(each for call in calls for each in call.inputs)
+                if operator.needs_overwritten_input:
+                    ops.copy_overwritten_inputs(calls)
         self._failed, began = None, time.perf_counter()
         try:
             result = function(*args, **kwargs)
         except Exception as error:
-            with self._aside():
+            with self._untraced():
                 call = calls[0] if len(calls) == 1 else Call([], [], [])
                 node = ops.node(invocation, positions(frame, ops.boundary), call, ())
                 self._failed = (str(error), node, call.tensors)
             raise
-        # The same as `_aside`, which is too slow to enter for every op.
+        # The same as `_untraced`, which is too slow to enter for every op.
         try:
             with ops.lock, torch._C.DisableTorchFunction():
                 if operator.plain == "localscalardense":
@@ -88,24 +88,24 @@ class Training:
                     self._begin()
                     ops.ran(invocation, calls, result, began)
         except Exception as error:
-            self._stumble(error)
+            self._report_internal_error(error)
         return result
 
     def module(self, module: Any, call: Callable[[], Any]) -> Any:
         outer, frame = self.ops.context, _caller()
         outermost = not outer.in_module and outer.phase not in ("data", "backward")
         context = outer
-        with self._aside():
+        with self._untraced():
             self._begin()
             context = self._module_context(module, frame, outermost)
-            if outermost and context.lap == self.ops.lap:
-                self.ops.lap += 1
+            if outermost and context.visit == self.ops.visit:
+                self.ops.visit += 1
                 if not torch.is_grad_enabled():
                     self._settle_outputs()
-            context.lap = self.ops.lap
+            context.visit = self.ops.visit
         result = self._within(context, frame, call)
         if outermost and not isinstance(module, torch.nn.modules.loss._Loss):
-            with self._aside():
+            with self._untraced():
                 self._model_returned(module, context, result)
         return result
 
@@ -114,7 +114,7 @@ class Training:
         context = self._child(
             frame, "backward", lambda stack: Context("backward", (GRADIENTS,), stack, (GRADIENTS,))
         )
-        with self._aside():
+        with self._untraced():
             self._begin()
             if outermost:
                 self._learned = True
@@ -125,8 +125,8 @@ class Training:
         finally:
             self._backwards -= 1
         if outermost:
-            with self._aside():
-                self.ops.lap += 1
+            with self._untraced():
+                self.ops.visit += 1
                 if not self._scaled:
                     self._report_gradients(harmful=not self.ops.optimized)
         return result
@@ -137,8 +137,8 @@ class Training:
 
     def scale(self, losses: Any) -> None:
         """From here on, an overflow may be one that the scaler expects."""
-        with self._aside():
-            self.ops.reporter.flush()
+        with self._untraced():
+            self.ops.batcher.flush()
             for tensor in tensors_in(losses):
                 if (port := self.ops.producers.of(tensor)) and not self._scaled:
                     self._reach(self.target.program.nodes[port.node], tensor, "the loss")
@@ -148,7 +148,7 @@ class Training:
         """An optimizer's step, or a scaler's around it. `skipped` tells afterwards what became of the latter."""
         frame = _caller()
         context = self._child(frame, "optimizer", lambda stack: Context("optimizer", ("optimizer",), stack))
-        with self._aside():
+        with self._untraced():
             self._begin()
             if (self._scaled or self.ops.exchanged) and skipped is None:
                 self._report_gradients(harmful=False)  # only now are they unscaled, or shared between ranks
@@ -158,8 +158,8 @@ class Training:
         finally:
             self._updating -= 1
         if not self._updating:
-            with self._aside():
-                self.ops.reporter.flush()
+            with self._untraced():
+                self.ops.batcher.flush()
                 verdict = skipped and skipped()
                 if verdict is not None:
                     for weight, tensor in self.weights:
@@ -172,25 +172,25 @@ class Training:
 
     def make_loader(self, call: Callable[[], Any], loader: Any, *_: Any) -> None:
         call()
-        with self._aside():
+        with self._untraced():
             self._loaders.add(loader, user_stack(positions(_caller(), None)))
             self.target.describe(pipeline=self._loaders.pipeline)
 
     def fetch(self, call: Callable[[], Any]) -> Any:
         frame, ops = _caller(), self.ops
-        with self._aside():
+        with self._untraced():
             if self._loaders.settle():
                 self.target.describe(pipeline=self._loaders.pipeline)
         context = self._child(frame, "data", lambda stack: Context("data", ("data",), stack, ("data",)))
-        ops.lap += not ops.context.in_module
+        ops.visit += not ops.context.in_module
         batch = self._within(context, frame, call)
-        with self._aside():
+        with self._untraced():
             self._begin()
             for number, tensor in enumerate(islice(tensors_in(batch), _MOST_ENDS)):
                 if (
                     self.workers.started
-                    and not self._tracer.strands(tensor)
-                    and self.target.lens.faults(tensor)
+                    and not self._tracer.taints(tensor)
+                    and self.target.adapter.faults(tensor)
                 ):
                     self._born_in_worker(context, tensor)
                 ops.producers.made(
@@ -204,8 +204,8 @@ class Training:
             self._agent.notice(text)
 
     def finish(self) -> None:
-        with self._aside():
-            self.ops.reporter.flush()
+        with self._untraced():
+            self.ops.batcher.flush()
             self.weights.pin()
             if self._open and (self._learned or not self._agent.step):
                 self._end_step()
@@ -216,8 +216,8 @@ class Training:
     def failure(self, error: BaseException) -> tuple[Node | None, Sequence[Any]]:
         """The op that an exception came out of, or else a node for the call that raised it."""
         found: tuple[Node | None, Sequence[Any]] = (None, ())
-        with self._aside():
-            self.ops.reporter.flush()
+        with self._untraced():
+            self.ops.batcher.flush()
             if self._failed is not None and self._failed[0][:100] in str(error):
                 found = self._failed[1:]
             elif not isinstance(error, SystemExit):
@@ -226,13 +226,13 @@ class Training:
             if node is not None:
                 self._begin()
                 for tensor in inputs:
-                    self._agent.reach(node, tensor, f"{node.name}, which failed", spare_meant=True)
+                    self._agent.reach(node, tensor, f"{node.name}, which failed", spare_intentional=True)
                 self._tracer.blame_latest(node, self._agent.step, "the script failed")
         self.active = False
         return found
 
     @contextmanager
-    def _aside(self) -> Iterator[None]:
+    def _untraced(self) -> Iterator[None]:
         """For our own work, which neither the script's modes nor autograd must see, and which never raises."""
         try:
             with (
@@ -243,9 +243,9 @@ class Training:
             ):
                 yield
         except Exception as error:
-            self._stumble(error)
+            self._report_internal_error(error)
 
-    def _stumble(self, error: Exception) -> None:
+    def _report_internal_error(self, error: Exception) -> None:
         if len(self._said) < 5:
             where = traceback.extract_tb(error.__traceback__)[-1]
             self.say_once(
@@ -258,11 +258,11 @@ class Training:
             self._agent.begin_step()
 
     def _end_step(self, excuse: str = "") -> None:
-        self.ops.reporter.flush()
-        self.ops.take_delivery(tensor for _, tensor in self.weights)
+        self.ops.batcher.flush()
+        self.ops.check_collective_results(tensor for _, tensor in self.weights)
         self.weights.report()
         self.ops.producers.end_step()
-        self.ops.lap += 1
+        self.ops.visit += 1
         if len(self.ops.devices) != self._devices:
             self._devices, names = len(self.ops.devices), ", ".join(sorted(map(str, self.ops.devices)))
             self.target.describe(device=f"PyTorch {torch.__version__} on {names}")
@@ -306,27 +306,27 @@ class Training:
             node = self.ops.end_node(
                 context, number, tensor, f"output[{number}]" if len(tensors) > 1 else "output", "output"
             )
-            self.ops.reporter.flush()
+            self.ops.batcher.flush()
             self._tracer.suspect(tensor, node, "it reached the model's output")
         if not self.ops.optimized:
             self._end_step()
 
     def _settle_outputs(self) -> None:
-        self.ops.reporter.flush()
-        self._tracer.convict()
+        self.ops.batcher.flush()
+        self._tracer.confirm_suspects()
         self._agent.checkpoint()
 
-    def _reach(self, node: Node, tensor: Any, what: str, spare_meant: bool = False) -> None:
-        self.ops.reporter.flush()
-        self._agent.reach(node, tensor, what, spare_meant)
+    def _reach(self, node: Node, tensor: Any, what: str, spare_intentional: bool = False) -> None:
+        self.ops.batcher.flush()
+        self._agent.reach(node, tensor, what, spare_intentional)
         self._agent.checkpoint()
 
     def _number_read(self, tensor: Any, number: Any) -> None:
         if isinstance(number, float) and number - number != 0 and (port := self.ops.producers.of(tensor)):
-            self.ops.take_delivery((tensor,))
+            self.ops.check_collective_results((tensor,))
             node = self.target.program.nodes[port.node]
             if node.phase == "forward" and node.kind == "op" and not self.ops.context.in_module:
-                self._reach(node, tensor, "a number that the script reads", spare_meant=True)
+                self._reach(node, tensor, "a number that the script reads", spare_intentional=True)
 
     def _report_gradients(self, harmful: bool) -> None:
         self.ops.exchanged = False
@@ -339,9 +339,9 @@ class Training:
                     self._reach(node, gradient, f"the gradient of {weight.node.name}")
 
     def _born_in_worker(self, context: Context, tensor: Any) -> None:
-        if (birth := self.workers.birth()) is not None:
-            op, label, path = birth
-            if birth not in context.sites:
+        if (source := self.workers.source()) is not None:
+            op, label, path = source
+            if source not in context.sites:
                 stack = user_stack(path, context.stack)
                 node = Node(
                     "",
@@ -352,10 +352,10 @@ class Training:
                     phase="data",
                     stack=stack,
                 )
-                context.sites[birth] = Site([self.target.program.add(node)])
-            node = context.sites[birth].nodes[0]
+                context.sites[source] = Site([self.target.program.add(node)])
+            node = context.sites[source].nodes[0]
             self.ops.producers.made(tensor, Port(node.id))
-            self.ops.reporter.op(node, (), (tensor,))
+            self.ops.batcher.op(node, (), (tensor,))
 
     def _raising_call(self, error: BaseException) -> tuple[Node, Sequence[Any]]:
         frames = [

@@ -12,10 +12,10 @@ import torch
 
 from tensorstep.agent.agent import Agent
 from tensorstep.graph.model import Node, Port, Program, TensorSpec
-from tensorstep.targets.pytorch.attributes import attributes
-from tensorstep.targets.pytorch.frames import is_users, walk
-from tensorstep.targets.pytorch.lens import dtype_name, shape_of
+from tensorstep.targets.pytorch.introspection import attributes
 from tensorstep.targets.pytorch.producers import Producers
+from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
+from tensorstep.targets.script.frames import is_users, walk
 from tensorstep.wire.events import INITIAL_STEP, Place
 
 Scope = tuple[str, ...]
@@ -124,7 +124,7 @@ class Weights:
             else:
                 agent.observe(node, (), (tensor,), known=(0,))
             what = "buffer" if node.role == "buffer" else "parameter"
-            agent.reach(node, tensor, f"the {what} {node.name}", spare_meant=not tensor.requires_grad)
+            agent.reach(node, tensor, f"the {what} {node.name}", spare_intentional=not tensor.requires_grad)
 
     def value(self, place: Place) -> Any:
         for weight, tensor in self:

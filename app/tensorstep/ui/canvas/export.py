@@ -26,7 +26,7 @@ from tensorstep.ui.canvas.legend import ColourKey
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.painter import Scenery, paint
 from tensorstep.ui.canvas.style import Style, text_measure
-from tensorstep.ui.parts.theme import LIGHT, theme
+from tensorstep.ui.widgets.theme import LIGHT, theme
 
 MARGIN = 12
 PNG_SCALE = 2.0

@@ -11,10 +11,10 @@ from PySide6.QtWidgets import QToolTip
 from tensorstep.drawing.picture import HEADING_HEIGHT
 from tensorstep.graph.outline import Item
 from tensorstep.ui.canvas.groups import Nodes
+from tensorstep.ui.canvas.item_text import canvas_tip
 from tensorstep.ui.canvas.painter import TEXT_ZOOM
 from tensorstep.ui.canvas.picture_view import PictureView
 from tensorstep.ui.canvas.viewpoint import Viewpoint
-from tensorstep.ui.nodes.item_text import canvas_tip
 
 CLICK_SLACK = 3
 _SIGN_REACH = 26

@@ -12,7 +12,7 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
 from tensorstep.drawing.picture import Floats, Ints, Picture, Rect, touching, trimmed
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.ui.canvas.shapes import curves, draw_rects, pen_at
 from tensorstep.ui.canvas.style import Style, mix
 from tensorstep.ui.canvas.viewpoint import qt_rect

@@ -7,10 +7,10 @@ from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QFontMetrics, QLinearGradient, QPainter
 from PySide6.QtWidgets import QWidget
 
-from tensorstep.session.shading import Shading
+from tensorstep.queries.colour_scale import Shading
 from tensorstep.ui.canvas.overlay import Overlay
 from tensorstep.ui.canvas.style import Style
-from tensorstep.ui.parts.widgets import tooltip
+from tensorstep.ui.widgets.basic import tooltip
 
 _RAMP_WIDTH, _PADDING, _LINE, _SWATCH = 250, 10, 16, 10
 _MIDDLE = Qt.AlignmentFlag.AlignVCenter

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from tensorstep.drawing.picture import Flags, Floats, Ints, Picture
-from tensorstep.session.shading import Shading
+from tensorstep.queries.colour_scale import Shading
 from tensorstep.ui.canvas.groups import Bands, Nodes
 
 

@@ -6,7 +6,7 @@ from PySide6.QtCore import QEvent, QObject, QRectF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStyle, QWidget
 
-from tensorstep.ui.parts.theme import theme
+from tensorstep.ui.widgets.theme import theme
 
 _MARGIN = 8
 

@@ -34,8 +34,8 @@ from tensorstep.ui.canvas.viewpoint import (
     way_back,
 )
 from tensorstep.ui.canvas.zoom_view import ZoomView
-from tensorstep.ui.jobs import Lane
-from tensorstep.ui.parts.theme import theme
+from tensorstep.ui.widgets.theme import theme
+from tensorstep.ui.worker import Lane
 
 
 class _Request(NamedTuple):

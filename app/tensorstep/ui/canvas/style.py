@@ -8,7 +8,7 @@ from typing import NamedTuple
 from PySide6.QtGui import QColor, QFont, QFontInfo, QFontMetricsF, QGuiApplication
 
 from tensorstep.drawing.captions import Face, Measure
-from tensorstep.ui.parts.theme import Colors
+from tensorstep.ui.widgets.theme import Colors
 
 _FACES: dict[Face, tuple[int, QFont.Weight]] = {
     "title": (12, QFont.Weight.Normal),

@@ -8,11 +8,11 @@ from PySide6.QtCore import QObject, Qt, Slot
 from PySide6.QtWidgets import QDialog, QWidget
 
 from tensorstep.session.state import State
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.session_model import Runner
 from tensorstep.wire.launch import Launch
 
 if TYPE_CHECKING:
-    from tensorstep.analysis.compare import Request
+    from tensorstep.analysis.compare.comparer import Request
     from tensorstep.ui.compare.window import CompareWindow
 
 
@@ -27,7 +27,7 @@ class CompareCommands(QObject):
         runner.shutting_down.connect(self._close)
 
     def choose(self) -> None:
-        from tensorstep.analysis.compare import Request
+        from tensorstep.analysis.compare.comparer import Request
 
         session, launch, symbols = self._runner.session, Launch(""), {}
         if session is not None and (self._runner.status.state is State.RECORDED or session.info.stored_steps):

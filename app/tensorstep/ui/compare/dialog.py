@@ -21,13 +21,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from tensorstep.analysis.compare import Request
-from tensorstep.analysis.compare_models import LEVELS
+from tensorstep.analysis.compare.comparer import Request
+from tensorstep.analysis.compare.models import LEVELS
 from tensorstep.errors import TensorstepError
 from tensorstep.recording.schema import SUFFIX
-from tensorstep.ui.parts.file_dialogs import choose_file, choose_folder
-from tensorstep.ui.parts.widgets import ElidedLabel, label, named, shortened, stack
-from tensorstep.ui.tensor.furniture import row_of
+from tensorstep.ui.widgets.basic import ElidedLabel, label, named, row_of, shortened, stack
+from tensorstep.ui.widgets.file_dialogs import choose_file, choose_folder
 from tensorstep.wire.launch import read_dims
 
 _TARGETS = f"Models and recordings (*.onnx *{SUFFIX})"

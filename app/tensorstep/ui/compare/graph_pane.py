@@ -9,7 +9,7 @@ from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.graph.outline import Item, Outline
 from tensorstep.ui.canvas.graph_view import GraphView
 from tensorstep.ui.nodes.breadcrumb import Breadcrumb
-from tensorstep.ui.parts.widgets import action, label, named, panel_bar, stack
+from tensorstep.ui.widgets.basic import action, label, named, panel_bar, stack
 
 
 class GraphPane(QWidget):

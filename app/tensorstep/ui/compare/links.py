@@ -8,10 +8,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tensorstep.analysis.compared import Compared
+from tensorstep.analysis.compare.result import Compared
 from tensorstep.graph.model import Port
 from tensorstep.graph.outline import Item, Outline
-from tensorstep.session.shading import Scale, Shading
+from tensorstep.queries.colour_scale import Scale, Shading
 from tensorstep.watch.mismatch import percent_text
 from tensorstep.wire.comparison import Pair
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget
 
-from tensorstep.session.describe import number_text
+from tensorstep.queries.text import number_text
 from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, TOTAL, A, B, Links, culprit
-from tensorstep.ui.parts.listing import Column, Listing
-from tensorstep.ui.parts.widgets import Cell
+from tensorstep.ui.widgets.basic import Cell
+from tensorstep.ui.widgets.sortable_table import Column, Listing
 from tensorstep.watch.mismatch import Mismatch, percent_text
 
 

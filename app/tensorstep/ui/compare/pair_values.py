@@ -12,9 +12,9 @@ from PySide6.QtCore import QObject, Signal
 
 from tensorstep.graph.model import shape_text
 from tensorstep.ui.compare.links import SIDES, A, B
-from tensorstep.ui.jobs import Lane, Result
+from tensorstep.ui.tensor.selection import Comparison, Subject, measure
 from tensorstep.ui.tensor.source import Source
-from tensorstep.ui.tensor.subject import Comparison, Subject, measure
+from tensorstep.ui.worker import Lane, Result
 from tensorstep.watch import views
 from tensorstep.watch.stats import is_numeric, portable
 from tensorstep.wire.comparison import Pair

@@ -7,22 +7,23 @@ from PySide6.QtWidgets import QButtonGroup, QGridLayout, QToolButton, QWidget
 from tensorstep.graph.model import shape_text
 from tensorstep.ui.compare.links import Links
 from tensorstep.ui.compare.pair_values import DIFFERENCE, PairFetcher, PairValues
-from tensorstep.ui.jobs import Lane
-from tensorstep.ui.parts.widgets import (
+from tensorstep.ui.tensor.pages import Pages
+from tensorstep.ui.tensor.selection import Subject, when_text
+from tensorstep.ui.tensor.summary import HEADINGS, stats_cells
+from tensorstep.ui.widgets.basic import (
     Cell,
     ElidedLabel,
     EmptyState,
+    Rule,
     label,
     named,
     restyle,
+    row_of,
     shortened,
     stack,
     tooltip,
 )
-from tensorstep.ui.tensor.furniture import Rule, row_of
-from tensorstep.ui.tensor.pages import Pages
-from tensorstep.ui.tensor.subject import Subject, when_text
-from tensorstep.ui.tensor.summary import HEADINGS, stats_cells
+from tensorstep.ui.worker import Lane
 from tensorstep.wire.events import Place
 
 NOTHING_SELECTED = "Select a node, a row or a point of the plot to see its values in A and in B."

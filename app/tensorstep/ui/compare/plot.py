@@ -13,9 +13,8 @@ from PySide6.QtWidgets import QWidget
 
 from tensorstep.ui.compare.links import MEANINGS, OWN, TOTAL, Links
 from tensorstep.ui.history.history_plot import StepAxis
-from tensorstep.ui.parts.theme import SERIES, theme
-from tensorstep.ui.parts.widgets import ElidedLabel, label, stack
-from tensorstep.ui.tensor.furniture import row_of
+from tensorstep.ui.widgets.basic import ElidedLabel, label, row_of, stack
+from tensorstep.ui.widgets.theme import SERIES, theme
 from tensorstep.watch.mismatch import percent_text
 
 _COLORS = {TOTAL: SERIES[0], OWN: SERIES[1]}

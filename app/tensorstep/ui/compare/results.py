@@ -12,17 +12,16 @@ from tensorstep.graph.outline import Item
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.style import Style
 from tensorstep.ui.compare.graph_pane import GraphPane
+from tensorstep.ui.compare.legend import Ramp
 from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, SIDES, A, B, Links, culprit
 from tensorstep.ui.compare.lists import Lists
 from tensorstep.ui.compare.pair_viewer import NO_PAIR, NOTHING_SELECTED, PairViewer
 from tensorstep.ui.compare.plot import ErrorPlot
-from tensorstep.ui.compare.ramp import Ramp
-from tensorstep.ui.jobs import Lane
-from tensorstep.ui.parts.banner_frame import BannerFrame
-from tensorstep.ui.parts.icons import icon
-from tensorstep.ui.parts.theme import theme
-from tensorstep.ui.parts.widgets import named, stack
-from tensorstep.ui.tensor.furniture import row_of
+from tensorstep.ui.widgets.banner_frame import BannerFrame
+from tensorstep.ui.widgets.basic import named, row_of, stack
+from tensorstep.ui.widgets.icons import icon
+from tensorstep.ui.widgets.theme import theme
+from tensorstep.ui.worker import Lane
 
 ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 

@@ -10,16 +10,16 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QCloseEvent, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QPushButton, QStackedWidget
 
-from tensorstep.analysis.compare import Comparer, Request
+from tensorstep.analysis.compare.comparer import Comparer, Request
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.outline import Item, Outline
 from tensorstep.ui.compare.links import Links
 from tensorstep.ui.compare.results import Results
 from tensorstep.ui.extract.command import extract_as_model
-from tensorstep.ui.jobs import Lane
-from tensorstep.ui.parts.progress import ProgressPanel
-from tensorstep.ui.parts.widgets import ElidedLabel, action
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import ElidedLabel, action
+from tensorstep.ui.widgets.progress import ProgressPanel
+from tensorstep.ui.worker import Lane
 from tensorstep.wire.launch import Launch
 
 _MESSAGE_MS = 6000

@@ -11,15 +11,15 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from tensorstep.analysis.selection import op_of
 from tensorstep.graph.model import Node
-from tensorstep.ui.parts.file_dialogs import choose_destination
-from tensorstep.ui.parts.icons import icon
-from tensorstep.ui.parts.widgets import action
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import action
+from tensorstep.ui.widgets.file_dialogs import choose_destination
+from tensorstep.ui.widgets.icons import icon
 from tensorstep.wire.events import Finding, Place
 from tensorstep.wire.launch import Launch
 
 if TYPE_CHECKING:
-    from tensorstep.ui.window import MainWindow
+    from tensorstep.ui.window.main_window import MainWindow
 
 
 def extract_as_model(

@@ -9,10 +9,10 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLayout, QWidget
 
 from tensorstep.analysis.extract import Extracted, Extractor, Request
-from tensorstep.ui.parts.banner_frame import BannerFrame
-from tensorstep.ui.parts.progress import ProgressPanel
-from tensorstep.ui.parts.widgets import label, shortened, stack
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.banner_frame import BannerFrame
+from tensorstep.ui.widgets.basic import label, shortened, stack
+from tensorstep.ui.widgets.progress import ProgressPanel
 
 _WIDTH = 540
 

@@ -9,8 +9,8 @@ from PySide6.QtCore import QObject
 from tensorstep.session.state import State
 
 if TYPE_CHECKING:
-    from tensorstep.ui.fusion.desk import Desk
-    from tensorstep.ui.window import MainWindow
+    from tensorstep.ui.fusion.controller import Desk
+    from tensorstep.ui.window.main_window import MainWindow
 
 
 class FusionCommands(QObject):
@@ -45,7 +45,7 @@ class FusionCommands(QObject):
             self._window.controls.with_inputs(lambda: self._opened().score(nodes))
 
     def _opened(self) -> Desk:
-        from tensorstep.ui.fusion.desk import Desk
+        from tensorstep.ui.fusion.controller import Desk
 
         self.desk = self.desk or Desk(self._window)
         self.desk.open()

@@ -12,10 +12,10 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QSpinBox, QStackedWidget, 
 from tensorstep.analysis.fusion.outcome import Group, Outcome
 from tensorstep.analysis.fusion.planner import DEFAULT_BEAM, FULL_SECONDS, MAX_BEAM
 from tensorstep.graph.model import Node
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.ui.fusion.tables import ChainsTable, GroupsTable, LeftOutTable, OpsTable, PlaceOf
-from tensorstep.ui.parts.progress import ProgressPanel
-from tensorstep.ui.parts.widgets import ElidedLabel, action, label, named, panel_bar, shortened, stack
+from tensorstep.ui.widgets.basic import ElidedLabel, action, label, named, panel_bar, shortened, stack
+from tensorstep.ui.widgets.progress import ProgressPanel
 
 _NO_PLAN = "Press Plan to find the groups of ops that are worth fusing."
 _NONE_SCORED = "Select a scope, or several ops with Ctrl+click, and press Score this selection to time them as one group."

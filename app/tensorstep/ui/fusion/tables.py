@@ -12,9 +12,9 @@ from PySide6.QtWidgets import QMenu
 
 from tensorstep.analysis.fusion.outcome import Chain, Group, LeftOut
 from tensorstep.graph.model import Node
-from tensorstep.session.describe import bytes_text
-from tensorstep.ui.parts.listing import Column, Listing
-from tensorstep.ui.parts.widgets import Cell, action
+from tensorstep.queries.text import bytes_text
+from tensorstep.ui.widgets.basic import Cell, action
+from tensorstep.ui.widgets.sortable_table import Column, Listing
 from tensorstep.wire.timing import Timing
 
 Row = TypeVar("Row", bound=Group | Chain | LeftOut)

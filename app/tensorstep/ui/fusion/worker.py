@@ -10,7 +10,7 @@ from tensorstep.analysis.fusion.planner import Planner
 from tensorstep.analysis.jobs import Progress
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
-from tensorstep.ui.jobs import Lane, Result
+from tensorstep.ui.worker import Lane, Result
 from tensorstep.wire.launch import Launch
 
 

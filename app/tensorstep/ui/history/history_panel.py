@@ -13,12 +13,12 @@ from PySide6.QtWidgets import QAbstractItemView, QSplitter, QStyledItemDelegate,
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import shape_text
-from tensorstep.session.describe import number_text, step_text
-from tensorstep.session.node_tensors import NodeTensor, node_tensors
+from tensorstep.queries.node_tensors import NodeTensor, node_tensors
+from tensorstep.queries.text import number_text, step_text
 from tensorstep.session.session import Session
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.widgets import AnyIndex, Cell, EmptyState, RowsModel, stack, table
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import AnyIndex, Cell, EmptyState, RowsModel, stack, table
 from tensorstep.wire.events import Place
 
 if TYPE_CHECKING:

@@ -12,13 +12,13 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from tensorstep.graph.model import Port
-from tensorstep.session.curves import STATISTICS, Curve, curve
-from tensorstep.session.describe import step_text
+from tensorstep.queries.curves import STATISTICS, Curve, curve
+from tensorstep.queries.text import step_text
 from tensorstep.session.session import Session
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.theme import SERIES, theme
-from tensorstep.ui.parts.widgets import action, named, panel_bar, shortened, stack
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import action, named, panel_bar, shortened, stack
+from tensorstep.ui.widgets.theme import SERIES, theme
 from tensorstep.wire.events import INITIAL_STEP
 
 _DOTS_UP_TO = 60

@@ -10,11 +10,11 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QHelpEvent, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from tensorstep.session.describe import number_text
-from tensorstep.session.layer_map import Picture
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.theme import theme
-from tensorstep.ui.parts.widgets import tooltip
+from tensorstep.queries.layer_map import Picture
+from tensorstep.queries.text import number_text
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.widgets.basic import tooltip
+from tensorstep.ui.widgets.theme import theme
 
 # Lightness rises all the way, so the order holds without hue. Faults are told apart by a pattern too.
 _RAMP = ("#33206e", "#3b54a5", "#2a8ab0", "#63c5b0", "#e9f6c9")

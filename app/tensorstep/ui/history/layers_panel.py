@@ -6,12 +6,12 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from tensorstep.session.layer_map import MEASURES, LayerMap
+from tensorstep.queries.layer_map import MEASURES, LayerMap
 from tensorstep.session.session import Session
-from tensorstep.ui.cursor.navigator import Navigator
 from tensorstep.ui.history.layer_chart import LayerChart, Shading
-from tensorstep.ui.parts.widgets import ElidedLabel, EmptyState, named, panel_bar, stack
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, named, panel_bar, stack
 
 _REFRESH_MS = 400
 _WITHOUT_TRAINING = "Largest magnitude"

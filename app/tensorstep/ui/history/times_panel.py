@@ -9,13 +9,13 @@ from PySide6.QtCore import QModelIndex, QRectF, Qt, QTimer
 from PySide6.QtGui import QColor, QPainter, QShowEvent
 from PySide6.QtWidgets import QComboBox, QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QWidget
 
-from tensorstep.session.describe import count_text
-from tensorstep.session.node_measures import seconds_text
-from tensorstep.session.op_times import OpTime, by_type, op_times
+from tensorstep.queries.node_measures import seconds_text
+from tensorstep.queries.op_times import OpTime, by_type, op_times
+from tensorstep.queries.text import count_text
 from tensorstep.session.session import Session
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.theme import theme
-from tensorstep.ui.parts.widgets import (
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import (
     AnyIndex,
     Cell,
     ElidedLabel,
@@ -27,7 +27,7 @@ from tensorstep.ui.parts.widgets import (
     stack,
     table,
 )
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.widgets.theme import theme
 
 _REFRESH_MS = 400
 _OP, _TYPE, _OPS, _PASSES, _TIME, _SHARE = range(6)

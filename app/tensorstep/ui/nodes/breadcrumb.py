@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMenu, QSizePolicy, QToolButton, QWidget
 
 from tensorstep.drawing.captions import sanitised
 from tensorstep.graph.outline import Item
-from tensorstep.ui.parts.widgets import named, tooltip
+from tensorstep.ui.widgets.basic import named, tooltip
 
 _WIDEST_CRUMB = 170
 _PADDING = 8

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu, QToolButton, QWidget
 
-from tensorstep.ui.menus.view import COLOUR_MENU, SCOPES_MENU
 from tensorstep.ui.nodes.breadcrumb import Breadcrumb
-from tensorstep.ui.parts.icons import icon
-from tensorstep.ui.parts.widgets import named, panel_bar, stack
+from tensorstep.ui.widgets.basic import named, panel_bar, stack
+from tensorstep.ui.widgets.icons import icon
+from tensorstep.ui.window.menus.view import COLOUR_MENU, SCOPES_MENU
 
 if TYPE_CHECKING:
-    from tensorstep.ui.shell.actions import Actions
+    from tensorstep.ui.window.actions import Actions
 
 
 class GraphBar(QWidget):

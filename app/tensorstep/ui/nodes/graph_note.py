@@ -5,13 +5,13 @@ from __future__ import annotations
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QHBoxLayout, QToolButton
 
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.ui.canvas.graph_view import GraphView
 from tensorstep.ui.canvas.overlay import Overlay
-from tensorstep.ui.cursor.marker import Marker
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.icons import icon
-from tensorstep.ui.parts.widgets import label, named, shortened
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.widgets.basic import label, named, shortened
+from tensorstep.ui.widgets.icons import icon
 
 _PATIENCE_MS = 400
 

@@ -15,18 +15,18 @@ from tensorstep.graph.outline import Item
 from tensorstep.session.state import State
 from tensorstep.ui.canvas.export import export_graph
 from tensorstep.ui.canvas.graph_view import GraphView
-from tensorstep.ui.cursor.marker import Marker
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.cursor.trail import Trail
 from tensorstep.ui.nodes.graph_bar import GraphBar
 from tensorstep.ui.nodes.graph_note import GraphNote
-from tensorstep.ui.parts.widgets import EmptyState, stack
-from tensorstep.ui.run.runner import Runner
-from tensorstep.ui.shell.settings import Settings
+from tensorstep.ui.state.back_forward import Trail
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.settings import Settings
+from tensorstep.ui.widgets.basic import EmptyState, stack
 
 if TYPE_CHECKING:
     from tensorstep.ui.nodes.node_tree import NodeTree
-    from tensorstep.ui.shell.actions import Actions
+    from tensorstep.ui.window.actions import Actions
 
 _WAITING = {
     State.OPENING: "Opening…",

@@ -11,11 +11,11 @@ from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
 from tensorstep.graph.flow import is_plumbing
 from tensorstep.graph.model import Node, Port, shape_text
 from tensorstep.graph.outline import Item, Outline
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.cursor.node_values import NodeValues
-from tensorstep.ui.nodes.item_text import full_name, size_text
-from tensorstep.ui.parts.theme import theme
-from tensorstep.ui.parts.widgets import ElidedLabel, EmptyState, Role, named, shortened, stack, tooltip
+from tensorstep.ui.canvas.item_text import full_name, size_text
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.node_values import NodeValues
+from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, Role, named, shortened, stack, tooltip
+from tensorstep.ui.widgets.theme import theme
 
 _MOST_ROWS = 200
 _MOST_NODES_SEARCHED = 10_000

@@ -10,12 +10,12 @@ from PySide6.QtCore import QItemSelectionModel, QModelIndex, Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QTreeView, QWidget
 
 from tensorstep.graph.outline import Item
-from tensorstep.ui.cursor.marker import Marker
-from tensorstep.ui.cursor.navigator import Navigator
 from tensorstep.ui.nodes.node_tree_model import NodeTreeModel, Ticks
 from tensorstep.ui.nodes.search_bar import SearchBar
-from tensorstep.ui.parts.widgets import EmptyState, named, panel_bar, stack
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import EmptyState, named, panel_bar, stack
 from tensorstep.watch.rules import ticked
 from tensorstep.watch.watchpoint import Watchpoint
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import QAbstractItemModel, QModelIndex, QObject, Qt, Signal
 
 from tensorstep.graph.outline import Item, Outline
-from tensorstep.ui.nodes.item_text import size_text
-from tensorstep.ui.parts.widgets import ROOT_INDEX, AnyIndex, Cell, Role, cell_data
+from tensorstep.ui.canvas.item_text import size_text
+from tensorstep.ui.widgets.basic import ROOT_INDEX, AnyIndex, Cell, Role, cell_data
 from tensorstep.watch.rules import Rule, covers
 
 _ICONS = {"graph": "graph", "body": "graph", "scope": "scope", "aggregate": "aggregate", "group": "aggregate"}

@@ -7,10 +7,10 @@ from PySide6.QtGui import QAction, QKeyEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
 from tensorstep.graph.search import Query
-from tensorstep.ui.cursor.finder import Finder
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.icons import icon
-from tensorstep.ui.parts.widgets import ElidedLabel, named, panel_bar, restyle, stack
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.search import Finder
+from tensorstep.ui.widgets.basic import ElidedLabel, named, panel_bar, restyle, stack
+from tensorstep.ui.widgets.icons import icon
 
 _KINDS = {"All": "", "Weights": "weight", "Gradients": "gradient", "Activations": "activation"}
 _HINT = "A name, an op type, model.py:17, or a regular expression such as layer\\.[0-2].*MatMul"

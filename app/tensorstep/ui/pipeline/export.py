@@ -14,8 +14,8 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.pipeline import Description, read_pipelines
 from tensorstep.ui.canvas.export import save_picture, write_file
 from tensorstep.ui.canvas.style import Style, text_measure
-from tensorstep.ui.parts.theme import LIGHT, theme
 from tensorstep.ui.pipeline.painter import LEGEND_HEIGHT, legend_width, paint_legend, paint_map, tints
+from tensorstep.ui.widgets.theme import LIGHT, theme
 
 _LEGEND_GAP = 24
 

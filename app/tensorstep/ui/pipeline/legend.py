@@ -7,8 +7,8 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from tensorstep.ui.canvas.style import Style
-from tensorstep.ui.parts.theme import theme
 from tensorstep.ui.pipeline.painter import HUES, LEGEND_HEIGHT, legend_width, paint_legend
+from tensorstep.ui.widgets.theme import theme
 
 _MARGIN = 6
 

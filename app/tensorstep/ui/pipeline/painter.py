@@ -9,7 +9,7 @@ from tensorstep.drawing.captions import Face
 from tensorstep.drawing.pipeline import DETAIL_LINE, PADDING, TITLE_LINE, Card, PipelineMap, Point
 from tensorstep.graph.pipeline import Kind
 from tensorstep.ui.canvas.style import Style, font, mix
-from tensorstep.ui.parts.theme import Colors
+from tensorstep.ui.widgets.theme import Colors
 
 HUES: dict[Kind, str] = {
     "Create": "#009e73",

@@ -7,14 +7,14 @@ from PySide6.QtWidgets import QSplitter, QWidget
 
 from tensorstep.drawing.pipeline import PipelineMap, lay_out
 from tensorstep.graph.pipeline import Description, read_pipelines
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.session.state import Command, State
 from tensorstep.ui.canvas.style import text_measure
-from tensorstep.ui.parts.widgets import ElidedLabel, EmptyState, action, panel_bar, stack
 from tensorstep.ui.pipeline.legend import Legend
 from tensorstep.ui.pipeline.settings_pane import SettingsPane
 from tensorstep.ui.pipeline.view import PipelineView
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, action, panel_bar, stack
 
 _SIDE_WIDTH = 270
 

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from tensorstep.drawing.captions import sanitised
 from tensorstep.graph.pipeline import Stage, setting_rows
-from tensorstep.ui.parts.widgets import Cell, ElidedLabel, EmptyState, RowsModel, stack, table
+from tensorstep.ui.widgets.basic import Cell, ElidedLabel, EmptyState, RowsModel, stack, table
 
 _MOST_ROWS, _LONGEST_TEXT = 200, 1000
 _KINDS = {"Create": "Source", "Operator": "Operator of a Map"}

@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QToolTip
 from tensorstep.drawing.pipeline import Card, PipelineMap
 from tensorstep.ui.canvas.style import Style
 from tensorstep.ui.canvas.zoom_view import ZoomView
-from tensorstep.ui.parts.theme import theme
-from tensorstep.ui.parts.widgets import shortened, tooltip
 from tensorstep.ui.pipeline.painter import TEXT_FROM_ZOOM, card_rect, paint_map
+from tensorstep.ui.widgets.basic import shortened, tooltip
+from tensorstep.ui.widgets.theme import theme
 
 Key = Qt.Key
 _ARROWS = (Key.Key_Left, Key.Key_Right, Key.Key_Up, Key.Key_Down)

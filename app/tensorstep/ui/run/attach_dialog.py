@@ -9,9 +9,9 @@ from PySide6.QtGui import QFontDatabase, QGuiApplication
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QHBoxLayout, QLineEdit, QPushButton, QWidget
 
 from tensorstep.errors import TensorstepError
-from tensorstep.session.attach import Listener
-from tensorstep.ui.parts.widgets import label, named, shortened, stack
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ranks.attach import Listener
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import label, named, shortened, stack
 from tensorstep.wire.channel import LOOPBACK, SECRET_VARIABLE
 
 

@@ -8,17 +8,17 @@ from typing import NamedTuple
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QToolButton
 
-from tensorstep.session import across
-from tensorstep.session.describe import count_text, finding_details, hit_advice, hit_sentence
+from tensorstep.queries.text import count_text, finding_details, hit_advice, hit_sentence
+from tensorstep.ranks import findings
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
-from tensorstep.ui.cursor.marker import Marker
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.banner_frame import BannerFrame
-from tensorstep.ui.parts.icons import icon
-from tensorstep.ui.parts.widgets import named
-from tensorstep.ui.run.evidence import EvidenceRow, Exhibit, exhibits_of
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.run.input_buttons import EvidenceRow, Exhibit, exhibits_of
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.banner_frame import BannerFrame
+from tensorstep.ui.widgets.basic import named
+from tensorstep.ui.widgets.icons import icon
 from tensorstep.wire.events import Finding, Place
 
 
@@ -104,7 +104,7 @@ class Banner(BannerFrame):
 
 
 def _news_of_ranks(session: Session) -> News | None:
-    found = across.first(session.group) if session.group and len(session.group) > 1 else None
+    found = findings.first(session.group) if session.group and len(session.group) > 1 else None
     if found is None:
         return None
     rank, fault = found

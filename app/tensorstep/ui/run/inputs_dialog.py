@@ -24,9 +24,9 @@ from PySide6.QtWidgets import (
 
 from tensorstep.graph.model import shape_text
 from tensorstep.session.session import Session
-from tensorstep.ui.parts.file_dialogs import choose_file, choose_folder
-from tensorstep.ui.parts.widgets import label, named, shortened, stack
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import label, named, shortened, stack
+from tensorstep.ui.widgets.file_dialogs import choose_file, choose_folder
 from tensorstep.wire.launch import provider_text
 
 _INPUTS_LISTED = 8

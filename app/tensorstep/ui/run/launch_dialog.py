@@ -21,11 +21,11 @@ from PySide6.QtWidgets import (
 )
 
 from tensorstep.errors import TensorstepError
-from tensorstep.processes import FROZEN
 from tensorstep.session.interpreter import chosen_interpreter
-from tensorstep.ui.jobs import Lane
-from tensorstep.ui.parts.file_dialogs import choose_file, choose_folder
-from tensorstep.ui.parts.widgets import ElidedLabel, label, named, shortened, split_words, stack
+from tensorstep.system.subprocesses import FROZEN
+from tensorstep.ui.widgets.basic import ElidedLabel, label, named, shortened, split_words, stack
+from tensorstep.ui.widgets.file_dialogs import choose_file, choose_folder
+from tensorstep.ui.worker import Lane
 from tensorstep.wire.launch import Launch
 
 _DEFAULT_PYTHON = "The Python on PATH" if FROZEN else "Tensorstep's own Python"

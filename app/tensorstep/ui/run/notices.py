@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tensorstep.ui.cursor.marker import Marker
-from tensorstep.ui.parts.notice import Notice
-from tensorstep.ui.parts.widgets import shortened
 from tensorstep.ui.run.banner import Banner
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import shortened
+from tensorstep.ui.widgets.notice import Notice
 
 _SHOWN = 2
 

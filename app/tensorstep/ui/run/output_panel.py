@@ -8,8 +8,8 @@ from PySide6.QtGui import QTextCursor
 from PySide6.QtWidgets import QWidget
 
 from tensorstep.session.session import Session
-from tensorstep.ui.parts.widgets import EmptyState, code_view, stack
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import EmptyState, code_view, stack
 
 LINES_KEPT, _LONGEST_LINE = 5000, 1000
 _ESCAPES = re.compile(

@@ -5,15 +5,15 @@ from __future__ import annotations
 from PySide6.QtCore import QSignalBlocker, Qt, Signal, Slot
 from PySide6.QtWidgets import QComboBox, QToolBar
 
-from tensorstep.session import across
-from tensorstep.session.group import Group
+from tensorstep.ranks import findings
+from tensorstep.ranks.group import Group
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
-from tensorstep.ui.parts.widgets import named
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import named
 
 
-def _is_another_dump(found: across.Found, runner: Runner) -> bool:
+def _is_another_dump(found: findings.Found, runner: Runner) -> bool:
     return bool(found.session.info.stored_steps) and found.session is not runner.session
 
 
@@ -81,7 +81,7 @@ class RankSelector(QComboBox):
             self.ranks_stopped.emit()
 
     def _find_guilty(self, go_there: bool = False) -> None:
-        def take(found: across.Found | None) -> None:
+        def take(found: findings.Found | None) -> None:
             known, self._guilty = self._guilty, found.session.rank if found else None
             self._list()
             # A dump's ranks stop one by one, and a later one may hold the cause.
@@ -91,7 +91,7 @@ class RankSelector(QComboBox):
 
         if (group := self._group) is not None:
             self._runner.read(
-                "first rank" if go_there else "guilty rank", lambda _: across.first(group), take
+                "first rank" if go_there else "guilty rank", lambda _: findings.first(group), take
             )
 
     def _list(self) -> None:

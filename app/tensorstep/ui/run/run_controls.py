@@ -7,15 +7,15 @@ from collections.abc import Callable
 from PySide6.QtCore import QObject, QSignalBlocker, Qt
 from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
 
-from tensorstep.session.attach import AttachedSession
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
+from tensorstep.ranks.attach import AttachedSession
 from tensorstep.session.state import Command, State
-from tensorstep.session.stored_run import bring_along, other_ranks
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.cursor.travel import Travel
-from tensorstep.ui.parts.widgets import ElidedLabel, ask, label, named, shortened
+from tensorstep.session.stored_steps import bring_along, other_ranks
 from tensorstep.ui.run.inputs_dialog import InputsDialog
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.step_navigation import Travel
+from tensorstep.ui.widgets.basic import ElidedLabel, ask, label, named, shortened
 from tensorstep.wire.launch import MAX_STEPS, steps_text
 
 

@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QWidget
 
 from tensorstep.session.state import State
 from tensorstep.ui.run.launch_dialog import LaunchDialog
-from tensorstep.ui.run.runner import Runner
-from tensorstep.ui.shell.settings import Settings
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.settings import Settings
 from tensorstep.wire.launch import Launch, is_script
 
 _SCRIPTS_KEPT = 30

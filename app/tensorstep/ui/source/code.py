@@ -8,9 +8,9 @@ from PySide6.QtCore import QEvent, QObject, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QTextCharFormat, QTextCursor, QTextFormat
 from PySide6.QtWidgets import QHBoxLayout, QTextEdit, QWidget
 
-from tensorstep.ui.parts.theme import theme
-from tensorstep.ui.parts.widgets import code_view
-from tensorstep.ui.source.listing import Listing
+from tensorstep.ui.source.highlighting import Listing
+from tensorstep.ui.widgets.basic import code_view
+from tensorstep.ui.widgets.theme import theme
 
 _GUTTER_PADDING = 6
 

@@ -8,25 +8,25 @@ from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from tensorstep.graph.model import Frame
-from tensorstep.ui.cursor.marker import Marker
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.icons import icon
-from tensorstep.ui.parts.widgets import (
+from tensorstep.ui.source.code import Code
+from tensorstep.ui.source.editor import Editor
+from tensorstep.ui.source.highlighting import Listing, listing_of
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.basic import (
     Cell,
     ElidedLabel,
     EmptyState,
     RowsModel,
+    Rule,
     label,
     panel_bar,
     stack,
     table,
     tooltip,
 )
-from tensorstep.ui.run.runner import Runner
-from tensorstep.ui.source.code import Code
-from tensorstep.ui.source.editor import Editor
-from tensorstep.ui.source.listing import Listing, listing_of
-from tensorstep.ui.tensor.furniture import Rule
+from tensorstep.ui.widgets.icons import icon
 
 _FRAMES_IN_SIGHT = 4
 

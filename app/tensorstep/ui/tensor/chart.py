@@ -10,9 +10,9 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from tensorstep.ui.parts.theme import theme
-from tensorstep.ui.parts.widgets import EmptyState
 from tensorstep.ui.tensor.source import Fetcher, Source
+from tensorstep.ui.widgets.basic import EmptyState
+from tensorstep.ui.widgets.theme import theme
 from tensorstep.watch.views import Answer
 
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter

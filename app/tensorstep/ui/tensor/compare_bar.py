@@ -5,8 +5,8 @@ from __future__ import annotations
 from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QHBoxLayout, QSpinBox, QWidget
 
-from tensorstep.ui.parts.widgets import named
-from tensorstep.ui.tensor.subject import Against
+from tensorstep.ui.tensor.selection import Against
+from tensorstep.ui.widgets.basic import named
 from tensorstep.wire.events import INITIAL_STEP
 
 OFF, PREVIOUS, CHOSEN = range(3)

@@ -23,11 +23,11 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QAbstractScrollArea, QFrame
 
-from tensorstep.session.describe import count_text
-from tensorstep.ui.parts.theme import theme
-from tensorstep.ui.parts.widgets import EmptyState
-from tensorstep.ui.tensor.sheets import Sheet, Tile
+from tensorstep.queries.text import count_text
+from tensorstep.ui.tensor.grid_data import Sheet, Tile
 from tensorstep.ui.tensor.source import Fetcher, Source
+from tensorstep.ui.widgets.basic import EmptyState
+from tensorstep.ui.widgets.theme import theme
 
 TILE_ROWS, TILE_COLUMNS = 64, 32
 MOST_COPIED = 250_000

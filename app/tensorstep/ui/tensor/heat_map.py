@@ -6,11 +6,11 @@ import numpy as np
 from PySide6.QtCore import QPoint, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QPainter, QPen
 
-from tensorstep.session.describe import number_text
-from tensorstep.ui.parts.theme import theme
+from tensorstep.queries.text import number_text
 from tensorstep.ui.tensor.chart import CENTRE, LEFT, RIGHT, Chart
+from tensorstep.ui.tensor.selection import Subject
 from tensorstep.ui.tensor.source import Fetcher, Source
-from tensorstep.ui.tensor.subject import Subject
+from tensorstep.ui.widgets.theme import theme
 from tensorstep.watch.slices import Plane
 from tensorstep.watch.views import Answer
 

@@ -8,11 +8,11 @@ import numpy as np
 from PySide6.QtCore import QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter
 
-from tensorstep.session.describe import count_text, number_text
-from tensorstep.ui.parts.theme import theme
+from tensorstep.queries.text import count_text, number_text
 from tensorstep.ui.tensor.chart import CENTRE, RIGHT, Chart
+from tensorstep.ui.tensor.selection import Subject
 from tensorstep.ui.tensor.source import Fetcher
-from tensorstep.ui.tensor.subject import Subject
+from tensorstep.ui.widgets.theme import theme
 from tensorstep.watch.views import Answer
 
 BINS = 64

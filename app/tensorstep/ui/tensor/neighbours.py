@@ -11,10 +11,10 @@ from PySide6.QtWidgets import QHeaderView, QWidget
 from tensorstep.graph.model import Port, shape_text
 from tensorstep.recording.recording import Reading
 from tensorstep.session.session import Session
-from tensorstep.ui.parts.widgets import Cell, RowsModel, stack, table
-from tensorstep.ui.run.runner import Runner
-from tensorstep.ui.tensor.subject import Cursor, Subject, places_at, tensor_name
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.tensor.selection import Cursor, Subject, places_at, tensor_name
 from tensorstep.ui.tensor.summary import HEADINGS, stats_cells
+from tensorstep.ui.widgets.basic import Cell, RowsModel, stack, table
 from tensorstep.wire.events import Place
 
 MOST_CONSUMERS = 500

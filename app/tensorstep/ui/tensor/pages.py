@@ -16,16 +16,15 @@ from PySide6.QtWidgets import (
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port, shape_text
-from tensorstep.session.tensor_files import exact_text
-from tensorstep.ui.parts.widgets import ElidedLabel, label, named, stack
-from tensorstep.ui.tensor.furniture import Rule, row_of
+from tensorstep.session.tensor_export import exact_text
 from tensorstep.ui.tensor.grid import Grid
+from tensorstep.ui.tensor.grid_data import ChannelSheet, ValueSheet, value_text
 from tensorstep.ui.tensor.heat_map import HeatMap
 from tensorstep.ui.tensor.histogram import Histogram
-from tensorstep.ui.tensor.sheets import ChannelSheet, ValueSheet, value_text
+from tensorstep.ui.tensor.selection import Subject
 from tensorstep.ui.tensor.slice_bar import SliceBar
 from tensorstep.ui.tensor.source import Fetcher
-from tensorstep.ui.tensor.subject import Subject
+from tensorstep.ui.widgets.basic import ElidedLabel, Rule, label, named, row_of, stack
 from tensorstep.watch.slices import Plane, parse
 
 VALUES, HEAT_MAP, HISTOGRAM, CHANNELS, NEIGHBOURS = range(5)

@@ -12,18 +12,17 @@ from PySide6.QtWidgets import QMenu, QToolButton, QWidget
 from tensorstep.graph.model import shape_text
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
-from tensorstep.session.tensor_files import save_csv, save_npy
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.file_dialogs import choose_destination
-from tensorstep.ui.parts.icons import icon
-from tensorstep.ui.parts.widgets import ElidedLabel, EmptyState, action, label, named, stack
-from tensorstep.ui.run.runner import Runner
+from tensorstep.session.tensor_export import save_csv, save_npy
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.tensor.compare_bar import CompareBar
-from tensorstep.ui.tensor.furniture import Rule, row_of
 from tensorstep.ui.tensor.neighbours import Neighbours
 from tensorstep.ui.tensor.pages import Pages
-from tensorstep.ui.tensor.subject import Cursor, Subject, load, when_text
+from tensorstep.ui.tensor.selection import Cursor, Subject, load, when_text
 from tensorstep.ui.tensor.summary import Summary
+from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, Rule, action, label, named, row_of, stack
+from tensorstep.ui.widgets.file_dialogs import choose_destination
+from tensorstep.ui.widgets.icons import icon
 from tensorstep.wire.events import Place
 
 NOTHING_SELECTED = "Select a node in the graph, or click a tensor's value, to see what it holds."

@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
 )
 
 from tensorstep.errors import TensorstepError
-from tensorstep.ui.parts.icons import icon
-from tensorstep.ui.parts.widgets import label, named, restyle, stack
+from tensorstep.ui.widgets.basic import label, named, restyle, stack
+from tensorstep.ui.widgets.icons import icon
 from tensorstep.watch.slices import Part, Plane, parse, text_of
 
 _HELP = "A NumPy slice, such as [0, :, 1:9:2] or [..., -1]. Press Enter to apply it."

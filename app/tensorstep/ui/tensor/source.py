@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from PySide6.QtCore import SignalInstance
 
-from tensorstep.ui.jobs import Lane, Result
+from tensorstep.ui.worker import Lane, Result
 from tensorstep.watch.views import Answer
 from tensorstep.wire.events import Place
 

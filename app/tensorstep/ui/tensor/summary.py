@@ -6,10 +6,10 @@ import math
 
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from tensorstep.session.describe import number_text
-from tensorstep.ui.parts.widgets import Cell, label, restyle
-from tensorstep.ui.tensor.sheets import share_text
-from tensorstep.ui.tensor.subject import Subject, when_text
+from tensorstep.queries.text import number_text
+from tensorstep.ui.tensor.grid_data import share_text
+from tensorstep.ui.tensor.selection import Subject, when_text
+from tensorstep.ui.widgets.basic import Cell, label, restyle
 from tensorstep.watch.stats import Stats
 
 HEADINGS = ("Min", "Max", "Mean", "Zeros", "NaN", "Inf")

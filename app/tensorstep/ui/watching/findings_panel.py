@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tensorstep.ui.cursor.marker import Marker
-from tensorstep.ui.parts.card_list import CardList
-from tensorstep.ui.parts.widgets import Cell, shortened
+from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.widgets.basic import Cell, shortened
+from tensorstep.ui.widgets.card_list import CardList
 from tensorstep.wire.events import Finding
 
 _LOOKS = {"absorbed": ("check", "current"), "notice": ("info", "accent")}

@@ -5,14 +5,14 @@ from __future__ import annotations
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QSlider, QWidget
 
+from tensorstep.queries.text import hit_advice, hit_result, number_text, step_text
 from tensorstep.recording.recording import StoredHit
-from tensorstep.session.describe import hit_advice, hit_result, number_text, step_text
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.card_list import CardList
-from tensorstep.ui.parts.notice import Notice
-from tensorstep.ui.parts.widgets import Cell, action, label, named, panel_bar, shortened, stack
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.watching.watch_commands import WatchCommands
+from tensorstep.ui.widgets.basic import Cell, action, label, named, panel_bar, shortened, stack
+from tensorstep.ui.widgets.card_list import CardList
+from tensorstep.ui.widgets.notice import Notice
 from tensorstep.watch.conditions import CONDITIONS
 
 Group = tuple[StoredHit, int]

@@ -7,12 +7,12 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-from tensorstep.session.describe import count_text
+from tensorstep.queries.text import count_text
 from tensorstep.session.recheck import Rechecked, recheck
 from tensorstep.session.session import Session
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.file_dialogs import choose_destination, choose_file
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.widgets.file_dialogs import choose_destination, choose_file
 from tensorstep.watch.recommended import recommended
 from tensorstep.watch.watchpoint import Watchpoint
 
@@ -67,7 +67,7 @@ class WatchCommands(QObject):
             self.recheck_changed.emit()
 
     def _load(self, path: Path) -> None:
-        from tensorstep.session.watch_file import load_watchpoints
+        from tensorstep.session.watchpoint_file import load_watchpoints
 
         if (session := self._runner.session) is not None:
             self._runner.chores.submit(
@@ -75,7 +75,7 @@ class WatchCommands(QObject):
             )
 
     def _save(self, path: Path) -> None:
-        from tensorstep.session.watch_file import save_watchpoints
+        from tensorstep.session.watchpoint_file import save_watchpoints
 
         listed = list(self._runner.session.watchpoints) if self._runner.session else []
         self._runner.chores.submit(

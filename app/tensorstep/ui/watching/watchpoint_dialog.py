@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
 
 from tensorstep.errors import TensorstepError
-from tensorstep.ui.parts.widgets import label, named, restyle
+from tensorstep.ui.widgets.basic import label, named, restyle
 from tensorstep.watch.conditions import COLLECTIONS, CONDITIONS, Condition, Parameter
 from tensorstep.watch.watchpoint import Watchpoint, default_rules
 

@@ -9,12 +9,12 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from tensorstep.session.state import State
-from tensorstep.ui.cursor.navigator import Navigator
-from tensorstep.ui.parts.notice import Notice
-from tensorstep.ui.parts.widgets import EmptyState, Role, ask, named, panel_bar, shortened, stack, tooltip
-from tensorstep.ui.run.runner import Runner
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.watching.watch_commands import WatchCommands
 from tensorstep.ui.watching.watchpoint_dialog import WatchpointDialog
+from tensorstep.ui.widgets.basic import EmptyState, Role, ask, named, panel_bar, shortened, stack, tooltip
+from tensorstep.ui.widgets.notice import Notice
 from tensorstep.watch.watchpoint import Watchpoint
 
 _OFFER = "Watch for the usual faults, such as dead layers and vanishing gradients?"

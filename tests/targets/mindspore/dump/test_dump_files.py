@@ -22,7 +22,7 @@ from tensorstep.wire.events import Place
 
 
 def value(target, name, step=0):
-    return target.lens.array(target.value(Place(step, *find_tensor(target.program, name))))
+    return target.adapter.array(target.value(Place(step, *find_tensor(target.program, name))))
 
 
 def test_any_name_survives_its_file_name():

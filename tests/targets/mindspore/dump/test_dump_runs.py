@@ -10,7 +10,7 @@ from tensorstep.api import Run, TensorstepError
 from tensorstep.graph.search import find_tensor
 from tensorstep.recording import series
 from tensorstep.session.session import Session
-from tensorstep.session.stored_run import read_step
+from tensorstep.session.stored_steps import read_step
 from tensorstep.wire.launch import Launch
 
 

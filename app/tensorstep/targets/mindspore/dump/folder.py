@@ -12,7 +12,7 @@ from typing import Any
 
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.mindspore.dump.tables import Tell, read_rows
-from tensorstep.targets.mindspore.kinds import reading
+from tensorstep.targets.mindspore.file_types import reading
 from tensorstep.wire.launch import MAX_STEPS
 from tensorstep.wire.ranks import RANK_FOLDER, dump_ranks, rank_folders
 

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from tensorstep.graph.model import Node, Port
-from tensorstep.targets.mindspore.dump.gaps import Gaps
 from tensorstep.targets.mindspore.dump.graphs import DumpGraph
+from tensorstep.targets.mindspore.dump.missing_data import Gaps
 from tensorstep.targets.mindspore.dump.store import Store
-from tensorstep.targets.mindspore.dump.tensors import DumpLens, Summary, Tensor
+from tensorstep.targets.mindspore.dump.tensors import DumpAdapter, Summary, Tensor
 from tensorstep.targets.mindspore.ops import plain_type
 from tensorstep.watch.explain import describe_faults
 from tensorstep.watch.op_names import names
-from tensorstep.watch.strands import Op
+from tensorstep.watch.taint import Op
 
 if TYPE_CHECKING:
     from tensorstep.agent.agent import Agent
@@ -26,7 +26,7 @@ class Replay:
     """NaN is traced by the identity of values, so each tensor is one object from its op to its readers."""
 
     def __init__(self, agent: Agent, store: Store, gaps: Gaps, pauses: bool = True) -> None:
-        self._agent, self._store, self._gaps, self._lens = agent, store, gaps, DumpLens()
+        self._agent, self._store, self._gaps, self._adapter = agent, store, gaps, DumpAdapter()
         self._inspector, self._tracer = agent.inspector, agent.inspector.tracer
         self._pauses = pauses
         self._weights: dict[str, Tensor] = {}
@@ -78,7 +78,7 @@ class Replay:
             if value is not None:
                 self._values[Port(node.id)] = value
                 self._hand_down(node, value)
-                if (faults := self._lens.faults(value)) and not self._tracer.strands(value):
+                if (faults := self._adapter.faults(value)) and not self._tracer.taints(value):
                     self._tracer.follow(Op(node, step, 0, (), [value], [faults]))
                     self._doubt(node, [value], " as the step begins")
 
@@ -110,7 +110,7 @@ class Replay:
             if len(values) == 1 and values[0] is not None:
                 agent.observe(node, (), values, view=True)
             for value in values:
-                agent.reach(node, value, "the graph's output", spare_meant=True)
+                agent.reach(node, value, "the graph's output", spare_intentional=True)
         if lacking:
             name = self._store.program.graphs[lacking[0].graph].name
             self._gaps.lacks_ops(name, agent.step, lacking, len(graph.ops))
@@ -135,14 +135,14 @@ class Replay:
         inputs += [self._values.get(port) for ports in reads if len(ports) > 1 for port in ports]
         unknown = [port for ports in reads for port in ports if port not in self._values]
         hidden = self._faulty_behind(unknown) if graph.has_edges else self._loose
-        inherits = bool(hidden) and any(each is not None and self._lens.faults(each) for each in outputs)
+        inherits = bool(hidden) and any(each is not None and self._adapter.faults(each) for each in outputs)
         for value in outputs if inherits else ():
             if value is not None:
                 tracer.carry([*hidden, *inputs], value)
         for value in inputs if node.collective else ():
             tracer.send(value, node)
         self._agent.observe(node, inputs, outputs, view=inherits)
-        if faulty := [each for each in outputs if each is not None and tracer.strands(each)]:
+        if faulty := [each for each in outputs if each is not None and tracer.taints(each)]:
             if not graph.has_edges:
                 self._doubt(node, faulty, ", and the dump does not say what this op read")
                 self._loose = [*self._loose, *faulty][:_MOST_SOURCES]
@@ -182,34 +182,34 @@ class Replay:
         if before is None or any(Port(each.id) not in self._values for each in writers):
             self._doubt(node, [value], ", and the dump lacks what changed it")
         what = "optimizer state" if node.phase == "optimizer" else "weight"
-        self._agent.reach(node, value, f"the {what} {node.name}", spare_meant=True)
+        self._agent.reach(node, value, f"the {what} {node.name}", spare_intentional=True)
 
     def _faulty_behind(self, ports: Iterable[Port]) -> list[Tensor]:
         found: dict[int, Tensor] = {}
         for port in ports if self._tracer.tainted else ():
             values = [self._values[port]] if port in self._values else self._behind.get(port.node, [])
-            found.update((id(each), each) for each in values if self._tracer.strands(each))
+            found.update((id(each), each) for each in values if self._tracer.taints(each))
         return list(found.values())[:_MOST_SOURCES]
 
     def _may_be_faulty(self, graph: DumpGraph, port: Port) -> bool:
         node = graph.nodes[port.node]
         if node.kind == "weight":  # no update turns NaN back into a number
             after = self._store.first_sound(self._store.candidates(port, self._agent.step))
-            return after is None or bool(self._lens.faults(after))
+            return after is None or bool(self._adapter.faults(after))
         whole_numbers = (node.outputs[port.slot].dtype or "").startswith(("int", "uint", "bool"))
         return node.kind != "constant" and not whole_numbers
 
     def _doubt(self, node: Node, values: Sequence[Tensor], why: str) -> None:
         """What seems born here may be older."""
         for value in values:
-            for birth in (strand.birth for strand in self._tracer.strands(value)):
+            for source in (taint.source for taint in self._tracer.taints(value)):
                 if (
-                    birth.node is node
-                    and birth.step == self._agent.step
-                    and not (birth.unsure or birth.reported)
+                    source.node is node
+                    and source.step == self._agent.step
+                    and not (source.unsure or source.reported)
                 ):
-                    birth.unsure, birth.reason = True, f"{describe_faults(self._lens.stats(value))}{why}"
+                    source.unsure, source.reason = True, f"{describe_faults(self._adapter.stats(value))}{why}"
 
     def _harm(self, node: Node, value: Tensor, text: str) -> None:
         """Where the trail ends, NaN and Inf must be taken to do harm."""
-        self._tracer.reach(value, node, text, spare_meant=True)
+        self._tracer.reach(value, node, text, spare_intentional=True)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tensorstep.errors import TensorstepError
-from tensorstep.lookalikes import refuse_pointer
+from tensorstep.system.wrong_file_types import refuse_pointer
 from tensorstep.targets.mindspore.dump.names import Label
 from tensorstep.targets.mindspore.dump.tensors import Summary
-from tensorstep.targets.mindspore.kinds import reading
+from tensorstep.targets.mindspore.file_types import reading
 from tensorstep.watch.stats import Stats
 
 Tell = Callable[[str], None]

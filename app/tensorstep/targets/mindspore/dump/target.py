@@ -10,10 +10,10 @@ from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
 from tensorstep.targets.mindspore.dump.folder import RankFolder
-from tensorstep.targets.mindspore.dump.gaps import Gaps
+from tensorstep.targets.mindspore.dump.missing_data import Gaps
 from tensorstep.targets.mindspore.dump.replay import Replay
 from tensorstep.targets.mindspore.dump.store import Store
-from tensorstep.targets.mindspore.dump.tensors import DumpLens, Stored, Tensor
+from tensorstep.targets.mindspore.dump.tensors import DumpAdapter, Stored, Tensor
 from tensorstep.wire.events import INITIAL_STEP, Place
 from tensorstep.wire.launch import Launch, TargetInfo, steps_text
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class DumpTarget(Target):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
-        self.lens = DumpLens()
+        self.adapter = DumpAdapter()
         notes: list[str] = []
         self._gaps = Gaps(notes.append)
         folder = RankFolder(Path(launch.target), launch.rank, self._gaps.damaged)
@@ -99,6 +99,6 @@ class DumpTarget(Target):
         """A step that the run jumped over."""
         if step < agent.step and step not in self._read and not self.info.lacks_step(step):
             self._read.add(step)
-            with agent.aside(step):
+            with agent.skipped_step(step):
                 Replay(agent, self._store, self._gaps, pauses=False).step()
         return {}

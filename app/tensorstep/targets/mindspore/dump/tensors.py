@@ -14,8 +14,8 @@ import numpy as np
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Shape
 from tensorstep.targets.mindspore.values import numpy_type
-from tensorstep.watch.lens import Lens, Spec, faults_of
 from tensorstep.watch.stats import NO_PREVIOUS, Change, Stats
+from tensorstep.watch.tensor_adapter import Spec, TensorAdapter, faults_of
 from tensorstep.wire.launch import MAX_BUDGET
 
 _PLAIN_LAYOUTS = ("DefaultFormat", "NCHW", "ND")
@@ -92,7 +92,7 @@ def _loaded(value: Tensor) -> np.ndarray:
     return value.load() if isinstance(value, Stored) else value
 
 
-class DumpLens(Lens):
+class DumpAdapter(TensorAdapter):
     def has_values(self, value: Tensor) -> bool:
         return not isinstance(value, Summary)
 

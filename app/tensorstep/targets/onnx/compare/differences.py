@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tensorstep.graph.model import Node
+from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.compare.pairing import Match, match_names
-from tensorstep.targets.onnx.compare.side import Side
 from tensorstep.targets.onnx.order import bodies
 from tensorstep.targets.onnx.plan import Instruction, Plan
 from tensorstep.targets.onnx.protos import AttributeProto, literal

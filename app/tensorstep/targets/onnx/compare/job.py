@@ -14,9 +14,9 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
 from tensorstep.targets.onnx.compare.differences import Differences
 from tensorstep.targets.onnx.compare.lockstep import Lockstep
+from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.compare.optimised import save_optimised
 from tensorstep.targets.onnx.compare.pairing import Pairing, match_names
-from tensorstep.targets.onnx.compare.side import Side
 from tensorstep.targets.onnx.compare.verdict import judge
 from tensorstep.targets.onnx.describe import unwrapped
 from tensorstep.targets.onnx.feed import Feed

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.compare.pairing import Match
-from tensorstep.targets.onnx.compare.side import Side
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.watch.mismatch import Mismatch, Precision, Tolerance, mismatch
 from tensorstep.wire.comparison import Pair

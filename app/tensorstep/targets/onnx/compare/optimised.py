@@ -8,7 +8,7 @@ from typing import Any
 import onnxruntime as ort
 
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.onnx.messages import plain_message, refuse_undecoded
+from tensorstep.targets.onnx.error_text import plain_message, refuse_undecoded
 from tensorstep.targets.onnx.sessions import CPU, session_options
 
 _LEVELS = {

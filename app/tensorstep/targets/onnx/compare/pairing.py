@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.onnx.compare.side import Side
+from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.watch.mismatch import Precision, Tolerance
 

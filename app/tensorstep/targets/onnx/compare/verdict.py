@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorstep.targets.onnx.compare.differences import Differences
 from tensorstep.targets.onnx.compare.lockstep import Lockstep
-from tensorstep.targets.onnx.compare.side import Side
+from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.watch.mismatch import Mismatch, Tolerance, percent_text
 from tensorstep.wire.comparison import Comparison, Difference, Pair

@@ -8,8 +8,8 @@ from typing import Any
 import onnx
 import onnxruntime as ort
 
+from tensorstep.targets.onnx.error_text import plain_message, refuse_undecoded
 from tensorstep.targets.onnx.extract.build import Part
-from tensorstep.targets.onnx.messages import plain_message, refuse_undecoded
 from tensorstep.targets.onnx.sessions import session_options, start_session
 from tensorstep.watch.mismatch import Precision, Tolerance, mismatch
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import helper, numpy_helper
 
-from tensorstep.targets.onnx.compare.side import Side
+from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.targets.onnx.protos import ModelProto, code_of
 from tensorstep.targets.onnx.runtime import IR_VERSION, for_runtime

@@ -12,9 +12,9 @@ import onnxruntime as ort
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program, TensorSpec
+from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.compare.optimised import save_optimised
 from tensorstep.targets.onnx.compare.pairing import Pairing
-from tensorstep.targets.onnx.compare.side import Side
 from tensorstep.targets.onnx.fusion.groups import group_model
 from tensorstep.targets.onnx.jobs import Job
 from tensorstep.targets.onnx.model import Model

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.compare.optimised import optimising_options
-from tensorstep.targets.onnx.compare.side import Side
 from tensorstep.targets.onnx.fusion.groups import entering, group_model
 from tensorstep.targets.onnx.fusion.survey import LEVEL
 from tensorstep.targets.onnx.jobs import Job
+from tensorstep.targets.onnx.numpy_ops import Kernel
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.targets.onnx.protos import ModelProto
 from tensorstep.targets.onnx.sessions import session_options, start_session
-from tensorstep.targets.onnx.shortcuts import Kernel
 from tensorstep.wire.timing import Timing
 
 if TYPE_CHECKING:

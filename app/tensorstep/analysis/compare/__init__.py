@@ -1,0 +1,1 @@
+"""Find where two models, or two runs, part."""

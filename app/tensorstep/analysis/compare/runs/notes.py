@@ -1,0 +1,79 @@
+"""What a comparison of two runs rests on, and what it leaves out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+
+from tensorstep.analysis.compare.runs.search import Judged, Parting
+from tensorstep.queries.text import count_text
+from tensorstep.session import report
+from tensorstep.session.session import Session
+from tensorstep.wire.comparison import Pair
+from tensorstep.wire.events import Place
+from tensorstep.wire.launch import steps_text
+
+
+def name_of(session: Session) -> str:
+    return os.path.basename(os.path.normpath(session.launch.target))
+
+
+def basis_note(pairs: list[Pair], by_statistics: Collection[Place]) -> str:
+    if not by_statistics:
+        return ""
+    which = (
+        "These tensors" if len(by_statistics) == len(pairs) else f"{len(by_statistics):,} of these tensors"
+    )
+    return (
+        f"{which} are compared by statistics, as their values were not kept in both runs: max_abs is then a lower "
+        "bound, there is no cosine, and values that only changed places go unseen."
+    )
+
+
+def doubt_note(judged: Judged, parting: Parting | None) -> str:
+    passed = [at for at in judged.doubts if parting is None or at < parting.spot.at]
+    if not passed or (parting is not None and judged.step.b.places[parting.spot.at].step < 0):
+        return ""
+    return (
+        f"Passed over, as uninitialised memory or values that never took effect: {count_text(len(passed), 'tensor')} "
+        f"with differences, such as {judged.step.b.nodes[passed[0]].name}."
+    )
+
+
+def undumped_input(a: Session, b: Session, parting: Parting) -> str:
+    """The name of what the op read, if a dump lacks it, so that it may differ already."""
+    step, at = parting.spot.judged.step, parting.spot.at
+    for session, trail, reader in ((b, step.b, at), (a, step.a, step.b.twins[at])):
+        for port in trail.sources(reader).absent if session.info.stored_steps else ():
+            node, last = trail.program.nodes[port.node], trail.recording.reading(port, step.number - 1)
+            is_known = last is not None and last.place.step == step.number - 1
+            if (node.trainable and not is_known) or (node.kind in ("op", "input") and not node.plumbing):
+                return node.name
+    return ""
+
+
+def extent_notes(a: Session, b: Session, steps: int) -> Iterator[str]:
+    lengths = [min(session.status.begun, steps) for session in (a, b)]
+    dumped = [each.info.stored_steps for each in (a, b)]
+    if any(each and each[-1] >= len(each) for each in dumped):
+        ours, theirs = ({*(run.info.stored_steps or range(run.status.begun))} for run in (a, b))
+        both = sorted(step for step in ours & theirs if step < steps)
+        yield f"Only the steps that both have are compared, so the runs may part in another: {steps_text(both)}."
+    elif lengths[0] != lengths[1]:
+        yield (
+            f"A has {count_text(a.status.begun, 'step')} and B has {b.status.begun:,}, "
+            f"so the rest of {'A' if lengths[0] > lengths[1] else 'B'} is left out."
+        )
+    elif max(a.status.begun, b.status.begun) > steps:
+        yield f"The steps from {steps:,} on are left out."
+    for side, session in (("A", a), ("B", b)):
+        status = session.status
+        if not session.launch.full_stats:
+            yield (
+                f"{side} is a light recording, with statistics of watched tensors only, "
+                "so the runs may part earlier: record it with --stats full."
+            )
+        if (errors := report.errors(session)) and errors[0].step < steps:
+            yield f"{side} ends with a failure. {errors[0].explanation}"
+        elif status.completed < status.begun <= min(lengths):
+            yield f"{side} stops within step {status.step:,}, so the rest of that step is left out."

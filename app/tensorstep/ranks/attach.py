@@ -1,0 +1,184 @@
+"""Jobs that call the window: the listener, and the session that each rank then gets."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+import select
+import socket
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from tensorstep import __version__
+from tensorstep.errors import TensorstepError
+from tensorstep.ranks.group import Group
+from tensorstep.session.session import Session
+from tensorstep.session.state import Command, State
+from tensorstep.session.temporary import ScratchSession
+from tensorstep.wire.channel import LOOPBACK, PROTOCOL, SECONDS_TO_GREET, Channel, Disconnected, Message
+from tensorstep.wire.launch import DEFAULT_BUDGET, Launch
+
+_HEARTBEAT_SECONDS = 5
+_MOST_CALLERS = 128
+
+
+class AttachedSession(ScratchSession):
+    """Closing it only lets go of the job. Ranks wait for each other, so commands that move one move all."""
+
+    attached = True
+
+    def __init__(self, launch: Launch, channel: Channel) -> None:
+        self._channel = channel
+        self._farewell = "The window has let go of the job, which runs on."
+        super().__init__(launch)
+
+    def can(self, command: Command) -> bool:
+        return command is not Command.RESTART and super().can(command)
+
+    def run(
+        self,
+        steps: int | None = None,
+        ops: int = 0,
+        node: int | str | None = None,
+        keep_going: bool = False,
+        climb: int | None = None,
+        to_step: int | None = None,
+    ) -> None:
+        for other in self._ranks():
+            ahead = ops and other.status.completed > self.status.completed
+            if other is not self and other.can(Command.RUN) and not ahead:
+                other.watchpoints.add_missing(self.watchpoints)
+                Session.run(other, 1 if ops else steps, keep_going=keep_going)
+        super().run(steps, ops, node, keep_going, climb, to_step)
+
+    def pause(self) -> None:
+        for each in self._ranks():
+            Session.pause(each)
+
+    def detach(self) -> None:
+        for each in self._ranks():
+            each.terminate()
+
+    def end_job(self) -> None:
+        """Have each rank send itself SIGTERM."""
+        for each in self._ranks():
+            each._farewell = "The job was told to end."
+            each._connection.send({"type": "end"})
+            each._connection.later(each.terminate)
+
+    def _ranks(self) -> list[AttachedSession]:
+        return [each for each in self.group or [self] if isinstance(each, AttachedSession)]
+
+    def _open(self, record: Path | None, output: IO[str] | None) -> None:
+        self._connection.channel, over = self._channel, threading.Event()
+        self._begin_recording(record)
+
+        def beat() -> None:
+            while not over.wait(_HEARTBEAT_SECONDS):
+                self._connection.send({"type": "heartbeat"})
+
+        heart = threading.Thread(target=beat, name="tensorstep-heartbeat", daemon=True)
+        heart.start()
+        try:
+            if not self._ending:
+                self._converse(self._channel)
+        except Disconnected:
+            if self._ending:
+                self._set(state=State.TERMINATED, reason="end", message=self._farewell)
+            else:
+                self._died("The connection to the job was lost: it has ended, or it runs on by itself.")
+        finally:
+            over.set()
+            heart.join()
+
+
+class Listener:
+    """Listens on loopback only. `on_change` is called, on any thread, when a rank was let in or turned away."""
+
+    def __init__(self, on_change: Callable[[], object], budget: int = DEFAULT_BUDGET) -> None:
+        try:
+            self._socket = socket.create_server((LOOPBACK, 0), backlog=_MOST_CALLERS)
+        except OSError as error:
+            raise TensorstepError(f"Cannot listen for a job: {error.strerror}.") from None
+        self.port: int = self._socket.getsockname()[1]
+        self.secret = secrets.token_hex(16)
+        self.refusal = ""
+        """Why the latest caller was turned away."""
+        self.sessions: dict[int, Session] = {}
+        self._on_change, self._budget = on_change, budget
+        self._callers: dict[threading.Thread, Channel] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self._thread = threading.Thread(target=self._accept, name="tensorstep-listener", daemon=True)
+        self._thread.start()
+
+    @property
+    def expected(self) -> int:
+        return max((each.launch.ranks for each in list(self.sessions.values())), default=1)
+
+    def take(self) -> Group:
+        """Let no more in, and hand over the ranks that have come."""
+        with self._lock:
+            self._closed, sessions, self.sessions = True, self.sessions, {}
+        return Group(sessions.values())
+
+    def close(self) -> None:
+        """Ranks that were not taken run on by themselves."""
+        self.take().close()
+        self._thread.join()
+
+    def _accept(self) -> None:
+        with self._socket:
+            while not self._closed:
+                if not select.select([self._socket], [], [], 0.05)[0]:
+                    continue
+                with contextlib.suppress(OSError):
+                    channel = Channel(self._socket.accept()[0])
+                    thread = threading.Thread(target=self._greet, args=(channel,), daemon=True)
+                    with self._lock:
+                        if len(self._callers) >= _MOST_CALLERS:
+                            next(iter(self._callers.values())).shut_down()
+                        self._callers[thread] = channel
+                    thread.start()
+        with self._lock:
+            callers = dict(self._callers)
+        for thread, channel in callers.items():
+            channel.shut_down()
+            thread.join()
+
+    def _greet(self, channel: Channel) -> None:
+        try:
+            with channel.deadline(SECONDS_TO_GREET):
+                channel.authenticate(self.secret, listening=True)
+                hello = channel.receive()[0]
+            self._admit(channel, hello)
+            self.refusal = ""
+        except TensorstepError as error:
+            self.refusal = str(error)
+            with contextlib.suppress(Disconnected):
+                channel.send({"type": "refused", "message": self.refusal})
+            channel.close()
+        self._on_change()
+        with self._lock:
+            self._callers.pop(threading.current_thread(), None)
+
+    def _admit(self, channel: Channel, hello: Message) -> None:
+        if (hello.get("protocol"), hello.get("version")) != (PROTOCOL, __version__):
+            raise TensorstepError(
+                f"The connection was refused, because the job has Tensorstep {hello.get('version')!s:.40} "
+                f"and the window has {__version__}: install the same version on both sides."
+            )
+        launch = replace(Launch.from_json(hello.get("launch", {})), budget=self._budget)
+        rank = launch.rank or 0
+        with self._lock:
+            # A job that was started again takes the place of its first try.
+            for gone in [each for each in self.sessions.values() if each.status.state is State.DIED]:
+                self.sessions.pop(gone.rank).close()
+            others = self.sessions.values()
+            if self._closed or rank in self.sessions or any(each.launch.job != launch.job for each in others):
+                raise TensorstepError("The connection was refused, because the window has another job.")
+            self.sessions[rank] = AttachedSession(launch, channel)
+            del self._callers[threading.current_thread()]

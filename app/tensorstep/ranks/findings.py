@@ -1,0 +1,125 @@
+"""What the ranks of a job found, as one result."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from typing import NamedTuple, get_args
+
+from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Phase
+from tensorstep.ranks.divergence import Divergence, first_divergence
+from tensorstep.session import report
+from tensorstep.session.session import Session
+from tensorstep.session.state import State
+from tensorstep.wire.events import Finding
+
+_SECONDS_TO_OPEN = 60
+
+
+class Found(NamedTuple):
+    session: Session
+    finding: Finding
+
+    @property
+    def received(self) -> bool:
+        node = self.finding.node
+        return node is not None and self.session.program.nodes[node].collective
+
+
+def origins(sessions: Iterable[Session]) -> list[Found]:
+    """Earliest first. A NaN that came from another rank gives way to its birth there, if that was recorded."""
+    sessions = list(sessions)
+    harmful, sent = (
+        [Found(session, each) for session in sessions for each in session.recording.findings(kind)]
+        for kind in ("origin", "sent")
+    )
+    if len(sessions) == 1:
+        return harmful
+    made = {(each.session.rank, each.finding.place): each for each in harmful if not each.received}
+    unexplained = []
+    for arrival in (each for each in harmful if each.received):
+        before = [each for each in sent if not each.received and each.finding.step <= arrival.finding.step]
+        latest = max((each.finding.step for each in before), default=None)
+        known = any(each.finding.step <= arrival.finding.step for each in made.values())
+        for each in before:
+            if each.finding.step == (arrival.finding.step if known else latest):
+                made.setdefault((each.session.rank, each.finding.place), each)
+        if not (before or known):
+            unexplained.append(arrival)
+    return sorted([*made.values(), *unexplained], key=_time)
+
+
+def errors(sessions: Iterable[Session]) -> list[Found]:
+    found = [Found(session, each) for session in sessions for each in report.errors(session)]
+    return sorted(found, key=lambda each: (each.finding.step, each.received))
+
+
+def first(sessions: Iterable[Session]) -> Found | None:
+    """The one thing to look at. It waits for ranks that are still opening."""
+    readable = opened(sessions)
+    if faults := [*origins(readable), *errors(readable)]:
+        return faults[0]
+    divergence = first_divergence(readable)
+    return divergence and Found(divergence.session, divergence.finding)
+
+
+def opened(sessions: Iterable[Session]) -> list[Session]:
+    """Without those that were refused, as the recording of a rank that was killed at its start is."""
+    sessions = list(sessions)
+    for session in sessions:
+        if session.status.state is State.OPENING:
+            with contextlib.suppress(TensorstepError):
+                session.wait(_SECONDS_TO_OPEN)
+    return [each for each in sessions if each.status.state not in (State.OPENING, State.REFUSED)]
+
+
+def missing_ranks(sessions: Iterable[Session]) -> str:
+    """A sentence if the job had more ranks than these."""
+    sessions = list(sessions)
+    ranks = sessions[0].launch.ranks
+    return f"This covers {len(sessions):,} of the job's {ranks:,} ranks." if len(sessions) < ranks else ""
+
+
+def origins_json(sessions: Iterable[Session]) -> list[report.Json]:
+    return [report.finding_json(*each) for each in origins(sessions)]
+
+
+def errors_json(sessions: Iterable[Session]) -> list[report.Json]:
+    return [report.error_json(*each) for each in errors(sessions)]
+
+
+def hits_json(sessions: Iterable[Session]) -> list[report.Json]:
+    return sorted((hit for each in sessions for hit in report.hits_json(each)), key=lambda hit: hit["step"])
+
+
+def divergence_json(divergence: Divergence | None) -> report.Json | None:
+    if divergence is None:
+        return None
+    session, finding, other_rank, _ = divergence
+    place = report.place_json(session.program, finding.step, finding.node, 0, session.rank)
+    return {**place, "other_rank": other_rank, "explanation": finding.explanation}
+
+
+def check_json(sessions: Iterable[Session]) -> report.Json:
+    sessions = list(sessions)
+    each_rank = [report.check_json(session) for session in sessions]
+    found, failed = origins_json(sessions), errors_json(sessions)
+    notes = [*(note for each in each_rank for note in each["notes"]), missing_ranks(sessions)]
+    return {
+        **each_rank[0],
+        "steps": max(each["steps"] for each in each_rank),
+        "origin": found[0] if found else None,
+        "hits": hits_json(sessions),
+        "error": failed[0] if failed else None,
+        "origins": found,
+        "absorbed": [absorbed for each in each_rank for absorbed in each["absorbed"]],
+        "notes": list(filter(None, dict.fromkeys(notes))),
+        "ranks": [session.rank for session in sessions],
+        "divergence": divergence_json(first_divergence(sessions)),
+    }
+
+
+def _time(found: Found) -> tuple[int, bool, int]:
+    phase = found.session.program.nodes[found.finding.node or 0].phase
+    return found.finding.step, found.received, get_args(Phase).index(phase)

@@ -1,0 +1,45 @@
+"""Write files so that they appear whole or not at all, and say why that failed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from tensorstep.errors import TensorstepError
+
+
+def error_text(error: Exception) -> str:
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return " ".join(text.lower().split())[:200]
+
+
+@contextlib.contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A hidden file to write, which becomes `path` only if all goes well."""
+    partial = path.with_name(f".{path.name[:100]}.{os.getpid()}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with staged(path) as partial, partial.open("wb") as file:
+            yield file
+    except OSError as error:
+        raise TensorstepError(f"Cannot write {path}: {error_text(error)}.") from None
+
+
+def refuse_to_overwrite(output: Path, *sources: str | None) -> None:
+    for source in sources:
+        if source and output.exists() and os.path.exists(source) and output.samefile(source):
+            raise TensorstepError(
+                f"{output} is one of the inputs, so it was left alone: choose another name."
+            )

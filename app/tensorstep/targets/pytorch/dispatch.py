@@ -1,0 +1,296 @@
+"""Turn each call that passes through the dispatcher into a node, and report it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+
+from tensorstep.agent.agent import Agent
+from tensorstep.agent.target import Target
+from tensorstep.graph.model import Node, Phase, Port, TensorSpec
+from tensorstep.targets.pytorch.batching import Batcher
+from tensorstep.targets.pytorch.operators import Call, Operator, tensors_in
+from tensorstep.targets.pytorch.producers import Producers, Recent
+from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
+from tensorstep.targets.pytorch.weights import GRADIENTS, Weights
+from tensorstep.targets.script.call_sites import Context, Site
+from tensorstep.targets.script.frames import Position, positions, user_stack
+from tensorstep.watch.op_names import ACTIVATIONS, names
+
+EVALUATION = "evaluation"
+_MOST_OUTPUTS = 64
+_AUTOGRAD_NODES_KEPT = 100_000
+_SETS_UP = names("__init__ _apply load_state_dict from_pretrained __deepcopy__")
+
+
+class Invocation(NamedTuple):
+    operator: Operator
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    frame: FrameType | None
+
+
+class Ops:
+    def __init__(self, target: Target, agent: Agent) -> None:
+        self._program, self._adapter, self._agent = target.program, target.adapter, agent
+        self.producers = Producers()
+        self.weights = Weights(target.program, self.producers, agent)
+        self.batcher = Batcher(agent, target)
+        self.context = Context()
+        self.boundary: FrameType | None = None
+        """The frame at which the context's call began."""
+        self.visit = 0
+        """Rises when the same code runs again for other data, whose ops then get the same nodes."""
+        self.optimized: set[int] = set()
+        """The ids of the tensors that optimizers update."""
+        self.lock = threading.RLock()
+        """Autograd has a thread per device."""
+        self.devices: set[Any] = set()
+        self._makers = Recent(_AUTOGRAD_NODES_KEPT)
+        self.exchanged = False
+        """A collective has run since the gradients were last reported."""
+        self._claimed = -1
+        self._outside: dict[tuple[int, int], Node] = {}
+
+    def check_collective_results(self, tensors: Iterable[Any]) -> None:
+        """Look at what collectives have filled. Only when the script first reads it is it sure to be there."""
+        for tensor in tensors if self.producers.awaited else ():
+            for port, filled in self.producers.delivered(tensor):
+                self.batcher.flush()
+                node = self._program.nodes[port.node]
+                self._agent.inspector.tracer.receive(filled, node, port.slot, self._agent.step)
+
+    def copy_overwritten_inputs(self, calls: list[Call]) -> None:
+        """Put copies in the place of inputs that are about to be overwritten."""
+        tracer = self._agent.inspector.tracer
+        for call in calls:
+            if call.written and call.inputs[0] is call.written[0]:
+                call.inputs[0] = self._adapter.copy(call.written[0])
+                if taints := tracer.taints(call.written[0]):
+                    tracer.taint(call.inputs[0], taints)
+
+    def ran(self, invocation: Invocation, calls: list[Call], result: Any, began: float) -> None:
+        operator, seconds = invocation.operator, (time.perf_counter() - began) / (len(calls) or 1)
+        results = [result] if isinstance(result, torch.Tensor) else list(tensors_in(result))
+        if operator.collective and not results:
+            results = calls[0].tensors
+        path = positions(invocation.frame, self.boundary)
+        for index, call in enumerate(calls):
+            outputs = (results[index : index + 1] if operator.over_lists else results) or call.written
+            # Iterating over a data set unbinds it. Each piece becomes an input where it is used.
+            if not outputs or (operator.view and len(outputs) > _MOST_OUTPUTS):
+                continue
+            node = self.node(invocation, path, call, outputs)
+            if not operator.view:
+                self.check_collective_results(() if operator.collective else call.inputs)
+            if operator.collective:
+                self.exchanged = True
+                self.batcher.flush()
+                for tensor in call.tensors:
+                    self._agent.inspector.tracer.send(tensor, node)
+            for slot, tensor in enumerate(outputs):
+                note = self.producers.received if operator.collective else self.producers.made
+                note(tensor, Port(node.id, slot))
+            if operator.blank:
+                self.batcher.blank(node, outputs)
+            else:
+                safe = operator.is_safe(call) and not self.producers.receiving
+                self.batcher.op(node, call.inputs, outputs, seconds, operator.view, safe)
+
+    def node(
+        self, invocation: Invocation, path: tuple[Position, ...], call: Call, outputs: Sequence[Any]
+    ) -> Node:
+        operator, context, visit = invocation.operator, self.context, self.visit
+        if context.phase == "backward":
+            context, visit = self._autograd_context(context)
+        ports = [self._port(tensor, invocation, path) for tensor in call.tensors]
+        owner = self._owner(operator, ports) if context.phase in (None, "optimizer") else None
+        key = (operator, path, len(outputs), len(ports), owner and owner.id)
+        if not outputs:  # it failed, and is the op that ran here before, if any did
+            key = next((each for each in context.sites if (*each[:2], 0, *each[3:]) == key), key)
+        site = context.sites.get(key) or context.sites.setdefault(key, Site())
+        node = site.next(visit)
+        if node is None:
+            node = self._create(invocation, path, call, outputs, context, ports, owner)
+            site.nodes.append(node)
+            if node.phase == "data" or (
+                node.phase == "optimizer" and owner is None and not operator.over_lists
+            ):
+                site.limit = 1  # once per record, or per parameter's counter
+        self._link(node, call, ports)
+        if (sequence := torch._C._autograd._get_sequence_nr()) != self._claimed and any(
+            tensor.requires_grad for tensor in call.tensors
+        ):
+            # Autograd has just numbered this op's backward node.
+            self._claimed = sequence
+            self._makers.put(sequence - 1, node)
+        return node
+
+    def end_node(self, context: Context, number: int, tensor: Any, name: str, kind: Any) -> Node:
+        """The node for something that a call gave or took."""
+        node = context.ends.get(number)
+        if node is None:
+            spec = TensorSpec("", dtype_name(tensor.dtype), shape_of(tensor))
+            phase: Phase = "data" if kind == "input" else "forward"
+            scope = () if context.phase == "backward" else context.scope
+            node = context.ends[number] = self._program.add(
+                Node(
+                    "", kind.capitalize(), kind, 0, scope, name, (), (spec,), phase=phase, stack=context.stack
+                )
+            )
+        self.show(node, tensor, self.producers.of(tensor))
+        return node
+
+    def show(self, node: Node, tensor: Any, source: Port | None) -> None:
+        """Report a node that only names a tensor."""
+        self.check_collective_results((tensor,))
+        if source is not None and source.node != node.id and node.inputs != (source,):
+            node.inputs = (source,)
+            self._agent.changed(node)
+        self.batcher.op(node, (), (tensor,))
+
+    def _port(self, tensor: Any, invocation: Invocation, path: tuple[Position, ...]) -> Port | None:
+        node = self.weights.node_of(tensor)
+        if node is None and (id(tensor) in self.optimized or type(tensor) is torch.nn.Parameter):
+            learning = tensor.requires_grad and torch.is_grad_enabled() and not _sets_up(path)
+            if learning or self.context.in_module or self.context.phase == "optimizer":
+                node = self.weights.adopt(tensor, invocation.frame)
+        return self.producers.of(tensor) if node is None else Port(node.id)
+
+    def _owner(self, operator: Operator, ports: list[Port | None]) -> Node | None:
+        if operator.plain in ("stack", "cat"):
+            return None
+        return next(filter(None, (self.weights.owner.get(port.node) for port in ports if port)), None)
+
+    def _link(self, node: Node, call: Call, ports: list[Port | None]) -> None:
+        """Keep the edges true where control flow changes them."""
+        if tuple(ports) == node.inputs and None not in ports:
+            return
+        for number, (port, tensor) in enumerate(zip(ports, call.tensors)):
+            before = node.inputs[number]
+            # State that is updated in place would close a cycle through the step before.
+            carried_over = node.phase == "optimizer" and any(tensor is each for each in call.written)
+            if port is None and call.inputs[number] is not None:
+                ports[number] = self._from_outside(node, number, call)
+            elif port is None or port.node == node.id or (carried_over and before is not None):
+                ports[number] = before
+        if tuple(ports) != node.inputs:
+            node.inputs = tuple(ports)
+            self._agent.changed(node)
+
+    def _from_outside(self, reader: Node, number: int, call: Call) -> Port:
+        """An input that no op was seen to make."""
+        node, tensor = self._outside.get((reader.id, number)), call.tensors[number]
+        if node is None:
+            spec = TensorSpec("", dtype_name(tensor.dtype), shape_of(tensor))
+            node = self._outside[reader.id, number] = self._program.add(
+                Node(
+                    "",
+                    "Input",
+                    "input",
+                    0,
+                    reader.scope,
+                    "tensor",
+                    (),
+                    (spec,),
+                    phase="data",
+                    stack=reader.stack,
+                )
+            )
+        if not any(tensor is each for each in call.written):
+            self.batcher.op(node, (), (tensor,))
+        return Port(node.id)
+
+    def _autograd_context(self, backward: Context) -> tuple[Context, Any]:
+        function = torch._C._current_autograd_node()
+        if function is None:
+            return backward, self.visit
+        name, sequence = function.name().rpartition("::")[2], function._sequence_nr()
+        if name == "AccumulateGrad":
+            forward = self.weights.node_of(function.variable)
+        else:
+            # Views that are written to get their backward nodes just after the op.
+            forward = (
+                self._makers.get(sequence) or self._makers.get(sequence - 1) or self._makers.get(sequence - 2)
+            )
+        key = (name, forward and forward.id)
+        context = backward.children.get(key)
+        if context is None:
+            scope = forward.scope if forward else ()
+            stack = forward.stack if forward and forward.kind == "op" else backward.stack
+            context = backward.children[key] = Context(
+                "backward",
+                scope if scope[:1] == (GRADIENTS,) else (GRADIENTS, *scope),
+                stack,
+                autograd=name,
+                forward=forward,
+            )
+        return context, (self.visit, sequence)
+
+    def _create(
+        self,
+        invocation: Invocation,
+        path: tuple[Position, ...],
+        call: Call,
+        outputs: Sequence[Any],
+        context: Context,
+        ports: list[Port | None],
+        owner: Node | None,
+    ) -> Node:
+        operator, phase, scope = invocation.operator, context.phase, context.scope
+        if phase is None or (phase == "optimizer" and torch.is_grad_enabled()):  # the latter is a closure
+            phase, scope = self._phase_by_inputs(path, call, ports)
+        if phase == "optimizer" and owner is not None:
+            scope = (*scope, *owner.scope, owner.label)
+        attributes = operator.settings(invocation.args, invocation.kwargs)
+        if context.autograd:
+            attributes["autograd node"] = context.autograd
+        self.devices.update(tensor.device for tensor in outputs)
+        node = Node(
+            "",
+            operator.name,
+            scope=scope,
+            label=".".join(filter(None, (context.autograd, operator.label))),
+            inputs=tuple(ports),
+            outputs=tuple(TensorSpec("", dtype_name(each.dtype), shape_of(each)) for each in outputs),
+            attributes=attributes,
+            role="activation" if phase == "forward" and operator.plain in ACTIVATIONS else "",
+            phase=phase,
+            plumbing=operator.view,
+            collective=operator.collective,
+            forward=context.forward.id if context.forward else None,
+            stack=user_stack(path, context.stack),
+        )
+        self._program.add(node)
+        if phase == "optimizer" and owner is not None:
+            self.weights.owner[node.id] = owner
+        return node
+
+    def _phase_by_inputs(
+        self, path: tuple[Position, ...], call: Call, ports: list[Port | None]
+    ) -> tuple[Phase, tuple[str, ...]]:
+        sources = [self._program.nodes[port.node] for port in ports if port]
+        phases = {node.phase for node in sources if node.kind != "weight"}
+        learning = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in call.tensors)
+        if not learning and phases & {"backward", "optimizer"}:
+            return "optimizer", ("optimizer",)
+        if "forward" in phases or (learning and not _sets_up(path)):
+            return "forward", next(
+                (node.scope[:1] for node in sources if node.scope[:1] == (EVALUATION,)), ()
+            )
+        if _sets_up(path) or any(
+            type(each) is torch.nn.Parameter and not self.weights.node_of(each) for each in call.tensors
+        ):
+            return "data", ("setup",)
+        if any(node.kind == "weight" for node in sources):
+            return ("optimizer", ("optimizer",)) if call.written else ("forward", ())
+        return "data", ("data",)
+
+
+def _sets_up(path: tuple[Position, ...]) -> bool:
+    return any(function in _SETS_UP for _, _, function in path)

@@ -1,1 +1,0 @@
-"""The one cursor that every panel follows, and the ways to move it."""

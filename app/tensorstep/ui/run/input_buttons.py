@@ -1,0 +1,108 @@
+"""The row of buttons under a fault's sentence: each of the op's inputs, and the traceback."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QHBoxLayout, QPushButton, QWidget
+
+from tensorstep.graph.model import shape_text
+from tensorstep.queries.node_tensors import node_tensors
+from tensorstep.queries.text import count_text
+from tensorstep.recording.recording import Recording
+from tensorstep.ui.widgets.basic import code_view, shortened, stack, tooltip
+from tensorstep.ui.widgets.icons import icon
+from tensorstep.wire.events import Finding, Place
+
+_MOST_INPUTS = 3
+
+
+class Exhibit(NamedTuple):
+    text: str
+    tip: str
+    place: Place
+    element: tuple[int, ...]
+    """The one that went into the first bad value, where that is known."""
+
+
+def exhibits_of(recording: Recording, fault: Finding) -> list[Exhibit]:
+    if fault.node is None:
+        return []
+    tensors = node_tensors(recording, recording.program.nodes[fault.node], fault.step, fault.occurrence)
+    result = next((each.reading for each in tensors if each.place == fault.place), None)
+    exhibits: dict[Place, Exhibit] = {}  # x * x takes one tensor twice
+    for side, place, reading, _ in tensors:
+        if side.startswith("in") and reading is not None:
+            name, stats, shape = recording.program.nodes[place.node].label, reading.stats, reading.shape
+            odd = {
+                f"{stats.nan:,} NaN": stats.nan,
+                f"{stats.inf:,} Inf": stats.inf,
+                f"{stats.negatives:,} negative": stats.negatives * ("negative" in fault.explanation),
+                count_text(stats.zeros, "zero"): stats.zeros,
+            }
+            notes = [text for text, count in odd.items() if count and fault.kind == "origin"]
+            about = notes[0] if notes else shape_text(shape)
+            tip = f"Look at {side}, {recording.program.tensor_name(place.port)}: {reading.dtype} [{shape_text(shape)}]"
+            index = _broadcast_index(fault.index, result.shape, shape) if result else ()
+            exhibits.setdefault(place, Exhibit(f"{shortened(name, 16)}: {about}", tip, place, index))
+    return list(exhibits.values())[:_MOST_INPUTS]
+
+
+def _broadcast_index(index: list[int], result: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+    skipped = len(result) - len(shape)
+    if (
+        skipped < 0
+        or len(index) != len(result)
+        or any(a not in (1, b) for a, b in zip(shape, result[skipped:]))
+    ):
+        return ()
+    return tuple(min(at, size - 1) for at, size in zip(index[skipped:], shape))
+
+
+class EvidenceRow(QWidget):
+    chosen = Signal(object)
+    """An Exhibit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._exhibits: list[Exhibit] = []
+        self._traceback = ""
+        self.inputs = [QPushButton(icon("grid"), "") for _ in range(_MOST_INPUTS)]
+        self.traceback = QPushButton(icon("code"), "Traceback…")
+        self.traceback.clicked.connect(self._show_traceback)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 4, 0, 0)
+        for number, button in enumerate(self.inputs):
+            button.clicked.connect(partial(self._choose, number))
+        for button in (*self.inputs, self.traceback):
+            button.setProperty("role", "chip")
+            button.setMinimumWidth(40)
+            row.addWidget(button)
+        row.addStretch()
+
+    def offer(self, exhibits: list[Exhibit], traceback: str) -> None:
+        self._exhibits, self._traceback = exhibits, traceback
+        for number, button in enumerate(self.inputs):
+            button.setVisible(number < len(exhibits))
+        for button, exhibit in zip(self.inputs, exhibits):
+            button.setText(" ".join(exhibit.text.replace("&", "&&").split()))
+            button.setToolTip(tooltip(exhibit.tip))
+        self.traceback.setVisible(bool(traceback))
+        self.setVisible(bool(exhibits or traceback))
+
+    def _choose(self, number: int, *_: object) -> None:
+        self.chosen.emit(self._exhibits[number])
+
+    def _show_traceback(self) -> None:
+        dialog, text = QDialog(self.window()), code_view("Traceback")
+        dialog.setWindowTitle("Traceback")
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        text.setPlainText(shortened(self._traceback, 100_000))
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+        buttons.rejected.connect(dialog.reject)
+        stack(dialog, text, buttons, margin=10, spacing=8)
+        dialog.resize(900, 480)
+        dialog.open()
+        text.moveCursor(text.textCursor().MoveOperation.End)

@@ -1,0 +1,139 @@
+"""The step slider under the tabs, with the steps of hits and origins marked along it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QPointF, QRectF, QSignalBlocker, Qt
+from PySide6.QtGui import QAction, QColor, QMouseEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QSlider, QSpinBox, QToolButton
+
+from tensorstep.queries.hit_steps import HitSteps
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.step_navigation import Travel
+from tensorstep.ui.widgets.basic import label, named, restyle
+from tensorstep.ui.widgets.theme import theme
+
+_INSET = 9
+_SNAP = 4
+
+
+class StepSlider(QSlider):
+    """A click goes straight to its step, or to a mark that it nearly met."""
+
+    def __init__(self) -> None:
+        super().__init__(Qt.Orientation.Horizontal)
+        self.hits: Sequence[int] = ()
+        self.origins: Sequence[int] = ()
+        self.setMinimumSize(80, 28)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setToolTip("Drag to go to a step. Bars mark hits, and triangles mark origins and errors.")
+
+    def x_of(self, step: int) -> float:
+        return _INSET + (self.width() - 2 * _INSET) * step / max(self.maximum(), 1)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() != Qt.MouseButton.LeftButton:
+            return
+        x = event.position().x()
+        for steps in (self.origins, self.hits):
+            if near := [step for step in steps if abs(self.x_of(step) - x) <= _SNAP]:
+                self.setValue(min(near, key=lambda step: abs(self.x_of(step) - x)))
+                return
+        self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if event.buttons() & Qt.MouseButton.LeftButton:
+            share = (event.position().x() - _INSET) / (self.width() - 2 * _INSET)
+            self.setValue(round(min(max(share, 0), 1) * self.maximum()))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        colors, y, here = theme.colors, self.height() / 2 + 3, self.x_of(self.value())
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            for color, end in ((colors.border, self.width() - _INSET), (colors.accent, here)):
+                painter.setBrush(QColor(color))
+                painter.drawRoundedRect(QRectF(_INSET, y - 2, end - _INSET, 4), 2, 2)
+            for x in {round(self.x_of(step)) for step in self.hits}:
+                painter.fillRect(QRectF(x - 1, y - 14, 2, 7), QColor(colors.hit))
+            painter.setBrush(QColor(colors.origin))
+            for x in {round(self.x_of(step)) for step in self.origins}:
+                painter.drawPolygon([QPointF(x - 5, y - 15), QPointF(x + 5, y - 15), QPointF(x, y - 6)])
+            painter.setBrush(QColor(colors.accent if self.isEnabled() else colors.border))
+            painter.setPen(QPen(QColor(colors.text if self.hasFocus() else colors.base), 1.5))
+            painter.drawEllipse(QPointF(here, y), 6.5, 6.5)
+
+
+class Timeline(QFrame):
+    def __init__(
+        self, runner: Runner, navigator: Navigator, marker: Marker, travel: Travel, actions: Sequence[QAction]
+    ) -> None:
+        """`actions` go back, forward and to the latest step."""
+        super().__init__()
+        self.setObjectName("Timeline")
+        self._runner, self._navigator, self._marker, self._travel = runner, navigator, marker, travel
+        self._hit_steps = HitSteps()
+        self.slider = named(StepSlider(), "Step shown")
+        self.number = named(QSpinBox(), "Number of the step shown")
+        self.number.setKeyboardTracking(False)
+        self.number.setMinimumWidth(64)
+        self._last = label(role="muted")
+        back, forward, latest = buttons = [named(QToolButton(), each.iconText()) for each in actions]
+        for button, action in zip(buttons, actions):
+            button.setDefaultAction(action)
+        back.setArrowType(Qt.ArrowType.LeftArrow)
+        forward.setArrowType(Qt.ArrowType.RightArrow)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(10, 2, 6, 2)
+        row.setSpacing(4)
+        for part in (label("Step ", "muted"), self.number, self._last, back, forward, self.slider, latest):
+            row.addWidget(part, part is self.slider)
+        for field in (self.slider, self.number):
+            field.valueChanged.connect(travel.to_step)
+        for signal in (runner.status_changed, travel.moved):
+            signal.connect(self._show)
+        for signal in (runner.session_changed, runner.watchpoints_changed):
+            signal.connect(self._read_hits_afresh)
+        runner.hits_changed.connect(self._read_hits)
+        marker.findings_read.connect(self._mark_origins)
+
+    def _show(self) -> None:
+        status, step, last = self._runner.status, self._navigator.step, self._travel.last_step
+        for field in (self.slider, self.number):
+            with QSignalBlocker(field):
+                # Setting either rewrites a number that is half typed.
+                if field.maximum() != last and not (status.busy and self.number.hasFocus()):
+                    field.setMaximum(last)
+                if field.value() != step:
+                    field.setMaximum(last)
+                    field.setValue(step)
+            field.setEnabled(bool(status.begun or last))
+        self.slider.setPageStep(max(last // 10, 1))
+        self._last.setText(f"of {last:,} " if status.begun or last else "")
+        if self.property("past") != self._travel.in_past:
+            restyle(self, "past", self._travel.in_past)
+
+    def _read_hits_afresh(self) -> None:
+        self._hit_steps = HitSteps()
+        self._mark_hits([], False)
+        self._read_hits()
+
+    def _read_hits(self) -> None:
+        steps = self._hit_steps
+        self._runner.read(
+            "hit steps", lambda session: steps.read(session.recording), lambda read: self._mark_hits(*read)
+        )
+
+    def _mark_hits(self, steps: list[int], more: bool) -> None:
+        self.slider.hits = steps
+        self.slider.update()
+        if more:
+            self._read_hits()
+
+    def _mark_origins(self) -> None:
+        findings = self._marker.findings
+        self.slider.origins = [max(each.step, 0) for each in findings if each.kind in ("origin", "error")]
+        self.slider.update()

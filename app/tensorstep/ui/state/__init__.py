@@ -1,0 +1,1 @@
+"""What all panels share: the open session, the cursor, highlights, search and settings."""

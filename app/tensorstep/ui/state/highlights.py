@@ -1,0 +1,130 @@
+"""Which nodes stand out at the cursor's step: the current op, hits, the origin, matches and a trace."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from tensorstep.graph.trace import Towards, trace
+from tensorstep.session.session import Session
+from tensorstep.ui.canvas.groups import Nodes
+from tensorstep.ui.canvas.marks import Marks
+from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.node_values import NodeValues
+from tensorstep.ui.state.search import Finder
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.wire.events import INITIAL_STEP, Finding
+
+_FINDINGS_SHOWN = 500
+
+
+class Marker(QObject):
+    changed = Signal()
+    findings_read = Signal()
+    trace_changed = Signal()
+
+    def __init__(self, runner: Runner, navigator: Navigator) -> None:
+        super().__init__(runner)
+        self._runner, self._navigator = runner, navigator
+        self.finder, self.values = Finder(runner, navigator), NodeValues(runner, navigator)
+        self.marks = Marks()
+        self.tracing: tuple[str, Towards] | None = None
+        """The key of the item that is traced, and which way."""
+        self.findings: list[Finding] = []
+        self._chosen: Finding | None = None
+        runner.session_changed.connect(self._reset)
+        runner.status_changed.connect(self._mark_current)
+        runner.place_wanted.connect(self.choose)
+        runner.hits_changed.connect(self._read_hits)
+        runner.findings_changed.connect(self._read_findings)
+        navigator.step_changed.connect(self._step_moved)
+        navigator.outline_changed.connect(self._retrace)
+        self.finder.matches_changed.connect(lambda: self._update(matches=self.finder.matches or frozenset()))
+        self.values.shading_changed.connect(lambda: self._update(shading=self.values.shading))
+
+    def trace_selection(self, towards: Towards) -> None:
+        if (item := self._navigator.selected) is not None:
+            self.tracing = item.key, towards
+            self._retrace()
+
+    def clear_trace(self) -> None:
+        self.tracing = None
+        self._runner.reads.cancel("trace")
+        self._show_trace(None)
+
+    def outline_groups(self, groups: tuple[Nodes, ...], chosen: Nodes = ()) -> None:
+        # Equal groups keep their identity, by which the canvas sees that they need no new look-up.
+        self._update(groups=self.marks.groups if groups == self.marks.groups else groups, chosen_group=chosen)
+
+    def choose(self, finding: Finding) -> None:
+        """Go to this finding, and draw its path."""
+        self._chosen = finding
+        if finding.place is not None:
+            self._navigator.go_to(finding.place)
+        self._mark_origin()
+
+    def _reset(self) -> None:
+        self.marks, self.findings, self._chosen = Marks(), [], None
+        self.changed.emit()
+        self.findings_read.emit()
+
+    def _update(self, **changes: Any) -> None:
+        if (marks := replace(self.marks, **changes)) != self.marks:
+            self.marks = marks
+            self.changed.emit()
+
+    def _retrace(self) -> None:
+        outline = self._navigator.outline
+        if self.tracing is None:
+            return
+        key, towards = self.tracing
+        if outline is None or (item := outline.by_key.get(key)) is None:
+            self.clear_trace()
+            return
+        start = outline.leaves[item.first : item.last]
+        self._runner.read("trace", lambda _: trace(outline.nodes, start, towards), self._show_trace)
+
+    def _show_trace(self, traced: frozenset[int] | None) -> None:
+        self._update(traced=traced)
+        self.trace_changed.emit()
+
+    def _step_moved(self) -> None:
+        self._mark_current()
+        self._mark_origin()
+        self._read_hits()
+
+    def _mark_current(self) -> None:
+        status = self._runner.status
+        self._update(current=status.current if self._navigator.step == status.step else None)
+
+    def _read_hits(self) -> None:
+        step = self._navigator.step
+
+        def nodes(session: Session) -> frozenset[int]:
+            steps = (INITIAL_STEP, 0) if step == 0 else (step,)
+            return frozenset(hit.place.node for each in steps for hit in session.recording.hits(step=each))
+
+        self._runner.read("marked hits", nodes, lambda hits: self._update(hits=hits))
+
+    def _read_findings(self) -> None:
+        kinds = (("origin", "error", "refused"), ("notice",), ("absorbed",))
+        self._runner.read(
+            "findings",
+            lambda session: [
+                each for some in kinds for each in session.recording.findings(*some, limit=_FINDINGS_SHOWN)
+            ],
+            self._take_findings,
+        )
+
+    def _take_findings(self, findings: list[Finding]) -> None:
+        self.findings, self._chosen = findings, None
+        self._mark_origin()
+        self.findings_read.emit()
+
+    def _mark_origin(self) -> None:
+        step = self._navigator.step
+        faults = [each for each in self.findings if each.kind in ("origin", "error") and each.step <= step]
+        shown = self._chosen if self._chosen and self._chosen.step <= step else faults[-1] if faults else None
+        self._update(origin=shown.node if shown else None, path=tuple(shown.path) if shown else ())

@@ -1,0 +1,138 @@
+"""What the File menu does: open, save, close and export."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Qt
+from PySide6.QtWidgets import QInputDialog, QWidget
+
+from tensorstep.drawing.formats import FORMATS
+from tensorstep.recording.schema import SUFFIX
+from tensorstep.ui.nodes.graph_panel import GraphPanel
+from tensorstep.ui.run.attach_dialog import wait_for_job
+from tensorstep.ui.run.script_commands import ScriptCommands
+from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.settings import Settings
+from tensorstep.ui.widgets.basic import ask
+from tensorstep.ui.widgets.file_dialogs import choose_destination, choose_file, choose_folder
+from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, Launch, is_demo, is_script
+
+_FILTERS = [
+    "Scripts, models, recordings and MindSpore's files (*.py *.onnx *.tstep *.mindir *.pb *.json *_MS *_lineage)"
+]
+
+
+class FileCommands(QObject):
+    def __init__(self, window: QWidget, runner: Runner, graph: GraphPanel, settings: Settings) -> None:
+        super().__init__(window)
+        self._window, self._runner, self._graph, self._settings = window, runner, graph, settings
+        self.scripts = ScriptCommands(window, runner, settings, self.after_asking)
+        runner.stopped.connect(self._opened)
+
+    @property
+    def _stem(self) -> str:
+        return Path(self._runner.session.launch.target).stem if self._runner.session else "tensorstep"
+
+    @property
+    def unsaved(self) -> bool:
+        return self._runner.session is not None and self._runner.session.unsaved_findings
+
+    def browse(self) -> None:
+        choose_file(self._window, "Open", _FILTERS, lambda path: self.open(str(path)))
+
+    def open(self, target: str) -> None:
+        if is_script(target):
+            self.scripts.open(target)
+        else:
+            self.after_asking(lambda: self._runner.open(Launch(target)))
+
+    def browse_folder(self) -> None:
+        choose_folder(
+            self._window, "Open a dump, a summary or a folder of ranks", lambda path: self.open(str(path))
+        )
+
+    def attach(self) -> None:
+        budget = self._settings.get("budget", DEFAULT_BUDGET)
+        self.after_asking(lambda: wait_for_job(self._window, self._runner, budget))
+
+    def restart(self) -> None:
+        self._runner.restart()
+
+    def close_target(self) -> None:
+        self.after_asking(lambda: self._runner.adopt(None))
+
+    def after_asking(self, leave: Callable[[], object]) -> None:
+        """Leave the run, but first offer to save it if it has findings."""
+        if self.unsaved:
+            question = "This run has findings that are not saved. Save it as a recording?"
+            ask(self._window, "Unsaved run", question, Save=lambda: self.save(leave), Discard=leave)
+        else:
+            leave()
+
+    def save(self, then: Callable[[], object] = lambda: None) -> None:
+        session = self._runner.session
+        if session is None:
+            return
+
+        def write(path: Path) -> None:
+            def written(_: None) -> None:
+                self._runner.message.emit(f"Saved {path.name}.")
+                self._settings.remember(os.path.abspath(path))
+                then()
+
+            self._runner.message.emit(f"Saving {path.name}…")
+            self._runner.chores.submit(f"save {path}", lambda: session.save(path), written)
+
+        choose_destination(
+            self._window, "Save the recording", "Tensorstep recording", self._stem + SUFFIX, write
+        )
+
+    def choose_budget(self) -> None:
+        session, dialog = self._runner.session, QInputDialog(self._window)
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.setWindowTitle("Value budget")
+        dialog.setLabelText(
+            "MiB of tensor values to keep: those of origins and hits first, then the latest.\n"
+            "Statistics are kept for every step, whatever the budget."
+        )
+        dialog.setIntRange(0, MAX_BUDGET >> 20)
+        dialog.setIntValue(
+            (session.launch.budget if session else self._settings.get("budget", DEFAULT_BUDGET)) >> 20
+        )
+        dialog.intValueSelected.connect(self._set_budget)
+        dialog.open()
+
+    def export(self, pipeline: bool) -> None:
+        """The data pipeline's map, or else the graph as it is on screen."""
+        title, name = (
+            ("data pipeline", f"{self._stem}-pipeline.svg") if pipeline else ("graph", f"{self._stem}.svg")
+        )
+        write = self._export_pipeline if pipeline else self._graph.export
+        choose_destination(self._window, f"Export the {title}", FORMATS["svg"], name, write, **FORMATS)
+
+    def _export_pipeline(self, path: Path) -> None:
+        from tensorstep.ui.pipeline.export import export_pipeline
+
+        pipeline = self._runner.session.info.pipeline if self._runner.session else None
+        self._runner.chores.submit(
+            f"export {path}",
+            lambda: export_pipeline(pipeline, path),
+            lambda _: self._runner.message.emit(f"Saved {path.name}."),
+        )
+
+    def _set_budget(self, mebibytes: int) -> None:
+        self._settings.set("budget", mebibytes << 20)
+        if self._runner.session is not None:
+            self._runner.session.set_budget(mebibytes << 20)
+
+    def _opened(self) -> None:
+        session = self._runner.session
+        if session is None or self._runner.status.reason != "opened":
+            return
+        if session.launch.budget == DEFAULT_BUDGET:
+            session.set_budget(self._settings.get("budget", DEFAULT_BUDGET))
+        if not (is_demo(session.launch.target) or session.attached):
+            self._settings.remember(os.path.abspath(session.launch.target))

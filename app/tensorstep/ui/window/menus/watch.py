@@ -1,0 +1,35 @@
+"""The Watch menu."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tensorstep.session.state import State
+from tensorstep.ui.window.menus.entry import Entry
+
+if TYPE_CHECKING:
+    from tensorstep.ui.window.main_window import MainWindow
+
+
+def entries(window: MainWindow) -> list[Entry]:
+    runner, watch, commands = window.runner, window.watchpoints, window.watch_commands
+
+    def any_set() -> bool:
+        return runner.session is not None and len(runner.session.watchpoints) > 0
+
+    def opened() -> bool:
+        return runner.session is not None and runner.status.state is not State.OPENING
+
+    return [
+        Entry("add watchpoint", "&New watchpoint…", watch.create_one, lambda: runner.session, "Ctrl+B", "add"),
+        Entry("edit watchpoint", "&Edit watchpoint…", watch.edit, lambda: watch.selected, icon="edit"),
+        Entry("delete watchpoint", "&Delete watchpoint", watch.delete, lambda: watch.selected, icon="remove"),
+        Entry("clear watchpoints", "&Clear all watchpoints", watch.clear, any_set, icon="trash"),
+        Entry("toggle breakpoint", "Toggle &breakpoint", commands.toggle_breakpoint, lambda: commands.can_break,
+              "F9", "breakpoint", "origin", starts_group=True),
+        Entry("recommended watchpoints", "Add reco&mmended watchpoints", commands.add_recommended, opened,
+              icon="star"),
+        Entry("recheck", "&Recheck", commands.recheck, lambda: commands.can_recheck, icon="recheck"),
+        Entry("load watchpoints", "&Load watchpoints…", commands.load, opened, icon="open", starts_group=True),
+        Entry("save watchpoints", "&Save watchpoints…", commands.save, any_set, icon="save"),
+    ]  # fmt: skip

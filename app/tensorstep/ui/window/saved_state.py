@@ -1,0 +1,146 @@
+"""Bring back the window's layout, and each target's watchpoints and launch settings."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import QObject
+
+from tensorstep.errors import TensorstepError
+from tensorstep.queries.text import count_text
+from tensorstep.session.session import Session
+from tensorstep.session.state import State
+from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire.launch import Launch, is_demo, provider_text
+
+if TYPE_CHECKING:
+    from tensorstep.ui.window.main_window import MainWindow
+
+
+class LayoutMemory(QObject):
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._window = window
+        window.restoreGeometry(window.settings.get_bytes("geometry"))
+        window.docks.take_layout(window.settings.get_bytes("layout"))
+        window.full_screen.beginning.connect(self._keep)
+        window.runner.shutting_down.connect(self._keep)
+
+    def _keep(self) -> None:
+        window = self._window
+        if not window.full_screen.on:
+            window.settings.set_bytes("geometry", window.saveGeometry())
+            window.settings.set_bytes("layout", window.docks.layout)
+
+
+class TargetMemory(QObject):
+    """Waits until the target has opened, so that nothing stored can keep it from opening."""
+
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._runner = runner = window.runner
+        self._settings = window.settings
+        self._session: Session | None = None
+        """The one whose memory has been brought back, and so may be overwritten."""
+        self._kept: list[Watchpoint] = []
+        runner.status_changed.connect(self._recall)
+        runner.launch_changed.connect(self._keep_launch)
+        for signal in (runner.watchpoints_changed, runner.session_changed, runner.shutting_down):
+            signal.connect(self._keep_watchpoints)
+
+    def _recall(self) -> None:
+        session, state = self._runner.session, self._runner.status.state
+        if session is self._session:
+            return
+        self._session = None
+        # A recording holds its own watchpoints, and a job that was attached to is not a file to come back to.
+        if session is None or session.attached or state in (State.OPENING, State.REFUSED, State.RECORDED):
+            return
+        self._session = session
+        stored = self._settings.of_target(_name(session))
+        self._recall_watchpoints(session, stored.get("watchpoints"))
+        if _choices(session.launch):
+            self._keep_launch()
+        elif session.info.takes_inputs and (choices := _checked(stored.get("launch"))):
+            self._runner.pull("last launch", partial(_apply, choices), self._applied)
+
+    def _recall_watchpoints(self, session: Session, text: object) -> None:
+        self._kept = []
+        if isinstance(text, str) and text:
+            from tensorstep.session.watchpoint_file import read_watchpoints
+
+            try:
+                self._kept = read_watchpoints(text.encode(errors="replace"), "settings.ini")
+            except TensorstepError as error:
+                self._runner.message.emit(f"Last time's watchpoints were left out. {error}")
+        if added := session.watchpoints.add_missing(self._kept):
+            self._runner.message.emit(f"Brought back {count_text(len(added), 'watchpoint')} from last time.")
+
+    def _keep_watchpoints(self) -> None:
+        if self._session is None:
+            return
+        listed = [replace(each, id=0) for each in self._session.watchpoints]
+        if listed != self._kept:
+            from tensorstep.session.watchpoint_file import watchpoints_text
+
+            self._kept = listed
+            try:
+                text = watchpoints_text(listed) if listed else ""
+            except TensorstepError as error:
+                self._runner.message.emit(f"These watchpoints will not come back next time. {error}")
+            else:
+                self._settings.note_for_target(_name(self._session), watchpoints=text)
+
+    def _keep_launch(self) -> None:
+        if self._session is not None and self._session.info.takes_inputs:
+            self._settings.note_for_target(_name(self._session), launch=_choices(self._session.launch))
+
+    def _applied(self, outcome: tuple[dict[str, Any], list[str]]) -> None:
+        taken, problems = outcome
+        assert self._session is not None
+        self._session.launch = replace(self._session.launch, **taken)
+        self._runner.message.emit(" ".join(problems) or f"As last time: {_described(self._session.launch)}.")
+
+
+def _name(session: Session) -> str:
+    target = session.launch.target
+    return target if is_demo(target) else os.path.abspath(target)
+
+
+def _choices(launch: Launch) -> dict[str, Any]:
+    inputs = launch.inputs and os.path.abspath(launch.inputs)
+    choices = {"inputs": inputs, "dims": launch.dims, "threads": launch.threads, "provider": launch.provider}
+    return {name: value for name, value in choices.items() if value}
+
+
+def _checked(stored: object) -> dict[str, Any]:
+    kinds = {"inputs": str, "dims": dict, "threads": int, "provider": str}
+    given = stored if isinstance(stored, dict) else {}
+    choices = {name: given[name] for name, kind in kinds.items() if type(given.get(name)) is kind}
+    return choices if all(type(size) is int for size in choices.get("dims", {}).values()) else {}
+
+
+def _apply(choices: dict[str, Any], session: Session) -> tuple[dict[str, Any], list[str]]:
+    """What the target took, and what it said to the rest. Inputs go last, as each call replaces them."""
+    taken, problems = {}, []
+    for names in (["threads"], ["provider"], ["inputs", "dims"]):
+        if part := {name: choices[name] for name in names if name in choices}:
+            try:
+                session.call("set_inputs", **part)
+                taken.update(part)
+            except TensorstepError as error:
+                problems.append(f"Left out last time's {names[0]}. {error}")
+    return taken, problems
+
+
+def _described(launch: Launch) -> str:
+    parts = [
+        launch.inputs and os.path.basename(launch.inputs),
+        *(f"{name} = {size:,}" for name, size in launch.dims.items()),
+        launch.threads and count_text(launch.threads, "thread"),
+        launch.provider and provider_text(launch.provider),
+    ]
+    return ", ".join(str(each) for each in parts if each)

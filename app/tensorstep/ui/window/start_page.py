@@ -1,0 +1,116 @@
+"""The first page: open something, pick up a recent file, or try a demo."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QPushButton, QScrollArea, QVBoxLayout, QWidget
+
+from tensorstep.system.paths import RESOURCES
+from tensorstep.ui.widgets.basic import ElidedLabel, label, named, shortened, stack
+from tensorstep.wire.launch import DEMO_SCENARIOS
+
+_WIDTH = 780
+_RECENT_SHOWN = 6
+EXAMPLE = str(RESOURCES / "examples" / "train_nan.py")
+
+
+class StartPage(QScrollArea):
+    chosen = Signal(str)
+    browse = Signal()
+    browse_folder = Signal()
+
+    def __init__(self) -> None:
+        super().__init__(widgetResizable=True)
+        self.setAccessibleName("Start page")
+        self.cards: dict[str, QPushButton] = {}
+        self.problem = label(role="error", wrap=True)
+        self._recent_title, self._recent = label("Recent", "heading"), QGridLayout()
+        demos = QGridLayout()
+        for number, (name, (title, about)) in enumerate(DEMO_SCENARIOS.items()):
+            demos.addWidget(self._card(f"demo:{name}", title, about), number // 2, number % 2)
+        column = QWidget(maximumWidth=_WIDTH)
+        layout = QVBoxLayout(column)
+        layout.setSpacing(10)
+        layout.addStretch(2)
+        layout.addLayout(self._masthead())
+        layout.addSpacing(8)
+        layout.addLayout(self._opener())
+        layout.addWidget(self.problem)
+        layout.addWidget(self._recent_title)
+        layout.addLayout(self._recent)
+        layout.addSpacing(6)
+        layout.addWidget(label("Try a PyTorch script", "heading"))
+        about = "Its loss turns NaN. Press Continue, and land on the line that did it."
+        layout.addWidget(self._card(EXAMPLE, os.path.basename(EXAMPLE), about))
+        layout.addSpacing(6)
+        layout.addWidget(label("Or try a small training run on the mock device", "heading"))
+        layout.addLayout(demos)
+        layout.addStretch(3)
+        page = QWidget()
+        QHBoxLayout(page).addWidget(column)
+        self.setWidget(page)
+
+    def show_recent(self, files: list[tuple[str, str]]) -> None:
+        """Each is a path and a note to put before its folder."""
+        while (entry := self._recent.takeAt(0)) is not None:
+            if (card := entry.widget()) is not None:
+                card.hide()
+                card.deleteLater()
+        files = [each for each in files if each[0] != EXAMPLE]
+        for number, (path, note) in enumerate(files[:_RECENT_SHOWN]):
+            folder, name = os.path.split(path)
+            self._recent.addWidget(self._card(path, name, note or folder), number // 2, number % 2)
+        for column in range(2):
+            self._recent.setColumnStretch(column, 1)
+        self._recent_title.setVisible(bool(files))
+
+    def show_problem(self, text: str) -> None:
+        self.problem.setText(shortened(text))
+
+    def _masthead(self) -> QHBoxLayout:
+        logo, words, row = label(), QWidget(), QHBoxLayout()
+        logo.setPixmap(QIcon(str(RESOURCES / "icons" / "tensorstep.svg")).pixmap(64))
+        stack(
+            words,
+            label("Tensorstep", "title"),
+            label("Step through a neural network, and land on the op at fault.", "muted"),
+        )
+        row.addWidget(logo)
+        row.addSpacing(8)
+        row.addWidget(words, 1)
+        return row
+
+    def _opener(self) -> QHBoxLayout:
+        self.open_button, row = QPushButton("Open…"), QHBoxLayout()
+        self.open_button.setProperty("role", "primary")
+        self.open_button.clicked.connect(self.browse)
+        self.folder_button = QPushButton("Open folder…")
+        self.folder_button.clicked.connect(self.browse_folder)
+        row.addWidget(self.open_button)
+        row.addWidget(self.folder_button)
+        row.addSpacing(6)
+        row.addWidget(
+            label(
+                "a PyTorch script, an ONNX model, a MindSpore dump or model, or a recording",
+                "muted",
+            ),
+            1,
+        )
+        return row
+
+    def _card(self, target: str, title: str, about: str) -> QPushButton:
+        card = named(QPushButton(), title)
+        card.setProperty("role", "card")
+        card.setCursor(Qt.CursorShape.PointingHandCursor)
+        lines = (ElidedLabel("heading"), ElidedLabel("muted"))
+        for line, text in zip(lines, (title, about)):
+            line.setText(text)
+            line.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        card.setFixedHeight(stack(card, *lines, margin=10).sizeHint().height())
+        card.clicked.connect(partial(self.chosen.emit, target))
+        self.cards[target] = card
+        return card
