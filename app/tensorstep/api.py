@@ -25,6 +25,7 @@ from tensorstep.session.state import State
 from tensorstep.session.stored_steps import lies_ahead, read_step
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import events
+from tensorstep.wire.events import FindingKind
 from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_STEPS, Launch, Record
 
 __all__ = [
@@ -173,7 +174,7 @@ class Run:
 
     @property
     def origin(self) -> Origin | None:
-        return _first(Origin, report.findings_json(self._session, "origin"))
+        return _first(Origin, report.findings_json(self._session, FindingKind.ORIGIN))
 
     @property
     def error(self) -> Failure | None:

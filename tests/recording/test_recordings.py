@@ -114,7 +114,7 @@ from pathlib import Path
 from tensorstep.session.session import Launch, Session
 session = Session(Launch("demo"), Path(sys.argv[1]))
 session.wait()
-session.on_change = lambda topic: print(session.status.completed, flush=True)
+session.listeners.append(lambda topic: print(session.status.completed, flush=True))
 session.run()
 session.wait()
 """

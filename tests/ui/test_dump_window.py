@@ -56,7 +56,12 @@ def test_continue_runs_every_rank_and_lands_on_the_guilty_one(user, tmp_path):
     window = user.window
     dump(tmp_path, ranks=2, bad_rank=1, nan_at=1)
     user.open(tmp_path)
-    user.until(lambda: user.session.group and not any(each.status.busy for each in user.session.group))
+    user.until(
+        lambda: (
+            len(user.window.runner.group) > 1
+            and not any(each.status.busy for each in user.window.runner.group)
+        )
+    )
     user.press("continue")
     user.until(lambda: window.ranks.currentText() == "Rank 1 · finding" and window.navigator.node)
     user.settle()

@@ -103,7 +103,8 @@ def test_a_hit_in_another_graph_switches_graph_even_among_100_000(user):
     with user.session.recording.writing():
         many = (Hit(Place(0, loss.id, 0, each), watchpoint.id, error=1) for each in range(100_000))
         user.session.recording.add_hits(many, user.session.watchpoints.ever)
-    user.session.on_change("hits")
+    for listener in user.session.listeners:
+        listener("hits")
     window.navigator.show_graph(loss.graph)
     window.raise_panel(hits)
     user.settle()

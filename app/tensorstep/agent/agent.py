@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from tensorstep.agent.inbox import Inbox
 from tensorstep.agent.inspector import Inspector
 from tensorstep.agent.outbox import Outbox
-from tensorstep.agent.target import Target
+from tensorstep.agent.target import TaintApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node, shape_text
 from tensorstep.graph.search import makes_tensor
@@ -18,7 +18,10 @@ from tensorstep.watch import views
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import arrays
 from tensorstep.wire.channel import Channel, Message
-from tensorstep.wire.events import INITIAL_STEP, Finding, Place
+from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Place, StopReason
+from tensorstep.wire.launch import RunRequest
+
+_PAUSED = RunRequest()
 
 
 class _Over(BaseException):
@@ -26,26 +29,31 @@ class _Over(BaseException):
 
 
 class Agent:
-    """Targets call `initial`, `begin_step`, `op`, `tensor`, `reach`, `checkpoint`, `end_step` and `fail`.
+    """Runs one target under the session's commands, and is the `AgentApi` that the target reports to.
 
+    It has no thread of its own: it works inside the target's calls, and a pause is a call that does not return yet.
     The run pauses after an op, so the current op's results can always be read.
     """
 
     def __init__(self, channel: Channel, inbox: Inbox, target: Target) -> None:
         self._channel, self._commands, self._target = channel, inbox.commands, target
         self._outbox = Outbox(channel, target)
-        self.inspector = Inspector(target, self._outbox)
+        self._inspector = Inspector(target, self._outbox)
         self.step = 0
         self.defers_harm = False
         """Set while the step may yet be thrown away, as by a loss scaler: harm then waits for its end."""
         self.depth = 0
         """How many bodies and functions the target is in."""
+        self.occurrence: int | None = None
+        """Set by a target that numbers the passes itself. Otherwise each node's runs are counted."""
         self._begun = self._completed = 0
         self.current: Node | None = None
         self._at_hand: tuple[Sequence[Any], Sequence[Any]] = ((), ())
         self._last_pulled: dict[Place, Any] = {}
-        self._order: Message = {}
-        self._stop = ""
+        self._request = _PAUSED
+        self._last_step: int | None = None
+        self._deepest: int | None = None
+        self._stop: StopReason | None = None
         self._focus: Place | None = None
         self.detached = False
 
@@ -53,34 +61,36 @@ class Agent:
         """Wait for the first command, run the target, then keep answering questions about its values."""
         for note in () if self._target.info.cannot_run else self._target.info.notes:
             self.notice(note)
-        self._pause("paused", "opened")
+        self._pause("paused", StopReason.OPENED)
         with contextlib.suppress(_Over):
             try:
                 self._target.run(self)
             except TensorstepError as error:
-                self._end("failed", "refused", Finding("refused", self.step, str(error)))
-            self._end("finished", "end")
+                self._end("failed", StopReason.REFUSED, Finding(FindingKind.REFUSED, self.step, str(error)))
+            self._end("finished", StopReason.END)
 
     def begin_step(self, step: int | None = None) -> None:
         self.step = self._completed if step is None else step
         self._begun += 1
-        self.inspector.order = 0
+        self._inspector.order = 0
 
     @property
     def wanted_step(self) -> int | None:
         """The step to jump to, for a target whose steps are stored."""
-        return self._order.get("to_step")
+        return self._request.to_step
 
     @contextlib.contextmanager
     def skipped_step(self, step: int) -> Iterator[None]:
         """Report a step that was jumped over, with no `checkpoint`. The run stays where it is."""
-        run = self.inspector, self.step, self._order, self._stop, self._focus
-        self.inspector, self.step, self._order = self.inspector.fresh(self._target), step, {}
+        run = self._inspector, self.step, self._request, self._stop, self._focus
+        self._inspector, self.step, self._request = self._inspector.fresh(self._target), step, _PAUSED
+        limits, self._last_step = self._last_step, None
         try:
             yield
-            self.inspector.settle()
+            self._inspector.settle()
         finally:
-            self.inspector, self.step, self._order, self._stop, self._focus = run
+            self._inspector, self.step, self._request, self._stop, self._focus = run
+            self._last_step = limits
         self._flush(skipped=True)
 
     def retract_step(self) -> None:
@@ -93,8 +103,8 @@ class Agent:
 
     def initial(self, node: Node, value: Any) -> None:
         """A weight's or a constant's value before the first step."""
-        if self.inspector.look(node, INITIAL_STEP, (), (value,), 0.0):
-            self._want_stop("hit", node)
+        if self._inspector.look(node, INITIAL_STEP, (), (value,), 0.0):
+            self._want_stop(StopReason.HIT, node)
 
     def tensor(self, node: Node, value: Any) -> None:
         """A value that no op computes: an input, or a weight at the end of the step. It never pauses."""
@@ -115,27 +125,49 @@ class Agent:
         view: bool = False,
     ) -> None:
         """`known` may hold each output's Stats or faults. A `view` only shows its input's memory in another way."""
-        if self.inspector.look(node, self.step, inputs, outputs, seconds, known, view):
-            self._want_stop("hit", node)
+        if self._inspector.look(node, self.step, inputs, outputs, seconds, known, view, self.occurrence):
+            self._want_stop(StopReason.HIT, node)
         if self._awaits(node):
-            self._want_stop("node", node)
+            self._want_stop(StopReason.NODE, node)
 
     def reach(self, node: Node, value: Any, what: str, spare_intentional: bool = False) -> None:
         """A value arrives where NaN and Inf do harm. `what` is a phrase such as "the model output y"."""
-        if self.inspector.tracer.tainted:
-            self.inspector.tracer.reach(value, node, f"it reached {what}", spare_intentional)
+        if self._inspector.tracer.tainted:
+            self._inspector.tracer.reach(value, node, f"it reached {what}", spare_intentional)
+
+    @property
+    def taints(self) -> TaintApi:
+        return self._inspector.tracer
+
+    @property
+    def budget(self) -> int:
+        """How many bytes of tensor values may be kept."""
+        return self._inspector.recent.budget
+
+    def kept_value(self, place: Place) -> Any:
+        return self._inspector.recent.get(place)
+
+    def begin_from(self, weight: Node, value: Any) -> None:
+        """A weight's value as the step begins, or None if unknown, for a run that leaves steps out."""
+        self._inspector.begin_from(weight, self.step, value)
+
+    def needs_stats(self, node: Node) -> bool:
+        return self._inspector.needs_stats(node)
+
+    def watchpoints_on(self, node: Node) -> Sequence[Watchpoint]:
+        return self._inspector.watching(node)
 
     def watches(self, node: Node) -> bool:
-        return bool(self.inspector.watching(node)) or self._awaits(node)
+        return bool(self._inspector.watching(node)) or self._awaits(node)
 
     def _awaits(self, node: Node) -> bool:
-        awaited = self._order.get("node")
+        awaited = self._request.node
         return makes_tensor(node, awaited) if isinstance(awaited, str) else node.id == awaited
 
     @property
     def stepping(self) -> bool:
         """Whether the run is to pause at an exact op, so that a target must not report ops late."""
-        return bool(self._order.get("ops") or self._order.get("node") is not None)
+        return bool(self._request.ops or self._request.node is not None)
 
     def checkpoint(
         self, node: Node | None = None, inputs: Sequence[Any] = (), outputs: Sequence[Any] = ()
@@ -143,9 +175,9 @@ class Agent:
         """Pause here if anything asks for it. `node` is the op that has just run."""
         if node is not None:
             self.current = node
-            if self._order.get("ops") and self.depth <= self._order.get("depth", self.depth):
-                self._want_stop("op", node)
-        if self.inspector.tracer.harms and not self.defers_harm:
+            if self._request.ops and (self._deepest is None or self.depth <= self._deepest):
+                self._want_stop(StopReason.OP, node)
+        if self._inspector.tracer.harms and not self.defers_harm:
             self._settle()
         while not self._commands.empty():
             self._obey(self._commands.get())
@@ -158,13 +190,13 @@ class Agent:
 
     def end_step(self, excuse: str = "") -> None:
         """`excuse` says why this step's NaN and Inf did no harm after all."""
-        self.inspector.tracer.confirm_suspects()
+        self._inspector.tracer.confirm_suspects()
         self._settle(excuse)
         self._completed += 1
-        if self._order.get("until", self._completed + 1) <= self._completed:
-            self._want_stop("step")
+        if self._last_step is not None and self._last_step <= self._completed:
+            self._want_stop(StopReason.STEP)
         if self.wanted_step is not None and self.wanted_step <= self.step:
-            self._want_stop("step")
+            self._want_stop(StopReason.STEP)
         self._flush()
         self.checkpoint()
 
@@ -172,7 +204,7 @@ class Agent:
         self, node: Node | None, message: str, inputs: Sequence[Any] = (), details: str = ""
     ) -> NoReturn:
         """The run cannot go on."""
-        adapter, occurrence = self._target.adapter, self.inspector.occurrence or 0
+        adapter, occurrence = self._target.adapter, self.occurrence or 0
         if node is not None:
             self.current, self._at_hand = node, (inputs, ())
             specs = [
@@ -185,38 +217,46 @@ class Agent:
             when = f"step {self.step}" + (f", pass {occurrence + 1}" if occurrence else "")
             message = f"{who} failed in {when}: {message.rstrip('. ')}."
             message += f" Its inputs are {shapes}." if specs else ""
-            self.inspector.keep_evidence(node, self.step, inputs)
+            self._inspector.keep_evidence(node, self.step, inputs)
             self._focus = Place(self.step, node.id, 0, occurrence)
         self._end(
             "failed",
-            "error",
-            Finding("error", self.step, message, node.id if node else None, 0, occurrence, details=details),
+            StopReason.ERROR,
+            Finding(
+                FindingKind.ERROR,
+                self.step,
+                message,
+                node.id if node else None,
+                0,
+                occurrence,
+                details=details,
+            ),
         )
 
     def notice(self, text: str) -> None:
         """Tell the user something about how the run is done."""
-        self._outbox.findings.append(Finding("notice", self.step, text))
+        self._outbox.findings.append(Finding(FindingKind.NOTICE, self.step, text))
 
-    def _want_stop(self, reason: str, node: Node | None = None) -> None:
-        if reason in ("hit", "origin") and (
-            self._order.get("keep_going") or self.step < (self.wanted_step or 0)
-        ):
+    def _want_stop(self, reason: StopReason, node: Node | None = None) -> None:
+        if reason.is_finding and (self._request.keep_going or self.step < (self.wanted_step or 0)):
             return
-        if self._stop != "origin" and (self._stop != "hit" or reason == "origin"):
+        if self._stop is not StopReason.ORIGIN and (
+            self._stop is not StopReason.HIT or reason is StopReason.ORIGIN
+        ):
             self._stop = reason
             if node is not None:
-                step, occurrence = self.inspector.latest.get(node.id, (self.step, 0))
+                step, occurrence = self._inspector.latest.get(node.id, (self.step, 0))
                 self._focus = Place(step, node.id, 0, occurrence)
 
     def _settle(self, excuse: str = "") -> None:
-        origin = self.inspector.settle(excuse)
-        if origin is not None and self._stop != "origin":
-            self._want_stop("origin")
-            self._focus = origin.place if self._stop == "origin" else self._focus
+        origin = self._inspector.settle(excuse)
+        if origin is not None and self._stop is not StopReason.ORIGIN:
+            self._want_stop(StopReason.ORIGIN)
+            self._focus = origin.place if self._stop is StopReason.ORIGIN else self._focus
 
     def _flush(self, **status: Any) -> None:
         current = None if self.current is None else self.current.id
-        occurrence = self.inspector.latest.get(-1 if current is None else current, (0, 0))[1]
+        occurrence = self._inspector.latest.get(-1 if current is None else current, (0, 0))[1]
         self._outbox.flush(
             occurrence=occurrence,
             step=self.step,
@@ -226,38 +266,36 @@ class Agent:
             **status,
         )
 
-    def _end(self, state: str, reason: str, failure: Finding | None = None) -> NoReturn:
-        self.inspector.tracer.confirm_suspects()
+    def _end(self, state: str, reason: StopReason, failure: Finding | None = None) -> NoReturn:
+        self._inspector.tracer.confirm_suspects()
         self._settle()
         self._outbox.findings += [failure] if failure else []
         while not self.detached:
             self._pause(state, self._stop or reason if state == "finished" else reason)
         raise _Over
 
-    def _pause(self, state: str, reason: str) -> None:
+    def _pause(self, state: str, reason: StopReason) -> None:
         self._flush(state=state, reason=reason, focus=self._focus)
-        self._stop, self._focus, self._order = "", None, {}
-        while not (self._order or self.detached):
+        self._stop, self._focus, self._request = None, None, _PAUSED
+        while self._request is _PAUSED and not self.detached:
             self._obey(self._commands.get())
         self._last_pulled.clear()
 
     def _obey(self, command: Message) -> None:
         kind = command["type"]
         if kind == "run":
-            self._order = command
-            if command.get("climb") is not None:
-                command["depth"] = max(self.depth - command["climb"], 0)
-            if command.get("steps"):
-                command["until"] = self._completed + command["steps"]
-        elif kind == "pause" and self._order:
-            self._want_stop("pause")
+            self._request = request = RunRequest.from_json(command)
+            self._deepest = None if request.climb is None else max(self.depth - request.climb, 0)
+            self._last_step = self._completed + request.steps if request.steps else None
+        elif kind == "pause" and self._request is not _PAUSED:
+            self._want_stop(StopReason.PAUSE)
         elif kind == "watch":
-            self.inspector.set_watchpoints([Watchpoint.from_json(each) for each in command["watchpoints"]])
+            self._inspector.set_watchpoints([Watchpoint.from_json(each) for each in command["watchpoints"]])
         elif kind == "budget":
-            self.inspector.set_budget(command["budget"])
+            self._inspector.set_budget(command["budget"])
         elif kind == "detach":
             self.detached = True
-            self.inspector.set_budget(0)
+            self._inspector.set_budget(0)
             self._target.release()
         elif kind == "call":
             self._answer(command)
@@ -274,7 +312,7 @@ class Agent:
                     reply["array"], payload = arrays.pack(array)
             elif name == "send_recent":
                 reply["result"] = {}
-                self.inspector.send_recent()
+                self._inspector.send_recent()
             elif name in self._target.services:
                 reply["result"] = self._target.services[name](**arguments)
             else:
@@ -296,11 +334,11 @@ class Agent:
         return self._last_pulled[place]
 
     def _find(self, place: Place) -> Any:
-        value, node = self.inspector.recent.get(place), self.current
+        value, node = self._inspector.recent.get(place), self.current
         if value is None and node is not None:
             inputs, outputs = self._at_hand
-            at_hand = dict(self.inspector.input_places(node, self.step, inputs))
-            occurrence = self.inspector.latest.get(node.id, (0, 0))[1]
+            at_hand = dict(self._inspector.input_places(node, self.step, inputs))
+            occurrence = self._inspector.latest.get(node.id, (0, 0))[1]
             at_hand.update(
                 (Place(self.step, node.id, slot, occurrence), each) for slot, each in enumerate(outputs)
             )

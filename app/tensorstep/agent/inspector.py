@@ -15,12 +15,17 @@ from tensorstep.watch.rules import covers
 from tensorstep.watch.stats import Stats
 from tensorstep.watch.tensor_adapter import faults_of
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire.events import INITIAL_STEP, Finding, Hit, Place
+from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Hit, Place
 
 RECENT_PRIORITY, HIT_PRIORITY, ORIGIN_PRIORITY = 0, 1, 2
 
 
 class Inspector:
+    """Looks at each tensor for the agent: takes its statistics, judges watchpoints, and feeds the tracer.
+
+    It runs on the thread that reported the tensor.
+    """
+
     def __init__(self, target: Target, outbox: Outbox) -> None:
         self._program, self._adapter, self._outbox = target.program, target.adapter, outbox
         launch = target.launch
@@ -39,8 +44,6 @@ class Inspector:
         """How many tensors of this step have been reported."""
         self.latest: dict[int, tuple[int, int]] = {}
         """The step and occurrence of each node's last run."""
-        self.occurrence: int | None = None
-        """Set by a target that numbers the passes itself. Otherwise each node's runs are counted."""
 
     def fresh(self, target: Target) -> Inspector:
         """One with the same watchpoints, that knows nothing of the run so far."""
@@ -84,9 +87,10 @@ class Inspector:
         seconds: float,
         known: Any = None,
         view: bool = False,
+        occurrence: int | None = None,
     ) -> bool:
         """True if a watchpoint was hit. `known` may hold each output's Stats or faults."""
-        if (occurrence := self.occurrence) is None:
+        if occurrence is None:
             last = self.latest.get(node.id)
             occurrence = last[1] + 1 if last is not None and last[0] == step else 0
         self.latest[node.id] = (step, occurrence)
@@ -140,7 +144,7 @@ class Inspector:
                 tracer.absorb(outcome._replace(text=excuse))
             elif not source.reported:
                 source.reported = True
-                self._outbox.findings.append(finding := _finding("origin", outcome))
+                self._outbox.findings.append(finding := _finding(FindingKind.ORIGIN, outcome))
                 first = first or finding
                 self.keep_evidence(source.node, source.step, source.inputs)
                 if source.output is not None:
@@ -149,12 +153,14 @@ class Inspector:
                     )
                 source.inputs, source.output = [], None
         self._outbox.findings += [
-            _finding("absorbed", outcome) for outcome in tracer.absorbed if not outcome.taint.source.reported
+            _finding(FindingKind.ABSORBED, outcome)
+            for outcome in tracer.absorbed
+            if not outcome.taint.source.reported
         ]
         for outcome in () if excuse else tracer.sent.values():
             source = outcome.taint.source
             if not source.reported:
-                self._outbox.findings.append(_finding("sent", outcome))
+                self._outbox.findings.append(_finding(FindingKind.SENT, outcome))
                 if source.node.id not in self._senders:
                     self._senders.add(source.node.id)
                     self.keep_evidence(source.node, source.step, source.inputs)
@@ -229,7 +235,7 @@ class Inspector:
         return None if source is None else (self._program.nodes[source.node], source.slot)
 
 
-def _finding(kind: str, outcome: Outcome) -> Finding:
+def _finding(kind: FindingKind, outcome: Outcome) -> Finding:
     source = outcome.taint.source
     path = list(dict.fromkeys(node.id for node in (*outcome.taint.nodes(), outcome.node)))
     return Finding(

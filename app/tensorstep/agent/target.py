@@ -1,23 +1,95 @@
-"""What a framework has to provide to be debugged."""
+"""The two sides of debugging a framework: what its target provides, and what the agent offers it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence, Sized
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, NoReturn, Protocol
 
-from tensorstep.graph.model import Program
+from tensorstep.graph.model import Node, Program
 from tensorstep.watch.tensor_adapter import TensorAdapter
+from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch, TargetInfo
 
-if TYPE_CHECKING:
-    from tensorstep.agent.agent import Agent
+
+class TaintApi(Protocol):
+    """How a target tells of NaN and Inf that move, or do harm, where no op shows it."""
+
+    @property
+    def tainted(self) -> Sized:
+        """Empty while no tensor is known to hold NaN or Inf, which lets a target skip its checks."""
+
+    def holds(self, value: Any) -> bool: ...
+    def carry(self, sources: Sequence[Any], made: Any) -> None: ...
+    def copied(self, value: Any, copy: Any) -> None: ...
+    def found(self, value: Any, node: Node, step: int) -> None: ...
+    def doubt(self, value: Any, node: Node, step: int, why: str) -> None: ...
+    def send(self, value: Any, node: Node) -> None: ...
+    def receive(self, value: Any, node: Node, slot: int, step: int) -> None: ...
+    def reach(self, value: Any, node: Node, text: str, spare_intentional: bool = False) -> None: ...
+    def suspect(self, value: Any, node: Node, text: str) -> None: ...
+    def confirm_suspects(self) -> None: ...
+    def blame_latest(self, node: Node, step: int, text: str) -> None: ...
+
+
+class AgentApi(Protocol):
+    """All that a target may ask of the agent. `Agent` says what each part does."""
+
+    step: int
+    depth: int
+    occurrence: int | None
+    current: Node | None
+    defers_harm: bool
+    detached: bool
+
+    @property
+    def taints(self) -> TaintApi: ...
+    @property
+    def budget(self) -> int: ...
+    @property
+    def stepping(self) -> bool: ...
+    @property
+    def wanted_step(self) -> int | None: ...
+    def watches(self, node: Node) -> bool: ...
+    def watchpoints_on(self, node: Node) -> Sequence[Watchpoint]: ...
+    def needs_stats(self, node: Node) -> bool: ...
+    def kept_value(self, place: Place) -> Any: ...
+
+    def begin_step(self, step: int | None = None) -> None: ...
+    def end_step(self, excuse: str = "") -> None: ...
+    def retract_step(self) -> None: ...
+    def skipped_step(self, step: int) -> AbstractContextManager[None]: ...
+
+    def initial(self, node: Node, value: Any) -> None: ...
+    def begin_from(self, weight: Node, value: Any) -> None: ...
+    def tensor(self, node: Node, value: Any) -> None: ...
+    def op(self, node: Node, inputs: Sequence[Any], outputs: Sequence[Any], seconds: float = 0.0) -> None: ...
+    def observe(
+        self,
+        node: Node,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        seconds: float = 0.0,
+        known: Any = None,
+        view: bool = False,
+    ) -> None: ...
+    def checkpoint(
+        self, node: Node | None = None, inputs: Sequence[Any] = (), outputs: Sequence[Any] = ()
+    ) -> None: ...
+    def reach(self, node: Node, value: Any, what: str, spare_intentional: bool = False) -> None: ...
+    def changed(self, node: Node) -> None: ...
+    def notice(self, text: str) -> None: ...
+    def fail(
+        self, node: Node | None, message: str, inputs: Sequence[Any] = (), details: str = ""
+    ) -> NoReturn: ...
 
 
 class Target:
     """Reads its files into `program` and `info` when it is made, then runs ops and reports them.
 
-    Bad input, at any time, is a TensorstepError.
+    It lives on the main thread of the target process. Bad input, at any time, is a TensorstepError.
     """
 
     info: TargetInfo
@@ -31,9 +103,14 @@ class Target:
         self.services: dict[str, Callable[..., dict[str, Any]]] = {}
         """What a session may ask for by name, with JSON arguments, while the target is paused."""
 
-    def run(self, agent: Agent) -> None:
+    def run(self, agent: AgentApi) -> None:
         """Run to the end, telling the agent of each op and each step. The agent blocks while paused."""
         raise NotImplementedError
+
+    def update_info(self, **changes: Any) -> None:
+        """The session hears of it with the next batch."""
+        if (info := replace(self.info, **changes)) != self.info:
+            self.info = info
 
     def release(self) -> None:
         """The window of an attached job has gone. A target with a life of its own runs on unobserved."""

@@ -18,8 +18,8 @@ from tensorstep.session.report import Json, finding_json, place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.system.files import error_text, refuse_to_overwrite
-from tensorstep.wire.events import INITIAL_STEP, Finding
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.events import FAULTS, INITIAL_STEP, Finding
+from tensorstep.wire.launch import Capability, Launch
 
 SUFFIX = ".onnx"
 _SECONDS_TO_FIND_A_PASS = 10
@@ -135,7 +135,7 @@ class Extractor(Task):
 
     def _extract(self, session: Session, folder: Path, progress: Progress) -> Extracted:
         request = self.request
-        if not session.info.takes_inputs:
+        if not session.info.can(Capability.EXTRACT):
             raise TensorstepError(
                 f"{request.launch.target} is not an ONNX model, so no part of it can be extracted."
             )
@@ -213,7 +213,7 @@ class Extractor(Task):
             session.pause()
         if session.wait().state is State.DIED:
             raise TargetFailed(session.status.message)
-        found = session.recording.findings("origin", "error")
+        found = session.recording.findings(*FAULTS)
         return next((each for each in found if each.place and each.step in (step, INITIAL_STEP)), None)
 
     def _replay(self, session: Session) -> str:

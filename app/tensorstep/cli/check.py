@@ -12,9 +12,10 @@ from tensorstep.cli.verdict import exit_code, print_report
 from tensorstep.cli.watching import Watching
 from tensorstep.errors import TargetFailed
 from tensorstep.graph.model import Program
+from tensorstep.ranks.findings import check_json
 from tensorstep.recording.rank_files import rank_targets
 from tensorstep.recording.schema import is_recording
-from tensorstep.session.report import check_json, place_json
+from tensorstep.session.report import place_json
 from tensorstep.session.state import State
 from tensorstep.system.files import refuse_to_overwrite
 from tensorstep.wire.launch import Launch
@@ -46,7 +47,7 @@ def run_check(
                     session.keep_recent_values()
             elif record is not None:
                 session.save(record)
-            report = check_json(session)
+            report = check_json([session])
             report["notes"] += watching.unmatched(session)
             if not as_json:
                 print_report([session], report, list_absorbed)

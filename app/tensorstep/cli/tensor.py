@@ -17,7 +17,7 @@ from tensorstep.session.report import place_json
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
 from tensorstep.system.files import refuse_to_overwrite
-from tensorstep.wire.events import INITIAL_STEP, Place
+from tensorstep.wire.events import INITIAL_STEP, FindingKind, Place
 from tensorstep.wire.launch import Launch
 
 
@@ -26,7 +26,7 @@ def save_tensor(launch: Launch, name: str, step: int, output: Path, as_json: boo
     with opened(launch) as session:
         place = _reach(session, name, step)
         values = session.value(place)
-        for notice in session.recording.findings("notice"):
+        for notice in session.recording.findings(FindingKind.NOTICE):
             say(notice.explanation, sys.stderr)
         where = place_json(session.program, step, place.node, place.slot, session.rank)
     try:

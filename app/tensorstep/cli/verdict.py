@@ -9,7 +9,7 @@ from tensorstep.queries.text import count_text, finding_details, hit_advice, hit
 from tensorstep.ranks import findings
 from tensorstep.session.report import Json
 from tensorstep.session.session import Session
-from tensorstep.wire.events import Finding
+from tensorstep.wire.events import Finding, FindingKind
 
 _LINES_PER_KIND = 25
 
@@ -34,7 +34,9 @@ def print_report(sessions: Sequence[Session], report: Json, list_absorbed: bool)
         say(f"  {advice}")
     if unlisted := sum(len(each[_LINES_PER_KIND:]) for each in (faults, hits)):
         say(f"There are {unlisted:,} more; --json lists them all.")
-    absorbed = [(session, each) for session in sessions for each in session.recording.findings("absorbed")]
+    absorbed = [
+        (session, each) for session in sessions for each in session.recording.findings(FindingKind.ABSORBED)
+    ]
     harmless = f"NaN or Inf from {count_text(len(absorbed), 'node')} did no harm"
     if report["divergence"]:
         say(report["divergence"]["explanation"])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensorstep.graph.model import Node, Port
 from tensorstep.recording.recording import Reading, Recording
 from tensorstep.watch.op_names import hands_on
-from tensorstep.wire.events import INITIAL_STEP, Place
+from tensorstep.wire.events import INITIAL_STEP, FindingKind, Place
 
 _MOST_PORTS = 256
 
@@ -25,7 +25,7 @@ def node_tensors(
 ) -> list[NodeTensor]:
     """Outputs, then inputs. A node that did not run in this step is shown as it last ran."""
     own = recording.reading(Port(node.id), step, occurrence)
-    failed = any(each.node == node.id for each in recording.findings("error"))
+    failed = any(each.node == node.id for each in recording.findings(FindingKind.ERROR))
     if own is not None and not failed:
         step, occurrence = max(own.place.step, 0), own.place.occurrence
     tensors = [

@@ -19,6 +19,7 @@ from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
 from tensorstep.session.temporary import ScratchSession
 from tensorstep.wire.channel import LOOPBACK, PROTOCOL, SECONDS_TO_GREET, Channel, Disconnected, Message
+from tensorstep.wire.events import StopReason
 from tensorstep.wire.launch import DEFAULT_BUDGET, Launch
 
 _HEARTBEAT_SECONDS = 5
@@ -26,7 +27,7 @@ _MOST_CALLERS = 128
 
 
 class AttachedSession(ScratchSession):
-    """Closing it only lets go of the job. Ranks wait for each other, so commands that move one move all."""
+    """One rank of a job that the user started. Terminating or closing it only lets go of the job."""
 
     attached = True
 
@@ -38,39 +39,11 @@ class AttachedSession(ScratchSession):
     def can(self, command: Command) -> bool:
         return command is not Command.RESTART and super().can(command)
 
-    def run(
-        self,
-        steps: int | None = None,
-        ops: int = 0,
-        node: int | str | None = None,
-        keep_going: bool = False,
-        climb: int | None = None,
-        to_step: int | None = None,
-    ) -> None:
-        for other in self._ranks():
-            ahead = ops and other.status.completed > self.status.completed
-            if other is not self and other.can(Command.RUN) and not ahead:
-                other.watchpoints.add_missing(self.watchpoints)
-                Session.run(other, 1 if ops else steps, keep_going=keep_going)
-        super().run(steps, ops, node, keep_going, climb, to_step)
-
-    def pause(self) -> None:
-        for each in self._ranks():
-            Session.pause(each)
-
-    def detach(self) -> None:
-        for each in self._ranks():
-            each.terminate()
-
     def end_job(self) -> None:
-        """Have each rank send itself SIGTERM."""
-        for each in self._ranks():
-            each._farewell = "The job was told to end."
-            each._connection.send({"type": "end"})
-            each._connection.later(each.terminate)
-
-    def _ranks(self) -> list[AttachedSession]:
-        return [each for each in self.group or [self] if isinstance(each, AttachedSession)]
+        """Have the rank send itself SIGTERM."""
+        self._farewell = "The job was told to end."
+        self._connection.send({"type": "end"})
+        self._connection.later(self.terminate)
 
     def _open(self, record: Path | None, output: IO[str] | None) -> None:
         self._connection.channel, over = self._channel, threading.Event()
@@ -87,7 +60,7 @@ class AttachedSession(ScratchSession):
                 self._converse(self._channel)
         except Disconnected:
             if self._ending:
-                self._set(state=State.TERMINATED, reason="end", message=self._farewell)
+                self._set(state=State.TERMINATED, reason=StopReason.END, message=self._farewell)
             else:
                 self._died("The connection to the job was lost: it has ended, or it runs on by itself.")
         finally:

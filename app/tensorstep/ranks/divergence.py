@@ -10,7 +10,7 @@ import numpy as np
 from tensorstep.graph.model import Port
 from tensorstep.queries.stats_difference import STATISTICS, apart, gap_text
 from tensorstep.session.session import Session
-from tensorstep.wire.events import INITIAL_STEP, Finding
+from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind
 
 
 class Divergence(NamedTuple):
@@ -75,7 +75,7 @@ def _differences(sessions: Sequence[Session], role: str) -> Iterator[Divergence]
                     f"Replicas first differ in the {'parameter' if role == 'weight' else role} {name}, {when}: "
                     f"{gap_text(statistic, row, f'on rank {session.rank}', expected[at], f'on rank {base.rank}')}."
                 )
-                finding = Finding("divergence", step, text, named[name], 0, int(row["occurrence"]))
+                finding = Finding(FindingKind.DIVERGENCE, step, text, named[name], 0, int(row["occurrence"]))
                 yield Divergence(session, finding, base.rank, int(row["order"]))
 
 

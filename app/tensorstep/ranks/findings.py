@@ -12,7 +12,7 @@ from tensorstep.ranks.divergence import Divergence, first_divergence
 from tensorstep.session import report
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
-from tensorstep.wire.events import Finding
+from tensorstep.wire.events import Finding, FindingKind
 
 _SECONDS_TO_OPEN = 60
 
@@ -32,7 +32,7 @@ def origins(sessions: Iterable[Session]) -> list[Found]:
     sessions = list(sessions)
     harmful, sent = (
         [Found(session, each) for session in sessions for each in session.recording.findings(kind)]
-        for kind in ("origin", "sent")
+        for kind in (FindingKind.ORIGIN, FindingKind.SENT)
     )
     if len(sessions) == 1:
         return harmful
@@ -81,14 +81,6 @@ def missing_ranks(sessions: Iterable[Session]) -> str:
     return f"This covers {len(sessions):,} of the job's {ranks:,} ranks." if len(sessions) < ranks else ""
 
 
-def origins_json(sessions: Iterable[Session]) -> list[report.Json]:
-    return [report.finding_json(*each) for each in origins(sessions)]
-
-
-def errors_json(sessions: Iterable[Session]) -> list[report.Json]:
-    return [report.error_json(*each) for each in errors(sessions)]
-
-
 def hits_json(sessions: Iterable[Session]) -> list[report.Json]:
     return sorted((hit for each in sessions for hit in report.hits_json(each)), key=lambda hit: hit["step"])
 
@@ -103,20 +95,20 @@ def divergence_json(divergence: Divergence | None) -> report.Json | None:
 
 def check_json(sessions: Iterable[Session]) -> report.Json:
     sessions = list(sessions)
-    each_rank = [report.check_json(session) for session in sessions]
-    found, failed = origins_json(sessions), errors_json(sessions)
-    notes = [*(note for each in each_rank for note in each["notes"]), missing_ranks(sessions)]
+    found = [report.finding_json(*each) for each in origins(sessions)]
+    failed = [report.error_json(*each) for each in errors(sessions)]
+    notices = [notice for each in sessions for notice in each.recording.findings(FindingKind.NOTICE)]
+    notes = [*(each.explanation for each in notices), missing_ranks(sessions)]
     return {
-        **each_rank[0],
-        "steps": max(each["steps"] for each in each_rank),
+        "steps": max(each.status.begun for each in sessions),
         "origin": found[0] if found else None,
         "hits": hits_json(sessions),
         "error": failed[0] if failed else None,
         "origins": found,
-        "absorbed": [absorbed for each in each_rank for absorbed in each["absorbed"]],
-        "notes": list(filter(None, dict.fromkeys(notes))),
+        "absorbed": [one for each in sessions for one in report.findings_json(each, FindingKind.ABSORBED)],
         "ranks": [session.rank for session in sessions],
         "divergence": divergence_json(first_divergence(sessions)),
+        "notes": list(filter(None, dict.fromkeys(notes))),
     }
 
 

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tensorstep.session.session import Session
+from tensorstep.session.state import Command
+from tensorstep.session.stored_steps import lies_ahead
+from tensorstep.wire.launch import RunRequest
 
 
 class Group:
-    """Takes over its sessions."""
+    """The sessions of one job, which it moves together and closes. Most targets are a group of one."""
 
     def __init__(self, sessions: Iterable[Session]) -> None:
         self._sessions = sorted(sessions, key=lambda session: session.rank)
-        for session in self._sessions:
-            session.group = self
 
     @classmethod
     def around(cls, session: Session) -> Group:
@@ -39,6 +40,22 @@ class Group:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def run(self, leader: Session, request: RunRequest) -> None:
+        """Run one rank, and have the others go as far, with its watchpoints."""
+        for other in self:
+            if other is not leader and other.can(Command.RUN) and (own := _following(leader, other, request)):
+                other.watchpoints.add_missing(leader.watchpoints)
+                other.run(**own.to_json())
+        leader.run(**request.to_json())
+
+    def pause(self) -> None:
+        for session in self:
+            session.pause()
+
+    def terminate(self) -> None:
+        for session in self:
+            session.terminate()
+
     def wait(self) -> None:
         for session in self:
             session.wait()
@@ -46,3 +63,19 @@ class Group:
     def close(self) -> None:
         for session in self:
             session.close()
+
+
+def _following(leader: Session, other: Session, request: RunRequest) -> RunRequest | None:
+    """What another rank has to do, if anything, while the leader carries out the request."""
+    ahead = other.status.completed - leader.status.completed
+    if not other.info.stored_steps:
+        # Live ranks wait for each other in collectives, so one cannot move by an op unless the rest finish the step.
+        if request.ops and ahead > 0:
+            return None
+        return RunRequest(1 if request.ops else request.steps, keep_going=request.keep_going)
+    if request.ops or request.node is not None:
+        return None
+    if request.to_step is not None:
+        return RunRequest(to_step=request.to_step) if lies_ahead(other, request.to_step) else None
+    left = request.steps and request.steps - ahead
+    return RunRequest(left) if left is None or left > 0 else None

@@ -8,7 +8,7 @@ import time
 from tensorstep.ranks.peers import POLL_SECONDS, Peers, Stage
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
-from tensorstep.wire.events import Finding
+from tensorstep.wire.events import Finding, FindingKind
 
 _SECONDS_TO_END_THE_STEP = 30
 _SECONDS_FOR_THE_OTHERS = 4
@@ -34,7 +34,7 @@ class RankRun:
             session.pause()
             self._await_pause()
         status = session.status
-        if status.reason in ("hit", "origin") and status.state is State.PAUSED:
+        if status.reason.is_finding and status.state is State.PAUSED:
             self._found = True
             peers.post(stop_after=status.step + 1)
         # The others may be waiting in a collective of this step, and have a NaN to trace when it is done.
@@ -73,7 +73,7 @@ class RankRun:
 
     def _filter_finding(self, finding: Finding) -> Finding:
         """A failure that only follows from a finding, or from another rank's stop, is not one of its own."""
-        if finding.kind != "error":
+        if finding.kind is not FindingKind.ERROR:
             return finding
         if self._found:
             text = f"After its finding, rank {self._peers.rank} could not end the step. {finding.explanation}"
@@ -81,7 +81,7 @@ class RankRun:
             text = f"Rank {self._peers.rank} stopped because another rank did."
         else:
             return finding
-        return Finding("notice", finding.step, text, details=finding.details)
+        return Finding(FindingKind.NOTICE, finding.step, text, details=finding.details)
 
     def _another_stopped(self) -> bool:
         # A script that raises may close its connections a moment before its failure is known.

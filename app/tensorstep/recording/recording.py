@@ -1,11 +1,11 @@
-"""One run: its graphs, statistics, hits, findings and kept values. Any thread may use it."""
+"""One run: its graphs, statistics, hits, findings and kept values."""
 
 from __future__ import annotations
 
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from tensorstep.watch.stats import Stats
 from tensorstep.watch.tensor_adapter import Spec
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import arrays
-from tensorstep.wire.events import ROW_HEAD, Finding, Hit, Place
+from tensorstep.wire.events import ROW_HEAD, Finding, FindingKind, Hit, Place
 
 _OUTPUT_PIECES_KEPT = 20_000
 _HIT_COLUMNS = "step, node, slot, occurrence, watchpoint, actual, error, condition, threshold, limit_text"
@@ -49,6 +49,8 @@ class StoredHit(NamedTuple):
 
 
 class Recording:
+    """One run in one SQLite file. The session's thread writes it and any thread reads it, under one lock."""
+
     def __init__(self, database: sqlite3.Connection, path: Path | None) -> None:
         self.path = path
         self.program = Program()
@@ -123,7 +125,7 @@ class Recording:
         if rows:
             self._series.append(rows)
 
-    def add_hits(self, hits: Iterable[Hit], watchpoints: dict[int, Watchpoint]) -> None:
+    def add_hits(self, hits: Iterable[Hit], watchpoints: Mapping[int, Watchpoint]) -> None:
         terms = {
             key: (each.condition.id, each.threshold, each.limit_text) for key, each in watchpoints.items()
         }
@@ -253,7 +255,7 @@ class Recording:
         with self._reading() as database:
             return [(StoredHit(Place(*row[:4]), *row[4:-1]), row[-1]) for row in database.execute(query)]
 
-    def findings(self, *kinds: str, limit: int = -1) -> list[Finding]:
+    def findings(self, *kinds: FindingKind, limit: int = -1) -> list[Finding]:
         """Oldest first. With a limit, the newest that many."""
         query = f"SELECT json FROM findings WHERE kind IN ({', '.join('?' * len(kinds))}) ORDER BY id DESC LIMIT ?"
         with self._reading() as database:

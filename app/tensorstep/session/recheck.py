@@ -62,9 +62,7 @@ def recheck(session: Session) -> Rechecked:
         status.current,
     ):
         raise TensorstepError("The run went on during the recheck, so the hits were left as they were.")
-    session.recording.replace_hits(_as_hits(hits), {each.id: each for each in listed})
-    session.hits_outdated = list(session.watchpoints) != listed
-    session.on_change("hits")
+    session.replace_hits(_as_hits(hits), listed)
     unrecorded = {node for judge in judges for node in np.flatnonzero(judge.watched & ~judge.seen)}
     return Rechecked(
         len(hits),

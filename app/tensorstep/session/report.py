@@ -9,7 +9,7 @@ from tensorstep.recording.recording import StoredHit
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.watch.watchpoint import error_text
-from tensorstep.wire.events import Finding
+from tensorstep.wire.events import Finding, FindingKind
 
 Json = dict[str, Any]
 
@@ -29,22 +29,7 @@ def place_json(program: Program, step: int, node: int | None, slot: int | None =
     }
 
 
-def check_json(session: Session) -> Json:
-    origins, errors = findings_json(session, "origin"), errors_json(session)
-    return {
-        "steps": session.status.begun,
-        "origin": origins[0] if origins else None,
-        "hits": hits_json(session),
-        "error": errors[0] if errors else None,
-        "origins": origins,
-        "absorbed": findings_json(session, "absorbed"),
-        "ranks": [session.rank],
-        "divergence": None,
-        "notes": [each.explanation for each in session.recording.findings("notice")],
-    }
-
-
-def findings_json(session: Session, kind: str) -> list[Json]:
+def findings_json(session: Session, kind: FindingKind) -> list[Json]:
     return [finding_json(session, each) for each in session.recording.findings(kind)]
 
 
@@ -53,9 +38,9 @@ def hits_json(session: Session) -> list[Json]:
 
 
 def errors(session: Session) -> list[Finding]:
-    found = session.recording.findings("error")
+    found = session.recording.findings(FindingKind.ERROR)
     if not found and session.status.state is State.DIED:  # a full disk cannot be noted in the recording
-        return [Finding("error", session.status.step, session.status.message)]
+        return [Finding(FindingKind.ERROR, session.status.step, session.status.message)]
     return found
 
 

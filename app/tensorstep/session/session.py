@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -20,28 +20,26 @@ from tensorstep.graph.model import Program
 from tensorstep.recording.rank_files import choose_rank, rank_targets
 from tensorstep.recording.recording import Recording
 from tensorstep.recording.schema import is_recording
-from tensorstep.session import recorder
 from tensorstep.session.connection import Connection
 from tensorstep.session.process import TargetProcess, target_process
+from tensorstep.session.recorder import PROGRESS, Recorder
 from tensorstep.session.state import ALLOWED, Command, State, Status
 from tensorstep.session.watchlist import Watchlist
 from tensorstep.watch import views
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire.channel import Channel, Disconnected
-from tensorstep.wire.events import Finding, Place
-from tensorstep.wire.launch import Launch, TargetInfo, is_demo
-
-if TYPE_CHECKING:
-    from tensorstep.ranks.group import Group
+from tensorstep.wire.channel import Channel, Disconnected, Message
+from tensorstep.wire.events import FAULTS, Finding, FindingKind, Hit, Place, StopReason
+from tensorstep.wire.launch import Launch, RunRequest, TargetInfo, is_demo
 
 _ELEMENTS_PER_PULL = 1 << 22
 _SECONDS_FOR_RECENT_VALUES = 20
 
 
 class Session:
-    """Starts its target at once. Only `wait`, `call`, `view`, `value`, `save` and `close` block.
+    """One target: it starts it, sends it commands, and records what comes back on a thread of its own.
 
-    `on_change` is told, on any thread, what has changed: status, nodes, rows, hits, findings, watchpoints or output.
+    Any thread may call it, and only `wait`, `call`, `view`, `value`, `save` and `close` block. Its `listeners` are
+    told, on any thread, what has changed: status, nodes, rows, hits, findings, watchpoints or output.
     """
 
     attached = False
@@ -58,11 +56,10 @@ class Session:
         self.ranks: list[int] = []
         """Of a target that has several. This session is about one of them."""
         self.rank_was_named = launch.rank is not None
-        self.group: Group | None = None
         self.filter_finding: Callable[[Finding], Finding] = lambda finding: finding
         self.info = TargetInfo()
         self.status = Status()
-        self.on_change: Callable[[str], None] = lambda topic: None
+        self.listeners: list[Callable[[str], object]] = []
         self.watchpoints = Watchlist(self._watchpoints_changed)
         self.watchpoints.restore(watchpoints)
         self.hits_outdated = False
@@ -105,33 +102,19 @@ class Session:
         """Until the target has opened, paused or ended. Input that it refused is raised."""
         with self._changed:
             self._changed.wait_for(lambda: not self.status.busy, timeout)
-        if self.status.reason == "refused":
+        if self.status.reason is StopReason.REFUSED:
             raise TensorstepError(self.status.message)
         return self.status
 
-    def run(
-        self,
-        steps: int | None = None,
-        ops: int = 0,
-        node: int | str | None = None,
-        keep_going: bool = False,
-        climb: int | None = None,
-        to_step: int | None = None,
-    ) -> None:
-        """Run until `steps` steps have ended, an op has run, `node` has run, or something is found.
-
-        A node that the graph may not have yet is given by the name of its tensor. With `climb`, only an
-        op that many calls further out counts: 0 steps over bodies and functions, and 1 out of the present one.
-        `to_step` is one of `info.stored_steps`: those before it are jumped over, and it is run to its end.
-        """
+    def run(self, steps: int | None = None, **limits: Any) -> None:
+        """The arguments are those of a `RunRequest`."""
         with self._changed:
             if not self.can(Command.RUN):
                 raise TensorstepError(
                     self.info.cannot_run or f"A run that is {self.status.state.value} cannot go on."
                 )
-            self._set(state=State.RUNNING, reason="", focus=None, message="")
-            limits = {"steps": steps, "ops": ops, "node": node, "climb": climb, "to_step": to_step}
-            self._connection.send({"type": "run", "keep_going": keep_going, **limits})
+            self._set(state=State.RUNNING, reason=StopReason.NONE, focus=None, message="")
+            self._connection.send({"type": "run", **RunRequest(steps, **limits).to_json()})
 
     def pause(self) -> None:
         self._connection.send({"type": "pause"})
@@ -159,6 +142,16 @@ class Session:
             self.launch = replace(self.launch, budget=budget)
             self._connection.send({"type": "budget", "budget": budget})
             self._connection.later(lambda: self._trim_values(budget))
+
+    def set_inputs(self, **choices: Any) -> None:
+        """A model's `inputs`, `dims`, `provider` and `threads`, from the next step on."""
+        self.call("set_inputs", **choices)
+        self.launch = replace(self.launch, **choices)
+
+    def replace_hits(self, hits: Iterable[Hit], judged_by: list[Watchpoint]) -> None:
+        self.recording.replace_hits(hits, {each.id: each for each in judged_by})
+        self.hits_outdated = list(self.watchpoints) != judged_by
+        self._notify("hits")
 
     def keep_recent_values(self) -> None:
         """Fill what hits and origins leave of the budget with the target's latest values."""
@@ -216,7 +209,7 @@ class Session:
     def _watchpoints_changed(self) -> None:
         self.hits_outdated = self.status.begun > 0
         self._send_watchpoints()
-        self.on_change("watchpoints")
+        self._notify("watchpoints")
 
     def _send_watchpoints(self) -> None:
         with self._changed:
@@ -224,6 +217,10 @@ class Session:
             if self.status.state is not State.OPENING:
                 self._connection.send({"type": "watch", "watchpoints": listed})
                 self._connection.later(lambda: self._note(watchpoints=listed))
+
+    def _notify(self, topic: str) -> None:
+        for listener in tuple(self.listeners):
+            listener(topic)
 
     def _note(self, **meta: Any) -> None:
         with self.recording.writing():
@@ -237,20 +234,20 @@ class Session:
             if was_opening and self.status.state is State.PAUSED:
                 self._send_watchpoints()
             self._changed.notify_all()
-        self.on_change("status")
+        self._notify("status")
 
     def _work(self, record: Path | None, output: IO[str] | None) -> None:
         try:
             self._open(record, output)
         except TensorstepError as error:
             if self.status.state is State.OPENING:
-                self._set(state=State.REFUSED, reason="refused", message=str(error))
+                self._set(state=State.REFUSED, reason=StopReason.REFUSED, message=str(error))
             else:
-                self._set(state=State.DIED, reason="error", message=f"The run was stopped. {error}")
+                self._set(state=State.DIED, reason=StopReason.ERROR, message=f"The run was stopped. {error}")
         finally:
             self._connection.end()
             if self.status.busy or self.can(Command.ASK):
-                self._set(state=State.TERMINATED, reason="end")
+                self._set(state=State.TERMINATED, reason=StopReason.END)
 
     def _open(self, record: Path | None, output: IO[str] | None) -> None:
         target = self.launch.target
@@ -270,26 +267,30 @@ class Session:
             launch = Launch.from_json(recording.meta("launch", {}))
             choose_rank(self.launch, {launch.rank or 0: str(path)})
             self.launch = replace(launch, target=self.launch.target)
-            progress = {key: recording.meta("progress", {})[key] for key in recorder.PROGRESS}
+            progress = {key: recording.meta("progress", {})[key] for key in PROGRESS}
             info = TargetInfo.from_json(recording.meta("info", {}))
-            self.info = replace(info, steps=progress["begun"], takes_inputs=False, cannot_run="")
+            self.info = replace(info, steps=progress["begun"], capabilities=[], cannot_run="")
             given = list(self.watchpoints)
             self.watchpoints.remove(*(each.id for each in given))
             self.watchpoints.restore(map(Watchpoint.from_json, recording.meta("watchpoints", [])))
-            faults = recording.findings("origin", "error")
+            faults = recording.findings(*FAULTS)
         except (KeyError, TypeError, ValueError, AttributeError):
             raise TensorstepError(
                 f"{path.name} holds no run: it is damaged, or its target never opened."
             ) from None
         self.hits_outdated = recording.meta("hits_outdated", False)
         self._set(
-            state=State.RECORDED, reason="opened", focus=faults[0].place if faults else None, **progress
+            state=State.RECORDED,
+            reason=StopReason.OPENED,
+            focus=faults[0].place if faults else None,
+            **progress,
         )
         for watchpoint in given:
             self.watch(watchpoint)
 
     def _begin_recording(self, record: Path | None) -> None:
         self._recording = Recording.create(record)
+        self._recorder = Recorder(self._recording)
         self._note(written_by=__version__, launch=self.launch.to_json(), started=time.time())
 
     def _debug(self, record: Path | None, output: IO[str] | None) -> None:
@@ -301,10 +302,7 @@ class Session:
         if process.pipe is not None:
             helpers.append(
                 threading.Thread(
-                    target=recorder.take_output,
-                    args=(self, process.pipe),
-                    name="tensorstep-output",
-                    daemon=True,
+                    target=self._read_output, args=(process.pipe,), name="tensorstep-output", daemon=True
                 )
             )
         for thread in helpers:
@@ -327,10 +325,12 @@ class Session:
     def _died(self, message: str) -> None:
         said = "".join(text for _, text in self.recording.output()[-20:])
         with self.recording.writing():
-            self.recording.add_finding(Finding("error", self.status.step, message, details=said[-4000:]))
+            self.recording.add_finding(
+                Finding(FindingKind.ERROR, self.status.step, message, details=said[-4000:])
+            )
         self.unsaved_findings = self.status.begun > 0
-        self.on_change("findings")
-        self._set(state=State.DIED, reason="error", message=message)
+        self._notify("findings")
+        self._set(state=State.DIED, reason=StopReason.ERROR, message=message)
 
     def _converse(self, channel: Channel) -> None:
         channel.send({"type": "open", **self.launch.to_json()})
@@ -338,13 +338,42 @@ class Session:
             message, payload = channel.receive()
             kind = message.pop("type")
             if kind == "batch":
-                if changes := recorder.take_batch(self, message, payload):
-                    self._set(**changes)
+                self._take_batch(message, payload)
             elif kind == "nodes":
-                recorder.take_nodes(self, message)
+                self._recorder.store_nodes(message)
+                self._notify("nodes")
             elif kind == "value":
-                recorder.take_value(self, message, payload)
+                self._recorder.store_value(message, payload, self.launch.budget)
             elif kind == "reply":
                 self._connection.resolve(message, payload)
             elif kind == "refused":
                 raise TensorstepError(message["message"])
+
+    def _take_batch(self, batch: Message, rows: bytes) -> None:
+        topics, findings, info = self._recorder.store_batch(
+            batch, rows, self.watchpoints.ever, self.filter_finding
+        )
+        self.info = info or self.info
+        if batch["hits"] or any(each.kind.is_fault for each in findings):
+            self.unsaved_findings = True
+        for topic in topics:
+            self._notify(topic)
+        if batch.get("skipped"):
+            return
+        changes = {key: batch[key] for key in (*PROGRESS, "occurrence")}
+        if "state" in batch:
+            failures = (each for each in findings if each.kind in (FindingKind.ERROR, FindingKind.REFUSED))
+            changes.update(
+                state=State(batch["state"]),
+                reason=StopReason(batch["reason"]),
+                focus=Place(*batch["focus"]) if batch["focus"] else None,
+                message=" ".join(each.explanation for each in failures),
+            )
+        self._set(**changes)
+
+    def _read_output(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            while data := os.read(pipe.fileno(), 1 << 14):
+                with contextlib.suppress(TensorstepError):  # the target must not block on a full pipe
+                    self._recorder.store_output(data)
+                    self._notify("output")

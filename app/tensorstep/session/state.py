@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
-from tensorstep.wire.events import Place
+from tensorstep.wire.events import Place, StopReason
 
 
 class State(Enum):
@@ -45,6 +45,8 @@ ALLOWED = {
 
 @dataclass(frozen=True)
 class Status:
+    """Where a run is. A session replaces its status whole, so any thread may read one."""
+
     state: State = State.OPENING
     step: int = 0
     begun: int = 0
@@ -53,8 +55,7 @@ class Status:
     """The op that ran last."""
     occurrence: int = 0
     """Its pass, from 0."""
-    reason: str = ""
-    """Why it paused: opened, step, op, node, pause, hit, origin, error, refused or end."""
+    reason: StopReason = StopReason.NONE
     focus: Place | None = None
     """What that pause is about."""
     message: str = ""

@@ -25,18 +25,3 @@ def read_step(session: Session, step: int) -> None:
     """Record a step that the run jumped over. This blocks, and the run stays where it is."""
     if session.info.stored_steps and session.status.begun and session.can(Command.ASK):
         session.call("read_step", step=step)
-
-
-def other_ranks(session: Session) -> list[Session]:
-    """They never wait for each other, so only the user keeps them together."""
-    return [each for each in session.group or () if each is not session and each.info.stored_steps]
-
-
-def bring_along(session: Session, steps: int | None = None, to_step: int | None = None) -> None:
-    """Have the other ranks go as far as this one is about to, with its watchpoints."""
-    for other in other_ranks(session):
-        left = steps and steps + session.status.completed - other.status.completed
-        is_behind = lies_ahead(other, to_step) if to_step is not None else left is None or left > 0
-        if is_behind and other.can(Command.RUN):
-            other.watchpoints.add_missing(session.watchpoints)
-            other.run(left, to_step=to_step)

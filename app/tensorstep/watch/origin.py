@@ -20,6 +20,11 @@ from tensorstep.watch.tensor_adapter import NAN, NEGINF, POSINF, TensorAdapter
 
 
 class Tracer:
+    """Follows NaN and Inf through the ops that the inspector shows it, and collects what became of each.
+
+    It lives in the target process, on whichever thread reports an op; the target lets in one at a time.
+    """
+
     def __init__(
         self, adapter: TensorAdapter, source_of: Callable[[Node, int], tuple[Node, int] | None]
     ) -> None:
@@ -42,6 +47,25 @@ class Tracer:
             return []
         _, taints, layout = entry
         return taints if layout == self._adapter.layout(value) else _unplaced(taints)
+
+    def holds(self, value: Any) -> bool:
+        """Whether a NaN or Inf has been followed into it."""
+        return bool(self.taints(value))
+
+    def copied(self, value: Any, copy: Any) -> None:
+        if taints := self.taints(value):
+            self.taint(copy, taints)
+
+    def found(self, value: Any, node: Node, step: int) -> None:
+        """A value of this node that no op was seen to make."""
+        if faults := self._adapter.faults(value):
+            self.follow(Op(node, step, 0, (), [value], [faults]))
+
+    def doubt(self, value: Any, node: Node, step: int, why: str) -> None:
+        """What seems born at this node may be older."""
+        for source in (taint.source for taint in self.taints(value)):
+            if source.node is node and source.step == step and not (source.unsure or source.reported):
+                source.unsure, source.reason = True, f"{describe_faults(self._adapter.stats(value))}{why}"
 
     def taint(self, value: Any, taints: list[Taint]) -> None:
         owner, tainted = self._adapter.owner(value), self.tainted

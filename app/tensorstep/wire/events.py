@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorstep.graph.model import Port
 from tensorstep.watch.stats import Stats
-from tensorstep.wire.launch import Record
+from tensorstep.wire.launch import Name, Record
 
 INITIAL_STEP = -1
 """The step of a weight's value before the run began."""
@@ -56,11 +56,57 @@ class Hit(NamedTuple):
     error: int = 0
 
 
+class FindingKind(Name):
+    ORIGIN = "origin"
+    """The op that made a harmful NaN or Inf."""
+    ERROR = "error"
+    """An op, the script or its process failed."""
+    REFUSED = "refused"
+    """The target's input turned out to be bad."""
+    ABSORBED = "absorbed"
+    """A NaN or Inf that did no harm."""
+    SENT = "sent"
+    """A NaN or Inf that went to other ranks."""
+    DIVERGENCE = "divergence"
+    """Replicas that should be equal are not."""
+    NOTICE = "notice"
+
+    @property
+    def is_fault(self) -> bool:
+        return self in FAULTS
+
+
+FAULTS = (FindingKind.ORIGIN, FindingKind.ERROR)
+
+
+class StopReason(Name):
+    NONE = ""
+    OPENED = "opened"
+    STEP = "step"
+    OP = "op"
+    NODE = "node"
+    PAUSE = "pause"
+    HIT = "hit"
+    ORIGIN = "origin"
+    ERROR = "error"
+    REFUSED = "refused"
+    END = "end"
+
+    @property
+    def is_fault(self) -> bool:
+        return self in (StopReason.ORIGIN, StopReason.ERROR)
+
+    @property
+    def is_finding(self) -> bool:
+        """Whether something was found that the run can go on from."""
+        return self in (StopReason.HIT, StopReason.ORIGIN)
+
+
 @dataclass(frozen=True)
 class Finding(Record):
-    """An origin, a value that was absorbed, or a failure."""
+    """Something that the user should know about the run, in a sentence, with its place if it has one."""
 
-    kind: str
+    kind: FindingKind
     step: int
     explanation: str
     node: int | None = None
@@ -73,6 +119,10 @@ class Finding(Record):
     """Of the first bad value."""
     details: str = ""
     """A traceback."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Finding:
+        return super().from_json({**data, "kind": FindingKind(data["kind"])})
 
     @property
     def place(self) -> Place | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
+from enum import Enum
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -24,6 +25,22 @@ DEMO_SCENARIOS = {
 _Record = TypeVar("_Record", bound="Record")
 
 
+class Name(str, Enum):
+    """An enum that is sent and stored as its text. Python 3.10 has no StrEnum."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Capability(Name):
+    """What only some targets can be asked for."""
+
+    SET_INPUTS = "set_inputs"
+    COMPARE_MODELS = "compare_models"
+    EXTRACT = "extract"
+    PLAN_FUSION = "plan_fusion"
+
+
 @dataclass(frozen=True)
 class Record:
     def to_json(self) -> dict[str, Any]:
@@ -37,6 +54,8 @@ class Record:
 
 @dataclass(frozen=True)
 class Launch(Record):
+    """What to open and how. A session sends it to its target, and a recording stores it."""
+
     target: str = "demo"
     inputs: str | None = None
     dims: dict[str, int] = field(default_factory=dict)
@@ -62,6 +81,22 @@ class Launch(Record):
 
 
 @dataclass(frozen=True)
+class RunRequest(Record):
+    """How far to run. The run pauses at the first of these that it meets, or when something is found."""
+
+    steps: int | None = None
+    ops: int = 0
+    node: int | str | None = None
+    """A node that the graph may not have yet is given by the name of its tensor."""
+    keep_going: bool = False
+    """Do not pause for hits and origins."""
+    climb: int | None = None
+    """Only an op this many calls further out counts: 0 steps over bodies and functions, and 1 out of the present one."""
+    to_step: int | None = None
+    """One of `TargetInfo.stored_steps`: those before it are jumped over, and it is run to its end."""
+
+
+@dataclass(frozen=True)
 class TargetInfo(Record):
     """The window asks these, and never which framework it is."""
 
@@ -73,7 +108,7 @@ class TargetInfo(Record):
     """Where `check` stops a target that could go on for ever."""
     single_shot: bool = False
     """Each step is the whole job, such as one inference, so Continue ends with the step."""
-    takes_inputs: bool = False
+    capabilities: list[str] = field(default_factory=list)
     grows: bool = False
     """The graph is learnt as it runs, so it has no nodes before the first step."""
     symbols: dict[str, int] = field(default_factory=dict)
@@ -90,6 +125,9 @@ class TargetInfo(Record):
     """For each graph, the steps in which it ran, where that is known beforehand."""
     sharded: bool = False
     """Its ranks hold different parts of the weights, so they need not agree."""
+
+    def can(self, capability: Capability) -> bool:
+        return capability in self.capabilities
 
     def lacks_step(self, step: int) -> str:
         """A sentence if the run lies in files, and this step is not among them."""

@@ -17,7 +17,7 @@ from tensorstep.analysis.task import Task
 from tensorstep.errors import TensorstepError
 from tensorstep.recording.schema import SUFFIX, is_recording
 from tensorstep.session.session import Session
-from tensorstep.wire.launch import Launch, is_demo, is_script
+from tensorstep.wire.launch import Capability, Launch, is_demo, is_script
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,14 @@ class Comparer(Task):
 
         self._folder = self.scratch()
         a = self._open(request.a)
-        if a.info.takes_inputs:
+        if a.info.can(Capability.COMPARE_MODELS):
             return self._models(a, progress)
         if request.b is None:
             raise TensorstepError(
                 f"Name a second run to compare {request.a.target} with: only a model can do without."
             )
         b = self._open(replace(request.a, target=request.b))
-        if b.info.takes_inputs:
+        if b.info.can(Capability.COMPARE_MODELS):
             raise _mixed(request.b, request.a.target)
         return self._runs(a, b, unless_cancelled)
 

@@ -20,7 +20,7 @@ from tensorstep.analysis.task import Task
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.subgraph import Subgraph
 from tensorstep.queries.text import count_text
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Capability, Launch
 from tensorstep.wire.timing import Timing
 
 DEFAULT_BEAM, MAX_BEAM = 4, 256
@@ -41,11 +41,11 @@ class Planner(Task):
 
     def prepare(self, progress: Progress = quiet, calibration_seconds: float | None = None) -> None:
         """Without `calibration_seconds`, it calibrates briefly, and only if the model has op types that are new."""
-        if not self._launch.target.lower().endswith(".onnx"):
+        self._folder, self._session = self.scratch(), self.open(self._launch)
+        if not self._session.info.can(Capability.PLAN_FUSION):
             raise TensorstepError(
                 f"Fusion is planned for .onnx models, and {self._launch.target} is not one."
             )
-        self._folder, self._session = self.scratch(), self.open(self._launch)
         self.survey = Survey(self._session.program, self._job("survey", progress))
         self.describer = Describer(self.survey)
         self._ops = [op for op in self.survey.graph.ops if not self.survey.objection(op)]

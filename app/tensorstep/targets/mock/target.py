@@ -5,11 +5,10 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensorstep.agent.target import Target
+from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Port
 from tensorstep.targets.mock.kernels import compute
 from tensorstep.targets.mock.network import evaluation_graph, training_graph
@@ -18,9 +17,6 @@ from tensorstep.targets.mock.plan import Plan
 from tensorstep.targets.mock.scenarios import settings_for
 from tensorstep.wire.events import INITIAL_STEP, Place
 from tensorstep.wire.launch import Launch, TargetInfo
-
-if TYPE_CHECKING:
-    from tensorstep.agent.agent import Agent
 
 
 class MockTarget(Target):
@@ -37,7 +33,7 @@ class MockTarget(Target):
             format="mock", device="Mock device (NumPy)", default_steps=20, pipeline=self._pipeline.describe()
         )
 
-    def run(self, agent: Agent) -> None:
+    def run(self, agent: AgentApi) -> None:
         settings = self._settings
         random = np.random.default_rng([settings.seed, 2])
         batches, held_out = self._pipeline.records(random), evaluation_pipeline(settings).records(random)
@@ -60,7 +56,7 @@ class MockTarget(Target):
         constant = self.program.nodes[place.node].kind == "constant"
         return self._values[place.port] if constant or place.step == stored_in else None
 
-    def _execute(self, agent: Agent, plan: Plan, batch: Sequence[np.ndarray]) -> None:
+    def _execute(self, agent: AgentApi, plan: Plan, batch: Sequence[np.ndarray]) -> None:
         values, columns = self._values, iter(batch)
         for node in plan.nodes:
             inputs = [values[port] for port in node.inputs if port is not None]
@@ -79,7 +75,7 @@ class MockTarget(Target):
                 # A bad loss pauses here, before the backward pass begins.
                 agent.checkpoint()
 
-    def _store_weights(self, agent: Agent, plan: Plan, step: int) -> None:
+    def _store_weights(self, agent: AgentApi, plan: Plan, step: int) -> None:
         for node in plan.nodes:
             if node.kind == "weight":
                 port = Port(node.id)

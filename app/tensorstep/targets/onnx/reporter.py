@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
+from tensorstep.agent.target import AgentApi
 from tensorstep.graph.model import Node
 from tensorstep.targets.onnx.executor import Frame, Witness
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.targets.onnx.values import shown
 
-if TYPE_CHECKING:
-    from tensorstep.agent.agent import Agent
-
 RUNS_ON = "runs on"
 
 
 class Reporter(Witness):
-    def __init__(self, agent: Agent, weights: Sequence[tuple[Node, Any]]) -> None:
-        self._agent, self._inspector, self._weights = agent, agent.inspector, weights
-        self._tainted = agent.inspector.tracer.tainted
+    def __init__(self, agent: AgentApi, weights: Sequence[tuple[Node, Any]]) -> None:
+        self._agent, self._weights = agent, weights
+        self._tainted = agent.taints.tainted
         self._frame: Frame | None = None
         self._only_tensors = True
         self._refused_types: set[str] = set()
@@ -82,7 +80,7 @@ class Reporter(Witness):
         self.op(frame, instruction, inputs[: len(instruction.node.inputs)], outputs, seconds, traced=True)
 
     def carry(self, sources: Sequence[Any], made: np.ndarray) -> None:
-        self._inspector.tracer.carry(sources, made)
+        self._agent.taints.carry(sources, made)
 
     def fell_back(self, node: Node, reason: str) -> None:
         node.attributes = {RUNS_ON: "onnx.reference", **node.attributes}
@@ -99,7 +97,7 @@ class Reporter(Witness):
         self._agent.fail(node, message, [*map(shown, inputs[: len(node.inputs)])])
 
     def _enter(self, frame: Frame) -> None:
-        self._frame, self._agent.depth, self._inspector.occurrence = frame, frame.site.depth, frame.occurrence
+        self._frame, self._agent.depth, self._agent.occurrence = frame, frame.site.depth, frame.occurrence
 
     def _deliver(self, frame: Frame, outputs: Sequence[Node]) -> None:
         for node in outputs:

@@ -9,24 +9,29 @@ from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tensorstep.agent.target import Target
+from tensorstep.agent.jobs import Jobs
+from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.onnx.executor import Executor
 from tensorstep.targets.onnx.feed import Feed
-from tensorstep.targets.onnx.jobs import Jobs
+from tensorstep.targets.onnx.job_context import JobContext
 from tensorstep.targets.onnx.model import Model
 from tensorstep.targets.onnx.replay import Replay
 from tensorstep.targets.onnx.reporter import Reporter
 from tensorstep.targets.onnx.values import OnnxAdapter, shown
 from tensorstep.wire.events import Place
-from tensorstep.wire.launch import Launch, TargetInfo, provider_text
-
-if TYPE_CHECKING:
-    from tensorstep.agent.agent import Agent
+from tensorstep.wire.launch import Capability, Launch, TargetInfo, provider_text
 
 MAX_THREADS = 1024
+# By name, since opening a model must not wait for their imports.
+_JOBS = {
+    "survey": "tensorstep.targets.onnx.fusion.survey:survey",
+    "time_groups": "tensorstep.targets.onnx.fusion.timing:time_groups",
+    "compare": "tensorstep.targets.onnx.compare.job:compare",
+    "extract": "tensorstep.targets.onnx.extract.job:extract",
+}
 
 
 class OnnxTarget(Target):
@@ -41,7 +46,9 @@ class OnnxTarget(Target):
         self._history: list[tuple[int, Feed, Replay]] = []
         """What each stretch of steps ran with, by its first step."""
         self._step = -1
-        jobs = Jobs(self)
+        jobs = Jobs(
+            _JOBS, lambda: JobContext(self.model, self.feed, self.launch, self.executor, self.services)
+        )
         self.services.update(
             set_inputs=self._set_inputs,
             providers=self._providers,
@@ -53,7 +60,12 @@ class OnnxTarget(Target):
             device=_device(self._provider),
             default_steps=1,
             single_shot=True,
-            takes_inputs=True,
+            capabilities=[
+                Capability.SET_INPUTS,
+                Capability.COMPARE_MODELS,
+                Capability.EXTRACT,
+                Capability.PLAN_FUSION,
+            ],
             symbols=self.feed.symbols,
             cannot_run=self.model.obstacle(),
         )
@@ -66,7 +78,7 @@ class OnnxTarget(Target):
         model = model or self.model
         return Executor(model, Runtime(model, self.launch.threads, self._provider))
 
-    def run(self, agent: Agent) -> None:
+    def run(self, agent: AgentApi) -> None:
         model = self.model
         stored = [
             (node, model.stored(plan, node.outputs[0].name)) for plan in model.plans for node in plan.sources
@@ -75,7 +87,7 @@ class OnnxTarget(Target):
             agent.initial(node, value)
         agent.checkpoint()
         self._reporter = Reporter(agent, [each for each in stored if each[0].kind == "weight"])
-        self._kept = agent.inspector.recent.get
+        self._kept = agent.kept_value
         feed, provider, executor = None, self._provider, self.executor()
         for step in itertools.count():
             agent.begin_step()
@@ -141,7 +153,7 @@ class OnnxTarget(Target):
         self.feed = Feed(self.model, inputs, dims or {})
         if provider:
             self._provider = _find_provider(provider)
-            self.info = replace(self.info, device=_device(self._provider))
+            self.update_info(device=_device(self._provider))
         return {}
 
     def _providers(self) -> dict[str, Any]:

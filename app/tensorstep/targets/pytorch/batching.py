@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tensorstep.agent.agent import Agent
-from tensorstep.agent.target import Target
+from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.producers import Recent, memory_of
 from tensorstep.targets.pytorch.tensors import can_be_faulty, dtype_name, stored, total
@@ -31,7 +30,9 @@ class _Waiting(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, agent: Agent, target: Target) -> None:
+    """Reports ops to the agent. Those on a device wait, so that many results are read back at once."""
+
+    def __init__(self, agent: AgentApi, target: Target) -> None:
         self._agent, self._launch, self._adapter = agent, target.launch, target.adapter
         self._batch_cpu = bool(os.environ.get(BATCH_ON_CPU))
         self._waiting: list[_Waiting] = []
@@ -56,9 +57,9 @@ class Batcher:
         else:
             self.flush()
             known: Any = None
-            if agent.inspector.full:
+            if self._launch.full_stats:
                 known = [self._stats(each, view or node.kind == "output") for each in outputs]
-            elif safe and not agent.inspector.tracer.tainted:
+            elif safe and not agent.taints.tainted:
                 known = (0,) * len(outputs)
             agent.observe(node, inputs, outputs, seconds, known, view)
             agent.checkpoint(node, inputs, outputs)
@@ -108,9 +109,8 @@ class Batcher:
     def _queue(
         self, node: Node, inputs: Sequence[Any], outputs: Sequence[Any], seconds: float, view: bool
     ) -> None:
-        inspector = self._agent.inspector
         summaries: list[Any] = []
-        detailed = inspector.needs_stats(node)
+        detailed = self._agent.needs_stats(node)
         for value in outputs:
             tensor = None if value is None else stored(value)
             if tensor is None or not tensor.numel():
@@ -124,7 +124,7 @@ class Batcher:
         self._waiting.append(_Waiting(node, inputs, outputs, seconds, view, summaries))
         self._values_wanted |= self._launch.keep_recent or self._agent.watches(node)
         # What waits here stays in the device's memory.
-        if len(self._waiting) >= _OPS_PER_BATCH or self._bytes > inspector.recent.budget:
+        if len(self._waiting) >= _OPS_PER_BATCH or self._bytes > self._agent.budget:
             self.flush()
 
     def _known(self, value: Any, numbers: Any) -> Stats | int:

@@ -6,15 +6,14 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from tensorstep.agent.agent import Agent
-from tensorstep.agent.target import Target
+from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node, Phase, Port, TensorSpec
 from tensorstep.targets.pytorch.batching import Batcher
-from tensorstep.targets.pytorch.operators import Call, Operator, tensors_in
+from tensorstep.targets.pytorch.operators import Call, Invocation, Operator, tensors_in
 from tensorstep.targets.pytorch.producers import Producers, Recent
 from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
 from tensorstep.targets.pytorch.weights import GRADIENTS, Weights
@@ -28,15 +27,13 @@ _AUTOGRAD_NODES_KEPT = 100_000
 _SETS_UP = names("__init__ _apply load_state_dict from_pretrained __deepcopy__")
 
 
-class Invocation(NamedTuple):
-    operator: Operator
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    frame: FrameType | None
-
-
 class Ops:
-    def __init__(self, target: Target, agent: Agent) -> None:
+    """Gives each dispatcher call its node in the graph, links its inputs, and hands it to the batcher.
+
+    It is called on whichever thread runs the op, under `lock`.
+    """
+
+    def __init__(self, target: Target, agent: AgentApi) -> None:
         self._program, self._adapter, self._agent = target.program, target.adapter, agent
         self.producers = Producers()
         self.weights = Weights(target.program, self.producers, agent)
@@ -63,16 +60,14 @@ class Ops:
             for port, filled in self.producers.delivered(tensor):
                 self.batcher.flush()
                 node = self._program.nodes[port.node]
-                self._agent.inspector.tracer.receive(filled, node, port.slot, self._agent.step)
+                self._agent.taints.receive(filled, node, port.slot, self._agent.step)
 
     def copy_overwritten_inputs(self, calls: list[Call]) -> None:
         """Put copies in the place of inputs that are about to be overwritten."""
-        tracer = self._agent.inspector.tracer
         for call in calls:
             if call.written and call.inputs[0] is call.written[0]:
                 call.inputs[0] = self._adapter.copy(call.written[0])
-                if taints := tracer.taints(call.written[0]):
-                    tracer.taint(call.inputs[0], taints)
+                self._agent.taints.copied(call.written[0], call.inputs[0])
 
     def ran(self, invocation: Invocation, calls: list[Call], result: Any, began: float) -> None:
         operator, seconds = invocation.operator, (time.perf_counter() - began) / (len(calls) or 1)
@@ -92,7 +87,7 @@ class Ops:
                 self.exchanged = True
                 self.batcher.flush()
                 for tensor in call.tensors:
-                    self._agent.inspector.tracer.send(tensor, node)
+                    self._agent.taints.send(tensor, node)
             for slot, tensor in enumerate(outputs):
                 note = self.producers.received if operator.collective else self.producers.made
                 note(tensor, Port(node.id, slot))

@@ -12,20 +12,26 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from tensorstep.targets.pytorch.batches import Batches
+from tensorstep.targets.pytorch.interceptor import Interceptor
+from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
+from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.training import Training
 from tensorstep.targets.script.frames import is_users
 
 _EAGER = "torch.compile is switched off while debugging, so the model runs eagerly, op by op."
 
 
-def install(training: Training) -> None:
-    mode = _mode(training)
+def install(
+    steps: Steps, training: Training, batches: Batches, interceptor: Interceptor, workers: LoaderWorkers
+) -> None:
+    mode = _mode(interceptor)
 
     def around(original: Any, handler: Callable[..., Any]) -> Any:
         @functools.wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
-            if not training.listening:
-                if not (training.active or training.workers.inside):
+            if not steps.listening:
+                if not (steps.active or workers.inside):
                     _step_aside(mode)
                 return original(*args, **kwargs)
             return handler(partial(original, *args, **kwargs), *args, *kwargs.values())
@@ -39,9 +45,9 @@ def install(training: Training) -> None:
     patch(torch.nn.Module, "_call_impl", lambda call, module, *_: training.module(module, call))
     patch(torch.autograd, "backward", lambda call, roots, *_: training.backward(roots, True, call))
     patch(torch.autograd, "grad", lambda call, roots, *_: training.backward(roots, False, call))
-    patch(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", lambda call, _: training.fetch(call))
-    patch(torch.utils.data.DataLoader, "__init__", training.make_loader)
-    patch(torch.optim.Optimizer, "add_param_group", partial(_add_parameters, training))
+    patch(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", lambda call, _: batches.fetch(call))
+    patch(torch.utils.data.DataLoader, "__init__", batches.make_loader)
+    patch(torch.optim.Optimizer, "add_param_group", partial(_add_parameters, steps))
     # Every optimizer class hands its `step` to this function when it is first used.
     hook_step = torch.optim.Optimizer.profile_hook_step
     torch.optim.Optimizer.profile_hook_step = staticmethod(
@@ -50,9 +56,9 @@ def install(training: Training) -> None:
     scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
     patch(scaler, "scale", partial(_scale, training))
     patch(scaler, "step", partial(_scaler_step, training))
-    patch(torch, "compile", partial(_compile, training))
+    patch(torch, "compile", partial(_compile, steps))
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=training.workers.before_fork, after_in_child=partial(_forked, training))
+        os.register_at_fork(before=workers.before_fork, after_in_child=partial(_forked, steps, workers))
     mode.__enter__()
 
 
@@ -63,7 +69,7 @@ def _step_aside(mode: Any) -> None:
         mode.__exit__(None, None, None)
 
 
-def _mode(training: Training) -> Any:
+def _mode(interceptor: Interceptor) -> Any:
     class Mode(TorchDispatchMode):
         supports_higher_order_operators = True
 
@@ -72,18 +78,18 @@ def _mode(training: Training) -> Any:
             return False  # nothing is compiled, and the guard against it costs more than a small op
 
         def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            return training.dispatch(function, args, kwargs or {}, sys._getframe().f_back)
+            return interceptor.dispatch(function, args, kwargs or {}, sys._getframe().f_back)
 
     return Mode()
 
 
-def _forked(training: Training) -> None:
-    training.active, training.workers.inside = False, True
+def _forked(steps: Steps, workers: LoaderWorkers) -> None:
+    steps.active, workers.inside = False, True
 
 
-def _add_parameters(training: Training, call: Callable[[], Any], optimizer: Any, *_: Any) -> Any:
+def _add_parameters(steps: Steps, call: Callable[[], Any], optimizer: Any, *_: Any) -> Any:
     result = call()
-    training.ops.optimized.update(id(each) for group in optimizer.param_groups for each in group["params"])
+    steps.ops.optimized.update(id(each) for group in optimizer.param_groups for each in group["params"])
     return result
 
 
@@ -103,7 +109,7 @@ def _scaler_step(training: Training, call: Callable[[], Any], scaler: Any, optim
     return training.update(call, skipped) if scaler.is_enabled() else call()
 
 
-def _compile(training: Training, call: Callable[[], Any], model: Any = None, *_: Any) -> Any:
+def _compile(steps: Steps, call: Callable[[], Any], model: Any = None, *_: Any) -> Any:
     import torch._dynamo
 
     if hasattr(torch.compiler, "set_stance"):
@@ -114,5 +120,5 @@ def _compile(training: Training, call: Callable[[], Any], model: Any = None, *_:
     if isinstance(getattr(model, "__self__", model), torch.nn.Module) or is_users(
         sys._getframe(2).f_code.co_filename
     ):
-        training.say_once(_EAGER)
+        steps.say_once(_EAGER)
     return call()

@@ -5,16 +5,13 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from tensorstep.targets.pytorch.operators import tensors_in
+from tensorstep.targets.pytorch.operators import Invocation, tensors_in
 from tensorstep.targets.script.frames import Position, is_users, positions
 from tensorstep.watch.tensor_adapter import TensorAdapter
-
-if TYPE_CHECKING:
-    from tensorstep.targets.pytorch.dispatch import Invocation
 
 WorkerSource = tuple[str, str, tuple[Position, ...]]
 """An op, its label, and the user's frames."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
@@ -118,6 +119,13 @@ class Operator:
                 elif isinstance(each, (int, float)):
                     numbers.append(each)
         return Call(tensors, inputs + numbers, written)
+
+
+class Invocation(NamedTuple):
+    operator: Operator
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    frame: FrameType | None
 
 
 def tensors_in(value: Any, depth: int = 4) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from tensorstep.agent.agent import Agent
+from tensorstep.agent.target import AgentApi
 from tensorstep.graph.model import Node, Port, Program, TensorSpec
 from tensorstep.targets.pytorch.introspection import attributes
 from tensorstep.targets.pytorch.producers import Producers
@@ -33,7 +33,9 @@ class Weight:
 
 
 class Weights:
-    def __init__(self, program: Program, producers: Producers, agent: Agent) -> None:
+    """The parameters and buffers of the script's models, each with its node. It holds none of them alive."""
+
+    def __init__(self, program: Program, producers: Producers, agent: AgentApi) -> None:
         self._program, self._producers, self._agent = program, producers, agent
         self._by_tensor: dict[int, Weight] = {}
         self._by_name: dict[str, Weight] = {}
@@ -116,8 +118,8 @@ class Weights:
             # The op that wrote a parameter was checked, but batch norm writes its buffers unseen.
             if (
                 node.role == "buffer"
-                or agent.inspector.needs_stats(node)
-                or agent.inspector.tracer.tainted
+                or agent.needs_stats(node)
+                or agent.taints.tainted
                 or agent.watches(node)
             ):
                 agent.tensor(node, tensor)

@@ -16,13 +16,13 @@ class Site:
 
     nodes: list[Node] = field(default_factory=list)
     limit: int = MOST_REPEATS
-    lap: object = None
+    visit: object = None
     count: int = 0
 
-    def next(self, lap: object) -> Node | None:
+    def next(self, visit: object) -> Node | None:
         """None if this visit needs a new node."""
-        self.count = min(self.count + 1, self.limit - 1) if lap == self.lap else 0
-        self.lap = lap
+        self.count = min(self.count + 1, self.limit - 1) if visit == self.visit else 0
+        self.visit = visit
         return self.nodes[self.count] if self.count < len(self.nodes) else None
 
 
@@ -39,8 +39,8 @@ class Context:
     in_module: bool = False
     autograd: str = ""
     forward: Node | None = None
-    lap: object = None
-    """The lap of the last call."""
+    visit: object = None
+    """The visit of the last call."""
     children: dict[Any, Context] = field(default_factory=dict)
     sites: dict[Any, Site] = field(default_factory=dict)
     ends: dict[int, Node] = field(default_factory=dict)

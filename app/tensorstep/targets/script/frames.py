@@ -20,6 +20,15 @@ Position = tuple[str, int, str]
 """A file, a line and a function."""
 
 
+_framework_folders: list[str] = []
+
+
+def add_framework_folders(folders: Iterable[str]) -> None:
+    """A framework that was built from source lies outside site-packages."""
+    _framework_folders.extend(folders)
+    is_users.cache_clear()
+
+
 def is_ours(file: str) -> bool:
     return file.startswith(_OURS)
 
@@ -28,8 +37,7 @@ def is_ours(file: str) -> bool:
 def is_users(file: str) -> bool:
     if file == getattr(sys.modules["__main__"], "__file__", None):
         return True
-    # PyTorch built from source lies outside site-packages.
-    libraries = (sysconfig.get_path("stdlib"), *getattr(sys.modules.get("torch"), "__path__", ()))
+    libraries = (sysconfig.get_path("stdlib"), *_framework_folders)
     return not (
         file.startswith(("<", _OURS, *(folder + os.sep for folder in libraries)))
         or {"site-packages", "dist-packages"}.intersection(file.split(os.sep))
@@ -59,3 +67,9 @@ def user_stack(inner: Iterable[Position], outer: tuple[Frame, ...] = ()) -> tupl
         if line and is_users(file)
     ]
     return (*own, *outer)[:_MOST_FRAMES]
+
+
+def caller() -> FrameType:
+    """The frame that called the function which calls this."""
+    # A function that held its own frame would form a cycle, and keep its tensors until the next collection.
+    return sys._getframe(2)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from tensorstep.session.state import State
 from tensorstep.ui.state.session_model import Runner
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Capability, Launch
 
 if TYPE_CHECKING:
     from tensorstep.analysis.compare.comparer import Request
@@ -32,7 +32,7 @@ class CompareCommands(QObject):
         session, launch, symbols = self._runner.session, Launch(""), {}
         if session is not None and (self._runner.status.state is State.RECORDED or session.info.stored_steps):
             launch = Launch(session.launch.target)
-        elif session is not None and session.info.takes_inputs:
+        elif session is not None and session.info.can(Capability.COMPARE_MODELS):
             launch, symbols = session.launch, session.info.symbols
         self._ask(self._main, Request(launch, ""), symbols)
 

@@ -16,7 +16,7 @@ from tensorstep.ui.widgets.basic import action
 from tensorstep.ui.widgets.file_dialogs import choose_destination
 from tensorstep.ui.widgets.icons import icon
 from tensorstep.wire.events import Finding, Place
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Capability, Launch
 
 if TYPE_CHECKING:
     from tensorstep.ui.window.main_window import MainWindow
@@ -69,7 +69,7 @@ class ExtractCommands(QObject):
     @property
     def possible(self) -> bool:
         session = self._runner.session
-        return session is not None and session.info.takes_inputs and not session.info.cannot_run
+        return session is not None and session.info.can(Capability.EXTRACT) and not session.info.cannot_run
 
     def extract_selection(self) -> None:
         outline, items, status = self._navigator.outline, self._window.tree.picked, self._runner.status

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject
 
 from tensorstep.session.state import State
+from tensorstep.wire.launch import Capability
 
 if TYPE_CHECKING:
     from tensorstep.ui.fusion.controller import Desk
@@ -31,7 +32,7 @@ class FusionCommands(QObject):
             return "open an ONNX model first"
         if runner.status.state is State.OPENING:
             return "still opening"
-        if not runner.session.info.takes_inputs:
+        if not runner.session.info.can(Capability.PLAN_FUSION):
             return "only for ONNX models"
         return "the model's weights are missing" if runner.session.info.cannot_run else ""
 

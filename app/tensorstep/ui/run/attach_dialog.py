@@ -88,7 +88,7 @@ class AttachDialog(QDialog):
 
     def _hand_over(self) -> None:
         if self._open.is_set():
-            self._runner.adopt(next(iter(self._listener.take()), None))
+            self._runner.adopt_group(self._listener.take())
             self.accept()
 
     @Slot()

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QToolButton
 
 from tensorstep.queries.text import count_text, finding_details, hit_advice, hit_sentence
 from tensorstep.ranks import findings
+from tensorstep.ranks.group import Group
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
 from tensorstep.ui.run.input_buttons import EvidenceRow, Exhibit, exhibits_of
@@ -19,7 +20,7 @@ from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.widgets.banner_frame import BannerFrame
 from tensorstep.ui.widgets.basic import named
 from tensorstep.ui.widgets.icons import icon
-from tensorstep.wire.events import Finding, Place
+from tensorstep.wire.events import FAULTS, Finding, FindingKind, Place, StopReason
 
 
 class News(NamedTuple):
@@ -93,31 +94,32 @@ class Banner(BannerFrame):
                 "Restart",
                 self.restart_wanted.emit,
             )
-        elif status.reason == "refused" or not self._runner.ready:
+        elif status.reason is StopReason.REFUSED or not self._runner.ready:
             self.tell(News("origin", status.message) if status.message else None)
         else:
+            group = self._runner.group
             self._runner.read(
                 "banner",
-                lambda session: _news(session, status),
+                lambda session: _news(session, group, status),
                 lambda news: self.tell(news) if status is self._runner.status else None,
             )
 
 
-def _news_of_ranks(session: Session) -> News | None:
-    found = findings.first(session.group) if session.group and len(session.group) > 1 else None
+def _news_of_ranks(session: Session, group: Group) -> News | None:
+    found = findings.first(group) if len(group) > 1 else None
     if found is None:
         return None
     rank, fault = found
-    if fault.kind == "divergence":
+    if fault.kind is FindingKind.DIVERGENCE:
         return News("origin", fault.explanation, about=fault, rank=rank)
     text, details = f"Rank {rank.rank}: {fault.explanation}", finding_details(fault, rank.program)
     exhibits = exhibits_of(rank.recording, fault) if rank is session else ()
     return News("origin", text, details, fault, exhibits, rank=rank)
 
 
-def _news(session: Session, status: Status) -> News | None:
+def _news(session: Session, group: Group, status: Status) -> News | None:
     recording, focus = session.recording, status.focus
-    if status.reason == "hit" and focus is not None:
+    if status.reason is StopReason.HIT and focus is not None:
         hits = recording.hits(node=focus.node, step=focus.step)
         if hits:
             return News(
@@ -127,12 +129,12 @@ def _news(session: Session, status: Status) -> News | None:
                 hits[-1].place,
             )
     over = status.state in (State.FINISHED, State.RECORDED) or (
-        status.reason == "step" and session.info.single_shot
+        status.reason is StopReason.STEP and session.info.single_shot
     )
-    at_fault = over or status.reason in ("origin", "error")
-    if at_fault and (news := _news_of_ranks(session)):
+    at_fault = over or status.reason.is_fault
+    if at_fault and (news := _news_of_ranks(session, group)):
         return news
-    faults = recording.findings("origin", "error")
+    faults = recording.findings(*FAULTS)
     if faults and at_fault:
         fault = (
             faults[0]
@@ -146,11 +148,11 @@ def _news(session: Session, status: Status) -> News | None:
             fault,
             exhibits_of(recording, fault),
         )
-    if session.info.cannot_run and status.reason == "opened":
+    if session.info.cannot_run and status.reason is StopReason.OPENED:
         return News("info", session.info.cannot_run, " ".join(session.info.notes))
     if over and status.begun and not recording.hits(1):
-        notices = " ".join(each.explanation for each in recording.findings("notice", limit=1))
-        absorbed = bool(recording.findings("absorbed", limit=1))
+        notices = " ".join(each.explanation for each in recording.findings(FindingKind.NOTICE, limit=1))
+        absorbed = bool(recording.findings(FindingKind.ABSORBED, limit=1))
         details = f"{notices} {'Some NaN or Inf arose, and did no harm.' * absorbed}".strip()
         return News(
             "good", f"Nothing found in {count_text(status.begun, 'step')}.", details, absorbed=absorbed

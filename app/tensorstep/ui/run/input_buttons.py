@@ -14,7 +14,7 @@ from tensorstep.queries.text import count_text
 from tensorstep.recording.recording import Recording
 from tensorstep.ui.widgets.basic import code_view, shortened, stack, tooltip
 from tensorstep.ui.widgets.icons import icon
-from tensorstep.wire.events import Finding, Place
+from tensorstep.wire.events import Finding, FindingKind, Place
 
 _MOST_INPUTS = 3
 
@@ -42,7 +42,7 @@ def exhibits_of(recording: Recording, fault: Finding) -> list[Exhibit]:
                 f"{stats.negatives:,} negative": stats.negatives * ("negative" in fault.explanation),
                 count_text(stats.zeros, "zero"): stats.zeros,
             }
-            notes = [text for text, count in odd.items() if count and fault.kind == "origin"]
+            notes = [text for text, count in odd.items() if count and fault.kind is FindingKind.ORIGIN]
             about = notes[0] if notes else shape_text(shape)
             tip = f"Look at {side}, {recording.program.tensor_name(place.port)}: {reading.dtype} [{shape_text(shape)}]"
             index = _broadcast_index(fault.index, result.shape, shape) if result else ()

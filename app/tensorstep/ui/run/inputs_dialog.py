@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -130,14 +129,13 @@ class InputsDialog(QDialog):
         provider = self.provider.currentData() or self._session.launch.provider
 
         def applied(_: object) -> None:
-            self._session.launch = replace(self._session.launch, inputs=inputs, dims=dims, provider=provider)
             self._runner.launch_changed.emit()
             self.accept()
             self._then()
 
         self._runner.pull(
             "inputs",
-            lambda session: session.call("set_inputs", inputs=inputs, dims=dims, provider=provider),
+            lambda session: session.set_inputs(inputs=inputs, dims=dims, provider=provider),
             applied,
             self.problem.setText,
         )

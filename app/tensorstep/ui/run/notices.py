@@ -7,6 +7,7 @@ from tensorstep.ui.state.highlights import Marker
 from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.widgets.basic import shortened
 from tensorstep.ui.widgets.notice import Notice
+from tensorstep.wire.events import FindingKind
 
 _SHOWN = 2
 
@@ -25,7 +26,7 @@ class Notices(Notice):
         self.dismissed.connect(self._put_away)
 
     def _show(self) -> None:
-        said = (each.explanation for each in self._marker.findings if each.kind == "notice")
+        said = (each.explanation for each in self._marker.findings if each.kind is FindingKind.NOTICE)
         above = "" if self._banner.isHidden() else self._banner.details.text()
         new = [text for text in dict.fromkeys(said) if text not in self._dismissed and text not in above]
         self._shown = new[:_SHOWN]

@@ -6,11 +6,13 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal, Slot
 from PySide6.QtWidgets import QComboBox, QToolBar
 
 from tensorstep.ranks import findings
-from tensorstep.ranks.group import Group
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.widgets.basic import named
+from tensorstep.wire.events import StopReason
+
+_WORTH_SHOWING = (StopReason.HIT, StopReason.ORIGIN, StopReason.ERROR, StopReason.NODE)
 
 
 def _is_another_dump(found: findings.Found, runner: Runner) -> bool:
@@ -20,7 +22,6 @@ def _is_another_dump(found: findings.Found, runner: Runner) -> bool:
 class RankSelector(QComboBox):
     ranks_stopped = Signal()
     """A rank that is not shown has paused or ended."""
-    _moved = Signal(object)
 
     def __init__(self, runner: Runner) -> None:
         super().__init__()
@@ -28,10 +29,10 @@ class RankSelector(QComboBox):
         self.setToolTip("Rank to show")
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self._runner = runner
-        self._group: Group | None = None
+        self._group = runner.group
         self._guilty: int | None = None
         self.activated.connect(self._choose)
-        self._moved.connect(self._follow, Qt.ConnectionType.QueuedConnection)
+        runner.rank_stopped.connect(self._follow, Qt.ConnectionType.QueuedConnection)
         runner.session_changed.connect(self._take_group)
         runner.status_changed.connect(self._list)
         runner.stopped.connect(self._stopped)
@@ -41,27 +42,17 @@ class RankSelector(QComboBox):
         self._list()
 
     def _choose(self) -> None:
-        if self._group is not None:
-            self._runner.show_rank(self._group[self.currentData()])
+        self._runner.show_rank(self._group[self.currentData()])
 
     def _take_group(self) -> None:
-        shown = self._runner.session
-        group = shown.group if shown else None
-        if group is not self._group:
-            self._group, self._guilty = group, None
-        for session in group or ():
-            if session is not shown:
-                session.on_change = lambda topic, session=session: self._note(session, topic)  # type: ignore[misc]
+        if self._runner.group is not self._group:
+            self._group, self._guilty = self._runner.group, None
         self._list()
-
-    def _note(self, session: Session, topic: str) -> None:
-        if topic == "status" and not session.status.busy:
-            self._moved.emit(session)
 
     def _stopped(self) -> None:
         session = self._runner.session
-        if session is not None and session.group is None and len(session.ranks) > 1:
-            Group.around(session)
+        if session is not None and len(self._group) < len(session.ranks):
+            self._runner.open_other_ranks()
             self._take_group()
             self._find_guilty(go_there=not session.rank_was_named)
         else:
@@ -70,11 +61,11 @@ class RankSelector(QComboBox):
     @Slot(object)
     def _follow(self, session: Session) -> None:
         shown = self._runner.session
-        if shown is None or session.group is not self._group or session.status.state is State.RECORDED:
+        if shown is None or session not in self._group or session.status.state is State.RECORDED:
             return
         self._list()
         # The rank that is shown may now wait in a collective, and would never say why.
-        if shown.status.busy and session.status.reason in ("hit", "origin", "error", "node"):
+        if shown.status.busy and session.status.reason in _WORTH_SHOWING:
             self._runner.show_rank(session)
         elif not shown.status.busy:
             self._find_guilty()
@@ -89,13 +80,13 @@ class RankSelector(QComboBox):
                 self._runner.show_rank(found.session)
                 self._runner.place_wanted.emit(found.finding)
 
-        if (group := self._group) is not None:
+        if len(group := self._group) > 1:
             self._runner.read(
                 "first rank" if go_there else "guilty rank", lambda _: findings.first(group), take
             )
 
     def _list(self) -> None:
-        shown, sessions = self._runner.session, list(self._group or ())
+        shown, sessions = self._runner.session, list(self._group)
         with QSignalBlocker(self):
             if self.count() != len(sessions):
                 self.clear()

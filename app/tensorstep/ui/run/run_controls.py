@@ -10,13 +10,13 @@ from PySide6.QtWidgets import QComboBox, QSpinBox, QWidget
 from tensorstep.queries.text import count_text
 from tensorstep.ranks.attach import AttachedSession
 from tensorstep.session.state import Command, State
-from tensorstep.session.stored_steps import bring_along, other_ranks
 from tensorstep.ui.run.inputs_dialog import InputsDialog
 from tensorstep.ui.state.cursor import Navigator
 from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.state.step_navigation import Travel
 from tensorstep.ui.widgets.basic import ElidedLabel, ask, label, named, shortened
-from tensorstep.wire.launch import MAX_STEPS, steps_text
+from tensorstep.wire.events import StopReason
+from tensorstep.wire.launch import MAX_STEPS, Capability, RunRequest, steps_text
 
 
 class RunControls(QObject):
@@ -74,14 +74,18 @@ class RunControls(QObject):
             self._navigator.select_node(current)
 
     def pause(self) -> None:
-        if (session := self._runner.session) is not None:
-            for each in (session, *other_ranks(session)):
-                each.pause()
+        self._runner.group.pause()
 
     def terminate(self) -> None:
-        if isinstance(session := self._runner.session, AttachedSession):
+        session, group = self._runner.session, self._runner.group
+        if attached := [each for each in group if isinstance(each, AttachedSession)]:
+
+            def end_job() -> None:
+                for each in attached:
+                    each.end_job()
+
             question = "Let the job run on by itself, or end it? What was recorded stays."
-            ask(self._window, "Terminate", question, Detach=session.detach, End_the_job=session.end_job)
+            ask(self._window, "Terminate", question, Detach=group.terminate, End_the_job=end_job)
         elif session is not None:
             ask(
                 self._window,
@@ -106,7 +110,7 @@ class RunControls(QObject):
         if (
             session is not None
             and session.can(Command.RUN)
-            and session.info.takes_inputs
+            and session.info.can(Capability.SET_INPUTS)
             and not (session.launch.inputs or session.launch.dims)
             and self._inputs_settled_for != session.launch.target
         ):
@@ -121,10 +125,7 @@ class RunControls(QObject):
 
         def run() -> None:
             if session is not None and session.can(Command.RUN):
-                if not ops and node is None:
-                    bring_along(session, steps)
-                session.run(steps, ops, node, climb=climb)
-                self._runner.refresh()
+                self._runner.run(RunRequest(steps, ops, node, climb=climb))
 
         self.with_inputs(run)
 
@@ -136,7 +137,7 @@ class RunControls(QObject):
             else ["Recording" if status.state is State.RECORDED else status.state.value.capitalize()]
         )
         if session is not None and status.begun:
-            parts.append(f"{'end of ' * (status.reason == 'step')}step {status.step:,}")
+            parts.append(f"{'end of ' * (status.reason is StopReason.STEP)}step {status.step:,}")
         elif status.state is State.PAUSED and session is not None and session.info.cannot_run:
             parts = ["View only"]
         elif status.state is State.PAUSED:

@@ -13,6 +13,7 @@ from tensorstep.session.state import State
 from tensorstep.ui.run.launch_dialog import LaunchDialog
 from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.state.settings import Settings
+from tensorstep.wire.events import StopReason
 from tensorstep.wire.launch import Launch, is_script
 
 _SCRIPTS_KEPT = 30
@@ -72,7 +73,7 @@ class ScriptCommands(QObject):
         launch = session.launch
         if status.state is State.REFUSED and chosen is launch:
             self._ask(launch, status.message)
-        elif status.reason == "opened":
+        elif status.reason is StopReason.OPENED:
             path, scripts = os.path.abspath(launch.target), self._settings.get("scripts", dict[str, Any]())
             scripts.pop(path, None)
             scripts[path] = [launch.python or "", launch.arguments, launch.folder or os.getcwd()]

@@ -135,5 +135,5 @@ class Timeline(QFrame):
 
     def _mark_origins(self) -> None:
         findings = self._marker.findings
-        self.slider.origins = [max(each.step, 0) for each in findings if each.kind in ("origin", "error")]
+        self.slider.origins = [max(each.step, 0) for each in findings if each.kind.is_fault]
         self.slider.update()

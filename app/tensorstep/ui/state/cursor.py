@@ -12,7 +12,7 @@ from tensorstep.graph.outline import Item, Outline
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.ui.state.session_model import Runner
-from tensorstep.wire.events import Place
+from tensorstep.wire.events import Place, StopReason
 
 _REGROW_MS = 1000
 
@@ -244,5 +244,5 @@ class Navigator(QObject):
             self.go_to(status.focus)
         else:
             self.set_step(status.step)
-            if status.reason in ("op", "pause") and status.current is not None:
+            if status.reason in (StopReason.OP, StopReason.PAUSE) and status.current is not None:
                 self.select_node(status.current)

@@ -15,7 +15,7 @@ from tensorstep.ui.state.cursor import Navigator
 from tensorstep.ui.state.node_values import NodeValues
 from tensorstep.ui.state.search import Finder
 from tensorstep.ui.state.session_model import Runner
-from tensorstep.wire.events import INITIAL_STEP, Finding
+from tensorstep.wire.events import FAULTS, INITIAL_STEP, Finding, FindingKind
 
 _FINDINGS_SHOWN = 500
 
@@ -109,7 +109,7 @@ class Marker(QObject):
         self._runner.read("marked hits", nodes, lambda hits: self._update(hits=hits))
 
     def _read_findings(self) -> None:
-        kinds = (("origin", "error", "refused"), ("notice",), ("absorbed",))
+        kinds = ((*FAULTS, FindingKind.REFUSED), (FindingKind.NOTICE,), (FindingKind.ABSORBED,))
         self._runner.read(
             "findings",
             lambda session: [
@@ -125,6 +125,6 @@ class Marker(QObject):
 
     def _mark_origin(self) -> None:
         step = self._navigator.step
-        faults = [each for each in self.findings if each.kind in ("origin", "error") and each.step <= step]
+        faults = [each for each in self.findings if each.kind.is_fault and each.step <= step]
         shown = self._chosen if self._chosen and self._chosen.step <= step else faults[-1] if faults else None
         self._update(origin=shown.node if shown else None, path=tuple(shown.path) if shown else ())

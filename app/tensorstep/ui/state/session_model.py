@@ -8,12 +8,13 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal, Slot
 
+from tensorstep.ranks.group import Group
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
 from tensorstep.session.temporary import ScratchSession
 from tensorstep.ui.worker import Lane, Result
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Launch, RunRequest
 
 _REFRESH_MS = 80
 _TOPICS = ("nodes", "watchpoints", "rows", "hits", "findings", "output")
@@ -38,12 +39,16 @@ class Runner(QObject):
     """A passing remark for the status bar."""
     place_wanted = Signal(object)
     """A Finding to go to."""
+    rank_stopped = Signal(object)
+    """A session of the group that is not the shown one has paused or ended."""
     shutting_down = Signal()
     _woken = Signal()
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.session: Session | None = None
+        self.group = Group(())
+        """The shown session and the other ranks of its job."""
         self.status = Status()
         self.reads = Lane("reads", self)
         """For the recording and the graph, which always answer soon."""
@@ -51,6 +56,7 @@ class Runner(QObject):
         """For whatever asks the target, which may be busy or stuck."""
         self.chores = Lane("chores", self)
         """For files."""
+        self._listeners: dict[Session, Callable[[str], None]] = {}
         self._closing: list[threading.Thread] = []
         self._news: set[str] = set()
         self._lock = threading.Lock()
@@ -82,20 +88,27 @@ class Runner(QObject):
 
     def adopt(self, session: Session | None) -> None:
         """Show this session from now on, and close the one before."""
-        if session is None or self.session not in (session.group or ()):
-            self._release()
-        self.session, self.status = session, Status()
-        self.session_changed.emit()
-        self.status_changed.emit()
-        if session is not None:
-            session.on_change = self._note
-            for topic in _TOPICS:
-                self._note(topic)
+        self.adopt_group(Group([session] if session else ()))
+
+    def adopt_group(self, group: Group) -> None:
+        self._release()
+        self._listen_to(group)
+        self._show(next(iter(group), None))
+
+    def open_other_ranks(self) -> None:
+        """Those of the shown session's target, such as a folder of recordings."""
+        if self.session is not None:
+            self._listen_to(Group.around(self.session))
 
     def show_rank(self, session: Session) -> None:
         """Another of the same job. The one before stays open."""
-        if session is not self.session:
-            self.adopt(session)
+        if session is not self.session and session in self.group:
+            self._show(session)
+            self.refresh()
+
+    def run(self, request: RunRequest) -> None:
+        if self.session is not None:
+            self.group.run(self.session, request)
             self.refresh()
 
     def close_aside(self, close: Callable[[], object]) -> None:
@@ -155,18 +168,37 @@ class Runner(QObject):
                 keep_stale=keep_stale,
             )
 
-    def _release(self) -> None:
-        session = self.session
-        if session is None:
-            return
-        for each in session.group or [session]:
-            each.on_change = lambda topic: None
-        self.close_aside((session.group or session).close)
+    def _show(self, session: Session | None) -> None:
+        self.session, self.status = session, Status()
+        self.session_changed.emit()
+        self.status_changed.emit()
+        if session is not None:
+            for topic in _TOPICS:
+                self._note(session, topic)
 
-    def _note(self, topic: str) -> None:
-        session = self.session
+    def _listen_to(self, group: Group) -> None:
+        self.group = group
+        for session in group:
+            if session not in self._listeners:
+                self._listeners[session] = partial(self._note, session)
+                session.listeners.append(self._listeners[session])
+
+    def _release(self) -> None:
+        while self._listeners:
+            session, listener = self._listeners.popitem()
+            session.listeners.remove(listener)
+        if self.group:
+            self.close_aside(self.group.close)
+        self.group = Group(())
+
+    def _note(self, session: Session, topic: str) -> None:
+        stopped = topic == "status" and not session.status.busy
+        if session is not self.session:
+            if stopped:
+                self.rank_stopped.emit(session)
+            return
         with self._lock:
-            urgent = not self._news or (topic == "status" and session is not None and not session.status.busy)
+            urgent = not self._news or stopped
             self._news.add(topic)
         if urgent:
             self._woken.emit()

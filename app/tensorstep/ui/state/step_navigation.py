@@ -7,10 +7,11 @@ from PySide6.QtCore import QObject, Signal
 from tensorstep.queries.op_order import walk_ops
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command
-from tensorstep.session.stored_steps import bring_along, lies_ahead, nearest_step, read_step
+from tensorstep.session.stored_steps import lies_ahead, nearest_step, read_step
 from tensorstep.ui.state.cursor import Navigator
 from tensorstep.ui.state.session_model import Runner
 from tensorstep.wire.events import Place
+from tensorstep.wire.launch import RunRequest
 
 
 class Travel(QObject):
@@ -60,9 +61,7 @@ class Travel(QObject):
                 return
             if lies_ahead(session, step) and session.can(Command.RUN):
                 self._jump = (session, step, step)
-                bring_along(session, to_step=step)
-                session.run(to_step=step)
-                self._runner.refresh()
+                self._runner.run(RunRequest(to_step=step))
                 return
             self._runner.pull("read step", lambda session: read_step(session, step), lambda _: None)
         self._navigator.set_step(min(max(step, 0), self._runner.status.step))

@@ -5,9 +5,9 @@ from __future__ import annotations
 from tensorstep.ui.state.highlights import Marker
 from tensorstep.ui.widgets.basic import Cell, shortened
 from tensorstep.ui.widgets.card_list import CardList
-from tensorstep.wire.events import Finding
+from tensorstep.wire.events import Finding, FindingKind
 
-_LOOKS = {"absorbed": ("check", "current"), "notice": ("info", "accent")}
+_LOOKS = {FindingKind.ABSORBED: ("check", "current"), FindingKind.NOTICE: ("info", "accent")}
 _NONE = "Nothing found. Each NaN or Inf is listed here, whether it did harm or was absorbed."
 
 
@@ -22,7 +22,7 @@ class FindingsPanel(CardList):
 def _card(finding: Finding) -> Cell:
     picture, tone = _LOOKS.get(finding.kind, ("warning", "origin"))
     title, _, reason = " ".join(finding.explanation.splitlines()).partition(": ")
-    outcome = f"Harmless: {finding.outcome}" if finding.kind == "absorbed" else finding.outcome
+    outcome = f"Harmless: {finding.outcome}" if finding.kind is FindingKind.ABSORBED else finding.outcome
     lines = [shortened(each, 95) for each in (title, reason, outcome) if each]
     return Cell(
         "\n".join(lines), tone, icon=picture, tip="\n".join(filter(None, (finding.explanation, outcome)))

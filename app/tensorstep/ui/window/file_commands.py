@@ -18,6 +18,7 @@ from tensorstep.ui.state.session_model import Runner
 from tensorstep.ui.state.settings import Settings
 from tensorstep.ui.widgets.basic import ask
 from tensorstep.ui.widgets.file_dialogs import choose_destination, choose_file, choose_folder
+from tensorstep.wire.events import StopReason
 from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, Launch, is_demo, is_script
 
 _FILTERS = [
@@ -130,7 +131,7 @@ class FileCommands(QObject):
 
     def _opened(self) -> None:
         session = self._runner.session
-        if session is None or self._runner.status.reason != "opened":
+        if session is None or self._runner.status.reason is not StopReason.OPENED:
             return
         if session.launch.budget == DEFAULT_BUDGET:
             session.set_budget(self._settings.get("budget", DEFAULT_BUDGET))

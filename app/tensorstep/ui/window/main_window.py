@@ -53,7 +53,7 @@ from tensorstep.ui.window.full_screen import FullScreen
 from tensorstep.ui.window.saved_state import LayoutMemory, TargetMemory
 from tensorstep.ui.window.start_page import StartPage
 from tensorstep.ui.window.tab_order import move_focus
-from tensorstep.wire.events import Place
+from tensorstep.wire.events import Place, StopReason
 
 if TYPE_CHECKING:
     from tensorstep.recording.recording import StoredHit
@@ -325,16 +325,16 @@ class MainWindow(QMainWindow):
 
     def _stopped(self) -> None:
         status, session = self.runner.status, self.runner.session
-        if session is not None and status.reason == "opened":
+        if session is not None and status.reason is StopReason.OPENED:
             self.docks[self.output if session.info.grows and not status.begun else self.history].raise_()
-        elif status.reason in ("hit", "origin"):
+        elif status.reason.is_finding:
             self.docks[self.history].raise_()
         if status.state is State.REFUSED:
             self.runner.adopt(None)
             self.start_page.show_problem(status.message)
-        elif status.reason in ("hit", "origin"):
-            self.raise_panel(self.hits if status.reason == "hit" else self.findings)
-        elif status.reason == "opened" and status.begun:
+        elif status.reason.is_finding:
+            self.raise_panel(self.hits if status.reason is StopReason.HIT else self.findings)
+        elif status.reason is StopReason.OPENED and status.begun:
             self.runner.read("any hit", lambda session: session.recording.hits(1), self._show_recorded_hits)
 
     def _show_recorded_hits(self, hits: list[StoredHit]) -> None:

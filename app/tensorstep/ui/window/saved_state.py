@@ -14,7 +14,7 @@ from tensorstep.queries.text import count_text
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire.launch import Launch, is_demo, provider_text
+from tensorstep.wire.launch import Capability, Launch, is_demo, provider_text
 
 if TYPE_CHECKING:
     from tensorstep.ui.window.main_window import MainWindow
@@ -64,7 +64,7 @@ class TargetMemory(QObject):
         self._recall_watchpoints(session, stored.get("watchpoints"))
         if _choices(session.launch):
             self._keep_launch()
-        elif session.info.takes_inputs and (choices := _checked(stored.get("launch"))):
+        elif session.info.can(Capability.SET_INPUTS) and (choices := _checked(stored.get("launch"))):
             self._runner.pull("last launch", partial(_apply, choices), self._applied)
 
     def _recall_watchpoints(self, session: Session, text: object) -> None:
@@ -95,13 +95,11 @@ class TargetMemory(QObject):
                 self._settings.note_for_target(_name(self._session), watchpoints=text)
 
     def _keep_launch(self) -> None:
-        if self._session is not None and self._session.info.takes_inputs:
+        if self._session is not None and self._session.info.can(Capability.SET_INPUTS):
             self._settings.note_for_target(_name(self._session), launch=_choices(self._session.launch))
 
-    def _applied(self, outcome: tuple[dict[str, Any], list[str]]) -> None:
-        taken, problems = outcome
+    def _applied(self, problems: list[str]) -> None:
         assert self._session is not None
-        self._session.launch = replace(self._session.launch, **taken)
         self._runner.message.emit(" ".join(problems) or f"As last time: {_described(self._session.launch)}.")
 
 
@@ -123,17 +121,16 @@ def _checked(stored: object) -> dict[str, Any]:
     return choices if all(type(size) is int for size in choices.get("dims", {}).values()) else {}
 
 
-def _apply(choices: dict[str, Any], session: Session) -> tuple[dict[str, Any], list[str]]:
-    """What the target took, and what it said to the rest. Inputs go last, as each call replaces them."""
-    taken, problems = {}, []
+def _apply(choices: dict[str, Any], session: Session) -> list[str]:
+    """Returns what the target said of those that it did not take. Inputs go last, as each call replaces them."""
+    problems = []
     for names in (["threads"], ["provider"], ["inputs", "dims"]):
         if part := {name: choices[name] for name in names if name in choices}:
             try:
-                session.call("set_inputs", **part)
-                taken.update(part)
+                session.set_inputs(**part)
             except TensorstepError as error:
                 problems.append(f"Left out last time's {names[0]}. {error}")
-    return taken, problems
+    return problems
 
 
 def _described(launch: Launch) -> str:

@@ -31,7 +31,7 @@ from tensorstep.session.session import Session
 from tensorstep.session.state import Command
 from tensorstep.watch.mismatch import Mismatch, unlike
 from tensorstep.wire.comparison import Comparison, Difference, Pair
-from tensorstep.wire.events import INITIAL_STEP, Finding
+from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind
 from tensorstep.wire.launch import MAX_STEPS
 
 _RANKED = 20
@@ -214,7 +214,7 @@ class _Runs:
     def _unseen_origin(self) -> tuple[Pair, str] | None:
         """Even a light recording tells where a NaN was born, and that the other run had none there."""
         parting, pairing = self.search.parting, self._matcher.pairing
-        ours, theirs = (each.recording.findings("origin")[:1] for each in (self._a, self._b))
+        ours, theirs = (each.recording.findings(FindingKind.ORIGIN)[:1] for each in (self._a, self._b))
         for side, origins, others, twins in (
             ("B", theirs, ours, pairing.in_a),
             ("A", ours, theirs, pairing.in_b),

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
+from tensorstep.agent.target import AgentApi
 from tensorstep.graph.model import Node, Port
 from tensorstep.targets.mindspore.dump.graphs import DumpGraph
 from tensorstep.targets.mindspore.dump.missing_data import Gaps
 from tensorstep.targets.mindspore.dump.store import Store
 from tensorstep.targets.mindspore.dump.tensors import DumpAdapter, Summary, Tensor
 from tensorstep.targets.mindspore.ops import plain_type
-from tensorstep.watch.explain import describe_faults
 from tensorstep.watch.op_names import names
-from tensorstep.watch.taint import Op
-
-if TYPE_CHECKING:
-    from tensorstep.agent.agent import Agent
 
 _KEEPS_VALUES = names("reshape flatten flattengrad squeeze expanddims identity stopgradient")
 _MOST_SOURCES = 8
@@ -25,9 +20,9 @@ _MOST_SOURCES = 8
 class Replay:
     """NaN is traced by the identity of values, so each tensor is one object from its op to its readers."""
 
-    def __init__(self, agent: Agent, store: Store, gaps: Gaps, pauses: bool = True) -> None:
+    def __init__(self, agent: AgentApi, store: Store, gaps: Gaps, pauses: bool = True) -> None:
         self._agent, self._store, self._gaps, self._adapter = agent, store, gaps, DumpAdapter()
-        self._inspector, self._tracer = agent.inspector, agent.inspector.tracer
+        self._taints = agent.taints
         self._pauses = pauses
         self._weights: dict[str, Tensor] = {}
         """As last seen, by name, since graphs share them."""
@@ -43,7 +38,7 @@ class Replay:
             for node in graph.of_kind("weight"):
                 value = None if step is None else self._store.first_sound(self._store.before(node, step))
                 if value is None:
-                    self._gaps.no_initial_value(node, self._inspector.watching(node))
+                    self._gaps.no_initial_value(node, self._agent.watchpoints_on(node))
                 else:
                     self._hand_down(node, value)
                     self._agent.initial(node, value)
@@ -54,9 +49,9 @@ class Replay:
         for graph, occurrence in passes:
             if not occurrence:
                 self._begin(graph)
-            self._inspector.occurrence = occurrence
+            self._agent.occurrence = occurrence
             self._run(graph, occurrence)
-            self._inspector.occurrence = None
+            self._agent.occurrence = None
             if occurrence == last[graph]:
                 for node in graph.of_kind("weight"):
                     self._leave_weight(graph, node)
@@ -74,16 +69,16 @@ class Replay:
             )
         for node in graph.of_kind("weight"):
             value = self._store.first_sound(self._store.before(node, step))
-            self._inspector.begin_from(node, step, value)
+            self._agent.begin_from(node, value)
             if value is not None:
                 self._values[Port(node.id)] = value
                 self._hand_down(node, value)
-                if (faults := self._adapter.faults(value)) and not self._tracer.taints(value):
-                    self._tracer.follow(Op(node, step, 0, (), [value], [faults]))
+                if not self._taints.holds(value):
+                    self._taints.found(value, node, step)
                     self._doubt(node, [value], " as the step begins")
 
     def _hand_down(self, weight: Node, value: Tensor) -> None:
-        self._tracer.carry([self._weights.get(weight.name)], value)
+        self._taints.carry([self._weights.get(weight.name)], value)
         self._weights[weight.name] = value
 
     def _run(self, graph: DumpGraph, occurrence: int) -> None:
@@ -126,11 +121,11 @@ class Replay:
             else:
                 self._values[port] = value
             if isinstance(value, Summary):
-                self._gaps.only_statistics(node, value, self._inspector.watching(node))
+                self._gaps.only_statistics(node, value, self._agent.watchpoints_on(node))
         return found
 
     def _op(self, graph: DumpGraph, node: Node, outputs: Sequence[Tensor | None]) -> None:
-        reads, tracer = graph.reads[node.id], self._tracer
+        reads, taints = graph.reads[node.id], self._taints
         inputs = [self._values.get(ports[0]) if len(ports) == 1 else None for ports in reads]
         inputs += [self._values.get(port) for ports in reads if len(ports) > 1 for port in ports]
         unknown = [port for ports in reads for port in ports if port not in self._values]
@@ -138,11 +133,11 @@ class Replay:
         inherits = bool(hidden) and any(each is not None and self._adapter.faults(each) for each in outputs)
         for value in outputs if inherits else ():
             if value is not None:
-                tracer.carry([*hidden, *inputs], value)
+                taints.carry([*hidden, *inputs], value)
         for value in inputs if node.collective else ():
-            tracer.send(value, node)
+            taints.send(value, node)
         self._agent.observe(node, inputs, outputs, view=inherits)
-        if faulty := [each for each in outputs if each is not None and tracer.taints(each)]:
+        if faulty := [each for each in outputs if each is not None and taints.holds(each)]:
             if not graph.has_edges:
                 self._doubt(node, faulty, ", and the dump does not say what this op read")
                 self._loose = [*self._loose, *faulty][:_MOST_SOURCES]
@@ -176,7 +171,7 @@ class Replay:
         writers = graph.writers(node)
         touched = [port for each in writers for ports in graph.reads[each.id] for port in ports]
         sources = self._faulty_behind([*(Port(each.id) for each in writers), *touched])
-        self._tracer.carry([before, self._weights.get(node.name), *sources, *self._loose], value)
+        self._taints.carry([before, self._weights.get(node.name), *sources, *self._loose], value)
         self._weights[node.name] = value
         self._agent.tensor(node, value)
         if before is None or any(Port(each.id) not in self._values for each in writers):
@@ -186,9 +181,9 @@ class Replay:
 
     def _faulty_behind(self, ports: Iterable[Port]) -> list[Tensor]:
         found: dict[int, Tensor] = {}
-        for port in ports if self._tracer.tainted else ():
+        for port in ports if self._taints.tainted else ():
             values = [self._values[port]] if port in self._values else self._behind.get(port.node, [])
-            found.update((id(each), each) for each in values if self._tracer.taints(each))
+            found.update((id(each), each) for each in values if self._taints.holds(each))
         return list(found.values())[:_MOST_SOURCES]
 
     def _may_be_faulty(self, graph: DumpGraph, port: Port) -> bool:
@@ -202,14 +197,8 @@ class Replay:
     def _doubt(self, node: Node, values: Sequence[Tensor], why: str) -> None:
         """What seems born here may be older."""
         for value in values:
-            for source in (taint.source for taint in self._tracer.taints(value)):
-                if (
-                    source.node is node
-                    and source.step == self._agent.step
-                    and not (source.unsure or source.reported)
-                ):
-                    source.unsure, source.reason = True, f"{describe_faults(self._adapter.stats(value))}{why}"
+            self._taints.doubt(value, node, self._agent.step, why)
 
     def _harm(self, node: Node, value: Tensor, text: str) -> None:
         """Where the trail ends, NaN and Inf must be taken to do harm."""
-        self._tracer.reach(value, node, text, spare_intentional=True)
+        self._taints.reach(value, node, text, spare_intentional=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tensorstep.agent.target import Target
+from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
 from tensorstep.targets.mindspore.dump.folder import RankFolder
@@ -16,9 +16,6 @@ from tensorstep.targets.mindspore.dump.store import Store
 from tensorstep.targets.mindspore.dump.tensors import DumpAdapter, Stored, Tensor
 from tensorstep.wire.events import INITIAL_STEP, Place
 from tensorstep.wire.launch import Launch, TargetInfo, steps_text
-
-if TYPE_CHECKING:
-    from tensorstep.agent.agent import Agent
 
 
 class DumpTarget(Target):
@@ -53,7 +50,7 @@ class DumpTarget(Target):
             notes=notes,
         )
 
-    def run(self, agent: Agent) -> None:
+    def run(self, agent: AgentApi) -> None:
         self._gaps.say = agent.notice
         self.services["read_step"] = lambda step: self._read_aside(agent, step)
         replay, steps, at = Replay(agent, self._store, self._gaps), self._store.steps, 0
@@ -95,7 +92,7 @@ class DumpTarget(Target):
             f"The dump holds no value of {name} in step {place.step:,}." if steps else self.info.cannot_run
         )
 
-    def _read_aside(self, agent: Agent, step: int) -> dict[str, Any]:
+    def _read_aside(self, agent: AgentApi, step: int) -> dict[str, Any]:
         """A step that the run jumped over."""
         if step < agent.step and step not in self._read and not self.info.lacks_step(step):
             self._read.add(step)

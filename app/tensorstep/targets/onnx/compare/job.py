@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from tensorstep.agent.jobs import Job
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
 from tensorstep.targets.onnx.compare.differences import Differences
@@ -21,32 +22,29 @@ from tensorstep.targets.onnx.compare.verdict import judge
 from tensorstep.targets.onnx.describe import unwrapped
 from tensorstep.targets.onnx.feed import Feed
 from tensorstep.targets.onnx.input_files import conformed, listing
-from tensorstep.targets.onnx.jobs import Job
+from tensorstep.targets.onnx.job_context import JobContext
 from tensorstep.targets.onnx.model import Model
 from tensorstep.targets.onnx.replay import Replay
 from tensorstep.watch.mismatch import Tolerance
 from tensorstep.watch.stats import portable
 
-if TYPE_CHECKING:
-    from tensorstep.targets.onnx.target import OnnxTarget
-
 
 def compare(
-    target: OnnxTarget, other: str | None, level: str, folder: str, rtol: float | None, atol: float | None
+    context: JobContext, other: str | None, level: str, folder: str, rtol: float | None, atol: float | None
 ) -> Job:
     """`folder` is for scratch files. Afterwards the service `save_pair` gives any pair's values."""
-    executor = target.executor()
+    executor = context.executor()
     if other is None:
         yield 0.0, "Optimising the model"
         path = save_optimised(
-            target.model.path, Path(folder), level, executor.runtime.provider, target.launch.threads
+            context.model.path, Path(folder), level, executor.runtime.provider, context.launch.threads
         )
     model = Model(path if other is None else Path(other), Program())
     if problem := model.obstacle():
         raise TensorstepError(problem)
-    feed = _feed_for_both(target, model)
+    feed = _feed_for_both(context, model)
     a = Side(executor, feed.arrays(0))
-    b = Side(target.executor(model), _inputs_for(model, a))
+    b = Side(context.executor(model), _inputs_for(model, a))
     yield from _counted(a.first_run(), a, 0.0, 0.25, "Running A")
     if a.failure:
         return {"failed": f"In {a.model.path.name}, {a.failure}"}
@@ -60,7 +58,7 @@ def compare(
     found.unpaired_b = [name for name in _computed(b) if name not in matches]
     found.notes = [feed.notice] * bool(feed.notice)
     found.notes += ["B's random ops were given the numbers that A's drew."] * bool(a.drawn and b.drawn)
-    target.services["save_pair"] = partial(_save_pair, a, b)
+    context.services["save_pair"] = partial(_save_pair, a, b)
     comparison = {each.name: getattr(found, each.name) for each in fields(found)}
     return {"comparison": comparison, "program": model.program.to_json()}
 
@@ -77,13 +75,13 @@ def _counted(
         yield start + share * done / len(side.instructions), doing
 
 
-def _feed_for_both(target: OnnxTarget, other: Model) -> Feed:
+def _feed_for_both(context: JobContext, other: Model) -> Feed:
     """Made-up inputs take B's fixed sizes where A's are symbolic."""
-    if target.feed.is_given:
-        return target.feed
+    if context.feed.is_given:
+        return context.feed
     ours, theirs = (
         {spec.name: spec for _, spec in map(unwrapped, each.main.input_types)}
-        for each in (target.model, other)
+        for each in (context.model, other)
     )
     dims = {
         symbol: size
@@ -91,7 +89,7 @@ def _feed_for_both(target: OnnxTarget, other: Model) -> Feed:
         for symbol, size in zip(ours[own].shape or (), theirs[name].shape or ())
         if isinstance(symbol, str) and isinstance(size, int)
     }
-    return Feed(target.model, None, dims | target.feed.dims)
+    return Feed(context.model, None, dims | context.feed.dims)
 
 
 def _inputs_for(model: Model, a: Side) -> dict[str, Any]:

@@ -7,10 +7,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from onnx import helper, numpy_helper
 
+from tensorstep.agent.jobs import Job
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.subgraph import Dependencies, Subgraph
 from tensorstep.targets.onnx.extract.build import (
@@ -24,14 +24,11 @@ from tensorstep.targets.onnx.extract.capture import Captured, OpFailed, capture
 from tensorstep.targets.onnx.extract.files import save_arrays, store_beside
 from tensorstep.targets.onnx.extract.verify import complaint, replay
 from tensorstep.targets.onnx.input_files import listing
-from tensorstep.targets.onnx.jobs import Job
+from tensorstep.targets.onnx.job_context import JobContext
 from tensorstep.targets.onnx.model import Model
 from tensorstep.targets.onnx.protos import ModelProto, NodeProto
 from tensorstep.targets.onnx.reader import read_model
 from tensorstep.targets.onnx.replay import is_random
-
-if TYPE_CHECKING:
-    from tensorstep.targets.onnx.target import OnnxTarget
 
 MAX_EMBEDDED_BYTES = 2_000_000_000
 """A file ends at 2 GiB, and the ops need some of that."""
@@ -39,17 +36,17 @@ _SEEDED = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
 def extract(
-    target: OnnxTarget, graph: int, ops: list[int], step: int, occurrence: int | None, paths: dict[str, str]
+    context: JobContext, graph: int, ops: list[int], step: int, occurrence: int | None, paths: dict[str, str]
 ) -> Job:
     """`paths` are those of the model, its data, inputs and outputs. Only the files that are needed are written.
 
     Afterwards the service `replay_part` tries the part, and the target is good for nothing else.
     """
-    model, executor = target.model, target.executor()
+    model, executor = context.model, context.executor()
     chosen = Dependencies(model.program, graph).subgraph(ops)
     seeded = _seed(model, chosen)
     try:
-        found = yield from capture(executor, chosen, target.feed.arrays(step), occurrence)
+        found = yield from capture(executor, chosen, context.feed.arrays(step), occurrence)
     except OpFailed as failure:
         return {"failed": f"The run does not get as far as these ops, because {failure}"}
     if found is None:
@@ -64,14 +61,14 @@ def extract(
         objection = _write(part, found, files)
     except OSError as error:
         raise TensorstepError(f"Cannot write {files['model'].name}: {error.strerror}.") from None
-    target.services["replay_part"] = partial(replay, part, files["model"].parent, executor.runtime.provider)
+    context.services["replay_part"] = partial(replay, part, files["model"].parent, executor.runtime.provider)
     return {
         "occurrence": found.occurrence,
         "inputs": list(part.inputs),
         "outputs": list(part.outputs),
         "error": found.failure and {"node": found.failure.node.id, "message": str(found.failure)},
         "objection": objection,
-        "notes": [*filter(None, [target.feed.notice]), *_notes(part, found, seeded)],
+        "notes": [*filter(None, [context.feed.notice]), *_notes(part, found, seeded)],
         "sources": _data_files(model),
     }
 

@@ -6,37 +6,34 @@ import os
 import platform
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import onnxruntime as ort
 
+from tensorstep.agent.jobs import Job
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program, TensorSpec
 from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.compare.optimised import save_optimised
 from tensorstep.targets.onnx.compare.pairing import Pairing
 from tensorstep.targets.onnx.fusion.groups import group_model
-from tensorstep.targets.onnx.jobs import Job
+from tensorstep.targets.onnx.job_context import JobContext
 from tensorstep.targets.onnx.model import Model
-
-if TYPE_CHECKING:
-    from tensorstep.targets.onnx.target import OnnxTarget
 
 LEVEL = "extended"
 """The next level changes the layout of whole networks, which no group can show by itself."""
 
 
-def survey(target: OnnxTarget, folder: str) -> Job:
-    executor = target.executor()
-    side = Side(executor, target.feed.arrays(0))
+def survey(context: JobContext, folder: str) -> Job:
+    executor = context.executor()
+    side = Side(executor, context.feed.arrays(0))
     for _ in side.first_run():
         yield side.ran / len(side.instructions) / 2, "Running the model"
-    notes = [target.feed.notice] * bool(target.feed.notice)
+    notes = [context.feed.notice] * bool(context.feed.notice)
     if side.failure:
         notes.append(f"Only the ops before the first failure are planned: {side.failure}")
     rewritten: list[list[int]] = []
     try:
-        optimised = _optimised(target, side, Path(folder))
+        optimised = _optimised(context, side, Path(folder))
         for _ in optimised.first_run(side.same_draws()):
             yield (
                 (1 + optimised.ran / len(optimised.instructions)) / 2,
@@ -48,7 +45,7 @@ def survey(target: OnnxTarget, folder: str) -> Job:
     except TensorstepError as error:
         notes.append(f"What the runtime fuses by itself is not known. {error}")
     ran = [op.node for op in side.instructions[: side.ran]]
-    threads = target.launch.threads or os.cpu_count()
+    threads = context.launch.threads or os.cpu_count()
     return {
         "specs": [
             (node.id, [_real(side, spec) for spec in node.outputs]) for node in (*side.plan.inputs, *ran)
@@ -67,15 +64,17 @@ def _real(side: Side, spec: TensorSpec) -> TensorSpec:
     return TensorSpec(spec.name, "int8" if spec.name in side.codes else sample.dtype, sample.shape)
 
 
-def _optimised(target: OnnxTarget, side: Side, folder: Path) -> Side:
-    path = target.model.path
+def _optimised(context: JobContext, side: Side, folder: Path) -> Side:
+    path = context.model.path
     if side.failure and side.ran:
         part, _ = group_model(side, side.instructions[: side.ran], side.start())
         (path := folder / "runnable.onnx").write_bytes(part.SerializeToString())
     model = Model(
-        save_optimised(path, folder, LEVEL, side.executor.runtime.provider, target.launch.threads), Program()
+        save_optimised(path, folder, LEVEL, side.executor.runtime.provider, context.launch.threads), Program()
     )
-    return Side(target.executor(model), {node.name: side.inputs.get(node.name) for node in model.main.inputs})
+    return Side(
+        context.executor(model), {node.name: side.inputs.get(node.name) for node in model.main.inputs}
+    )
 
 
 def _rewritten(side: Side, pairing: Pairing) -> Iterator[list[int]]:

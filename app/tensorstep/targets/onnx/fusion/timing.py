@@ -7,23 +7,21 @@ from collections import Counter
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from tensorstep.agent.jobs import Job
 from tensorstep.targets.onnx.compare.model_run import Side
 from tensorstep.targets.onnx.compare.optimised import optimising_options
 from tensorstep.targets.onnx.fusion.groups import entering, group_model
 from tensorstep.targets.onnx.fusion.survey import LEVEL
-from tensorstep.targets.onnx.jobs import Job
+from tensorstep.targets.onnx.job_context import JobContext
 from tensorstep.targets.onnx.numpy_ops import Kernel
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.targets.onnx.protos import ModelProto
 from tensorstep.targets.onnx.sessions import session_options, start_session
 from tensorstep.wire.timing import Timing
-
-if TYPE_CHECKING:
-    from tensorstep.targets.onnx.target import OnnxTarget
 
 _HELD_BYTES = 512 << 20
 _ROUND_SECONDS = 0.0004
@@ -31,10 +29,10 @@ _DEVIATIONS_PER_MEDIAN = 1.4826
 
 
 def time_groups(
-    target: OnnxTarget, groups: list[list[int]], rounds: int, seconds: float, folder: str, doing: str
+    context: JobContext, groups: list[list[int]], rounds: int, seconds: float, folder: str, doing: str
 ) -> Job:
     """In the order given, until the time is up. A group that was not timed gets null."""
-    side = Side(target.executor(), target.feed.arrays(0))
+    side = Side(context.executor(), context.feed.arrays(0))
     by_node = {op.node.id: op for op in side.instructions}
     chosen = [[by_node[node] for node in sorted(group)] for group in groups]
     values = yield from _inputs_of(side, chosen, doing)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tensorstep.session.state import Command
 from tensorstep.ui.window.menus.entry import Entry
+from tensorstep.wire.launch import Capability
 
 if TYPE_CHECKING:
     from tensorstep.ui.window.main_window import MainWindow
@@ -39,7 +40,7 @@ def entries(window: MainWindow) -> list[Entry]:
         return can_run() and session.program.graphs[session.program.nodes[current].graph].kind != "main"
 
     def takes_inputs() -> bool:
-        return can_run() and runner.session is not None and runner.session.info.takes_inputs
+        return can_run() and runner.session is not None and runner.session.info.can(Capability.SET_INPUTS)
 
     return [
         Entry("continue", "&Continue", run.resume, can_run, "F5", "continue", "current"),

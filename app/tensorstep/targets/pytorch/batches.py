@@ -1,0 +1,71 @@
+"""The batches that DataLoaders hand to a script."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from tensorstep.agent.target import AgentApi, Target
+from tensorstep.graph.model import Node, Port, TensorSpec
+from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
+from tensorstep.targets.pytorch.loaders import Loaders
+from tensorstep.targets.pytorch.operators import tensors_in
+from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
+from tensorstep.targets.script.call_sites import Context, Site
+from tensorstep.targets.script.frames import caller, positions, user_stack
+
+
+class Batches:
+    """Wraps the making of a DataLoader and each fetch from it, on the script's thread."""
+
+    def __init__(self, target: Target, agent: AgentApi, steps: Steps, workers: LoaderWorkers) -> None:
+        self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
+        self._workers, self._loaders = workers, Loaders()
+
+    def make_loader(self, call: Callable[[], Any], loader: Any, *_: Any) -> None:
+        call()
+        with self._steps.untraced():
+            self._loaders.add(loader, user_stack(positions(caller(), None)))
+            self._target.update_info(pipeline=self._loaders.pipeline)
+
+    def fetch(self, call: Callable[[], Any]) -> Any:
+        frame, ops = caller(), self._ops
+        with self._steps.untraced():
+            if self._loaders.settle():
+                self._target.update_info(pipeline=self._loaders.pipeline)
+        context = self._steps.child(frame, "data", lambda stack: Context("data", ("data",), stack, ("data",)))
+        ops.visit += not ops.context.in_module
+        batch = self._steps.within(context, frame, call)
+        with self._steps.untraced():
+            self._steps.begin()
+            for number, tensor in enumerate(islice(tensors_in(batch), MOST_ENDS)):
+                if (
+                    self._workers.started
+                    and not self._agent.taints.holds(tensor)
+                    and self._target.adapter.faults(tensor)
+                ):
+                    self._born_in_worker(context, tensor)
+                ops.producers.made(
+                    tensor, Port(ops.end_node(context, number, tensor, f"batch[{number}]", "input").id)
+                )
+        return batch
+
+    def _born_in_worker(self, context: Context, tensor: Any) -> None:
+        if (source := self._workers.source()) is not None:
+            op, label, path = source
+            if source not in context.sites:
+                stack = user_stack(path, context.stack)
+                node = Node(
+                    "",
+                    op,
+                    scope=("data", "worker"),
+                    label=label,
+                    outputs=(TensorSpec(),),
+                    phase="data",
+                    stack=stack,
+                )
+                context.sites[source] = Site([self._target.program.add(node)])
+            node = context.sites[source].nodes[0]
+            self._ops.producers.made(tensor, Port(node.id))
+            self._ops.batcher.op(node, (), (tensor,))

@@ -1,0 +1,58 @@
+"""Which op an exception of the script came out of."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from tensorstep.agent.target import AgentApi, Target
+from tensorstep.graph.model import Node
+from tensorstep.targets.pytorch.steps import Steps
+from tensorstep.targets.script.frames import is_ours, is_users, user_stack
+
+
+class FailedOp(NamedTuple):
+    message: str
+    node: Node
+    inputs: Sequence[Any]
+
+
+class Failures:
+    def __init__(self, target: Target, agent: AgentApi, steps: Steps) -> None:
+        self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
+
+    def locate(self, error: BaseException, failed: FailedOp | None) -> tuple[Node | None, Sequence[Any]]:
+        """The op that an exception came out of, or else a node for the call that raised it."""
+        found: tuple[Node | None, Sequence[Any]] = (None, ())
+        with self._steps.untraced():
+            self._ops.batcher.flush()
+            if failed is not None and failed.message[:100] in str(error):
+                found = failed.node, failed.inputs
+            elif not isinstance(error, SystemExit):
+                found = self._raising_call(error)
+            node, inputs = found
+            if node is not None:
+                self._steps.begin()
+                for tensor in inputs:
+                    self._agent.reach(node, tensor, f"{node.name}, which failed", spare_intentional=True)
+                self._agent.taints.blame_latest(node, self._agent.step, "the script failed")
+        self._steps.active = False
+        return found
+
+    def _raising_call(self, error: BaseException) -> tuple[Node, Sequence[Any]]:
+        frames = [
+            each for each in traceback.walk_tb(error.__traceback__) if not is_ours(each[0].f_code.co_filename)
+        ]
+        path = [(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in reversed(frames)]
+        code, variables = frames[-1][0].f_code, frames[-1][0].f_locals
+        given = [variables.get(name) for name in code.co_varnames[: code.co_argcount]]
+        inputs = [each for each in given if isinstance(each, torch.Tensor)]
+        op = "raise" if is_users(code.co_filename) else code.co_name
+        ports = tuple(self._ops.producers.of(each) for each in inputs)
+        phase = self._agent.current.phase if self._agent.current else "forward"
+        return self._target.program.add(
+            Node("", op, label=op, inputs=ports, phase=phase, stack=user_stack(path))
+        ), inputs

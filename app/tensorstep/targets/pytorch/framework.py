@@ -1,0 +1,41 @@
+"""PyTorch as a framework of the script target."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorstep.agent.target import AgentApi, Target
+from tensorstep.graph.model import Node
+from tensorstep.targets.pytorch.batches import Batches
+from tensorstep.targets.pytorch.failures import Failures
+from tensorstep.targets.pytorch.hooks import install
+from tensorstep.targets.pytorch.interceptor import Interceptor
+from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
+from tensorstep.targets.pytorch.steps import Steps
+from tensorstep.targets.pytorch.training import Training
+from tensorstep.wire.events import Place
+
+
+class PyTorch:
+    """Puts the parts together, and hooks them into torch as soon as the script has imported it."""
+
+    def __init__(self, target: Target, agent: AgentApi) -> None:
+        self._steps = steps = Steps(target, agent)
+        workers = LoaderWorkers(target.adapter)
+        self._interceptor = Interceptor(target, agent, steps, workers)
+        self._failures = Failures(target, agent, steps)
+        training, batches = Training(target, agent, steps), Batches(target, agent, steps, workers)
+        install(steps, training, batches, self._interceptor, workers)
+
+    def finish(self) -> None:
+        self._steps.finish()
+
+    def locate_failure(self, error: BaseException) -> tuple[Node | None, Sequence[Any]]:
+        return self._failures.locate(error, self._interceptor.failed)
+
+    def value(self, place: Place) -> Any:
+        return self._steps.ops.weights.value(place)
+
+    def release(self) -> None:
+        self._steps.active = False

@@ -1,0 +1,25 @@
+"""What the script target needs of a framework."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from tensorstep.graph.model import Node
+from tensorstep.wire.events import Place
+
+
+class Framework(Protocol):
+    """Is made with the target and the agent once the script has imported its package, and installs its hooks then."""
+
+    def finish(self) -> None:
+        """The script has ended well."""
+
+    def locate_failure(self, error: BaseException) -> tuple[Node | None, Sequence[Any]]:
+        """The node that an exception came out of, with its inputs."""
+
+    def value(self, place: Place) -> Any:
+        """A weight that the script still holds as it was there, or None."""
+
+    def release(self) -> None:
+        """Let the script run on unobserved."""
