@@ -31,7 +31,7 @@ def user(window):
     broken = Broken(window)
     broken.show()
     threading.Thread(target=lambda: {}["in a thread"]).start()
-    window.runner.chores.submit("job", lambda: [].pop())
+    window.session_model.file_worker.submit("job", lambda: [].pop())
     QTimer.singleShot(0, lambda: 1 / 0)
     while Broken.frames < 30 or not dialogs() or dialogs()[0].text.toPlainText().count("Traceback") < 4:
         yield broken.update()

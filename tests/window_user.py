@@ -33,17 +33,20 @@ class User:
 
     @property
     def session(self):
-        return self.window.runner.session
+        return self.window.session_model.session
 
     def until(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
 
     def settle(self):
-        runner = self.window.runner
+        session_model = self.window.session_model
         self.until(
             lambda: (
-                (self.session is None or (runner.status is self.session.status and not runner.status.busy))
-                and runner.idle
+                (
+                    self.session is None
+                    or (session_model.status is self.session.status and not session_model.status.busy)
+                )
+                and session_model.idle
                 and self.window.graph.view.settled
             )
         )
@@ -97,11 +100,11 @@ class User:
         return find_node(self.session.program, name)
 
     def select(self, name):
-        self.window.navigator.select_node(self.node(name).id)
+        self.window.shared_cursor.select_node(self.node(name).id)
         self.settle()
 
     def tree_index(self, *labels):
-        item = self.window.navigator.outline.root
+        item = self.window.shared_cursor.outline.root
         for label in labels:
             item = next(child for child in item.children if child.label == label)
         return self.window.tree.model.index_of(item)

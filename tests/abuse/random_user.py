@@ -103,7 +103,7 @@ class RandomUser:
 
     def _note(self, action):
         self.done += 1
-        seconds, state = time.monotonic() - self._began, self.window.runner.status.state.value
+        seconds, state = time.monotonic() - self._began, self.window.session_model.status.state.value
         print(f"{self.done} {seconds:.2f}s [{state}] {action}", flush=True)
 
     def _open_window(self):
@@ -134,9 +134,9 @@ class RandomUser:
             self._wait = time.monotonic() + patient * (0.03 if self._stopped else 0.2), False
 
     def _still_waiting(self):
-        (deadline, for_all_work), runner = self._wait, self.window.runner
-        running = runner.session is not None and runner.status.state is State.RUNNING
-        at_work = not (runner.idle and self.window.graph.view.settled)
+        (deadline, for_all_work), session_model = self._wait, self.window.session_model
+        running = session_model.session is not None and session_model.status.state is State.RUNNING
+        at_work = not (session_model.idle and self.window.graph.view.settled)
         if not for_all_work:
             return (running or at_work) and time.monotonic() < deadline
         if (waiting := self._opening() or (at_work and not running)) and time.monotonic() > deadline:
@@ -145,10 +145,10 @@ class RandomUser:
         return waiting
 
     def _opening(self):
-        runner, comparisons = self.window.runner, self.window.comparisons.windows
+        session_model, comparisons = self.window.session_model, self.window.comparisons.windows
         dialog = QApplication.activeModalWidget()
         return (
-            (runner.session is not None and runner.status.state is State.OPENING)
+            (session_model.session is not None and session_model.status.state is State.OPENING)
             or any(each.progress.bar.isVisible() for each in comparisons)
             or (isinstance(dialog, ExtractDialog) and dialog.progress.bar.isVisible())
             or (dialog in self._jobs and self._jobs[dialog].poll() is None)
@@ -184,7 +184,7 @@ class RandomUser:
         window.activateWindow()
         if self._tour and (self._arrived is None or self.done >= self._arrived + self._stay):
             self._visit_next_kind()
-        elif window.runner.status.state in (State.DIED, State.TERMINATED) and chance < 0.12:
+        elif window.session_model.status.state in (State.DIED, State.TERMINATED) and chance < 0.12:
             self._command("restart")
         elif self._errand and chance < 0.8:
             self._run_errand(self._errand.pop(0))
@@ -206,15 +206,15 @@ class RandomUser:
             self.hands.use_something(window)
 
     def _run_errand(self, name):
-        window, desk = self.window, self.window.fusion.desk
+        window, controller = self.window, self.window.fusion.controller
         tabs = {window.tabs.tabText(each): window.tabs.widget(each) for each in range(window.tabs.count())}
         if name in tabs and tabs[name].isVisible():
             self.hands.use_something(tabs[name])
         elif name in tabs and window.tabs.isVisible():
             self._note(f"show the tab {name}")
             window.tabs.setCurrentWidget(tabs[name])
-        elif name == "Fusion" and desk and desk.panel.isVisible():
-            self.hands.use_something(desk.panel)
+        elif name == "Fusion" and controller and controller.panel.isVisible():
+            self.hands.use_something(controller.panel)
         elif name.islower() and window.commands[name].isEnabled():
             self._command(name)
 
@@ -229,11 +229,13 @@ class RandomUser:
 
     def _visit_next_kind(self):
         """It counts as a visit only once it is open: a dialog on the way may be cancelled."""
-        runner, targets = self.window.runner, self.files.targets[self._tour[-1]]
-        if runner.ready and runner.session.launch.target in targets:
+        session_model, targets = self.window.session_model, self.files.targets[self._tour[-1]]
+        if session_model.ready and session_model.session.launch.target in targets:
             print(f"visiting {self._tour.pop()}", flush=True)
             self._arrived = self.done
-        elif not (self._opening() and runner.session and runner.session.launch.target in targets):
+        elif not (
+            self._opening() and session_model.session and session_model.session.launch.target in targets
+        ):
             target = self.random.choice(targets)
             self._note(f"open {target}")
             self.window.files.open(target)

@@ -73,9 +73,9 @@ def test_the_commands(tmp_path, damage):
 
 def look_around(user, path):
     user.open(path)
-    if user.window.runner.ready:
+    if user.window.session_model.ready:
         for node in user.session.program.nodes[36:37]:
-            user.window.navigator.select_node(node.id)
+            user.window.shared_cursor.select_node(node.id)
             user.settle()
 
 

@@ -89,7 +89,7 @@ def test_the_commands(tmp_path):
 def said_by_the_window(user, path, options):
     user.open(path)
     session = user.session
-    if user.window.runner.ready and not session.info.cannot_run:
+    if user.window.session_model.ready and not session.info.cannot_run:
         psutil.Process(session.process.pid).rlimit(psutil.RLIMIT_AS, (MEMORY, MEMORY))
         user.press("continue")
         if "--inputs" in options:

@@ -27,11 +27,11 @@ LOOKS = [Look(full, style) for full, style in product((False, True), ("compact",
 
 
 def settle(window):
-    runner = window.runner
+    session_model = window.session_model
     while not (
-        runner.status is runner.session.status
-        and not runner.status.busy
-        and runner.idle
+        session_model.status is session_model.session.status
+        and not session_model.status.busy
+        and session_model.idle
         and window.graph.view.settled
     ):
         QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
@@ -72,7 +72,7 @@ def longest_stall(window, act):
 
 
 def measure(window, parts):
-    view, navigator = window.graph.view, window.navigator
+    view, cursor = window.graph.view, window.shared_cursor
     for look in LOOKS:
         name = f"{'full' if look.full else 'model'} view, {look.style}"
         window.graph.set_look(look)
@@ -86,10 +86,10 @@ def measure(window, parts):
             scope = [box.key for box in view.picture.boxes if box.form == "open"][-1]
             view._look(QPointF(*view.picture.rects[view.picture.box_of_key[scope], :2]), view._middle(), 0.6)
             for _ in range(4):
-                stall = max(stall, longest_stall(window, lambda scope=scope: navigator.toggle(scope)))
+                stall = max(stall, longest_stall(window, lambda scope=scope: cursor.toggle(scope)))
             yield report(f"{name}: stall, scopes open", stall, STALL, "ms", 1)
-            stall = longest_stall(window, lambda: window.runner.session.run(3, keep_going=True))
-            assert window.runner.status.completed, window.runner.status
+            stall = longest_stall(window, lambda: window.session_model.session.run(3, keep_going=True))
+            assert window.session_model.status.completed, window.session_model.status
             yield report(f"{name}: stall, target runs", stall, STALL, "ms", 1)
 
 
@@ -106,7 +106,7 @@ def main():
         window.resize(1920, 1080)
         window.show()
         try:
-            window.runner.open(Launch(model_path("Piper"), inputs, threads=1))
+            window.session_model.open(Launch(model_path("Piper"), inputs, threads=1))
             settle(window)
             return 0 if all([*measure(window, sys.argv[1:] or ("frames", "stalls"))]) else 1
         finally:

@@ -29,15 +29,15 @@ from PySide6.QtWidgets import QApplication
 from tensorstep.ui.window.main_window import MainWindow
 app, window = QApplication(), MainWindow()
 def settle():
-    while not (window.navigator.outline and window.runner.idle and window.graph.view.settled):
+    while not (window.shared_cursor.outline and window.session_model.idle and window.graph.view.settled):
         app.processEvents()
     app.processEvents()
 window.show()
 window.files.open(sys.argv[1])
 settle()
-window.navigator.select_node(500)
-for step in range(window.navigator.step, 0, -window.navigator.step // 20):
-    window.navigator.set_step(step)
+window.shared_cursor.select_node(500)
+for step in range(window.shared_cursor.step, 0, -window.shared_cursor.step // 20):
+    window.shared_cursor.set_step(step)
     settle()
 window.shutdown()
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)

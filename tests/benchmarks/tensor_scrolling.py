@@ -15,8 +15,8 @@ from onnx import helper, numpy_helper
 from PySide6.QtCore import QEventLoop
 from PySide6.QtWidgets import QApplication, QWidget
 
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.tensor.panel import TensorPanel
 from tensorstep.wire import channel
 from tensorstep.wire.events import Place
@@ -45,22 +45,26 @@ def write_model(path, shape):
 def scroll(path, received):
     """The bytes moved, and the seconds per jump."""
     window = QWidget()
-    runner = Runner(window)
-    panel = TensorPanel(runner, Navigator(runner))
+    session_model = SessionModel(window)
+    panel = TensorPanel(session_model, Cursor(session_model))
     panel.setParent(window)
     for each in (window, panel):
         each.resize(1400, 900)
     window.show()
 
     def settle():
-        while runner.status is not runner.session.status or runner.status.busy or not runner.idle:
+        while (
+            session_model.status is not session_model.session.status
+            or session_model.status.busy
+            or not session_model.idle
+        ):
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 
     try:
-        runner.open(Launch(target=str(path)))
+        session_model.open(Launch(target=str(path)))
         settle()
-        node = next(node.id for node in runner.session.program.nodes if node.name == "expand")
-        runner.session.run(node=node)
+        node = next(node.id for node in session_model.session.program.nodes if node.name == "expand")
+        session_model.session.run(node=node)
         settle()
         received.clear()
         panel.show_place(Place(0, node))
@@ -71,10 +75,10 @@ def scroll(path, received):
                 bar.setValue(bar.maximum() * jump // JUMPS)
             settle()
             grid.viewport().repaint()
-        assert grid.values_at(len(grid.sheet.rows) - 1, grid.sheet.columns - 1) == [1.5]
+        assert grid.values_at(len(grid.grid_data.rows) - 1, grid.grid_data.columns - 1) == [1.5]
         return sum(received), (time.perf_counter() - start) / JUMPS
     finally:
-        runner.shutdown()
+        session_model.shutdown()
         window.close()
 
 

@@ -54,11 +54,13 @@ def test_a_job_can_be_ended_from_the_window(waiting, user):
 def test_ranks_stop_at_a_nan_and_run_on_when_the_window_goes(waiting, user, tmp_path):
     _, port, secret = waiting
     with ranks("attach", JOB, "--port", port, FAULT="hand nan", RESULTS=str(tmp_path), **secret) as job:
-        user.until(lambda: user.session and all(not each.status.busy for each in user.window.runner.group))
+        user.until(
+            lambda: user.session and all(not each.status.busy for each in user.window.session_model.group)
+        )
         user.settle()
         user.press("continue")
         # Rank 0 may never pause: it waits in the collective for rank 1.
-        user.until(lambda: user.window.runner.group[1].status.state is State.PAUSED)
+        user.until(lambda: user.window.session_model.group[1].status.state is State.PAUSED)
         user.until(lambda: user.window.banner.text.text().startswith("Rank 1: Inf born"))
         assert not list(tmp_path.iterdir())
         user.window.shutdown()

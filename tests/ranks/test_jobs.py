@@ -68,7 +68,7 @@ def test_the_window_opens_a_folder_at_the_guilty_rank(recorded, user):
     assert banner.text.text() == f"Rank 1: {live['origin']['explanation']}"
     user.click(banner.button)
     user.settle()
-    assert (user.session.rank, user.window.navigator.node.name) == (1, live["origin"]["node"])
+    assert (user.session.rank, user.window.shared_cursor.node.name) == (1, live["origin"]["node"])
     user.open("demo")
     assert not selector.isVisible()
 

@@ -23,7 +23,7 @@ from accessibility import barriers
 from tensorstep.analysis.compare.comparer import Request
 from tensorstep.analysis.fusion import planner
 from tensorstep.ui.widgets.basic import stack
-from tensorstep.ui.window.report_dialogs import FaultDialog
+from tensorstep.ui.window.report_dialogs import ErrorDialog
 from tensorstep.ui.window.start_page import EXAMPLE
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch
@@ -89,7 +89,7 @@ def test_the_start_page_and_every_panel(user, tmp_path):
 def test_fusion_and_a_comparison(user, tmp_path, monkeypatch):
     monkeypatch.setattr(planner, "SHORT_SECONDS", 0.2)
     window, model = user.window, onnx_models.mlp(tmp_path)
-    window.runner.open(Launch(model, dims={"batch": 2}))
+    window.session_model.open(Launch(model, dims={"batch": 2}))
     user.settle()
     user.press("step")
     user.press("plan fusion", settle=False)
@@ -103,7 +103,7 @@ def test_fusion_and_a_comparison(user, tmp_path, monkeypatch):
     compared = window.comparisons.windows[-1]
     found |= set(barriers(compared))
     user.until(lambda: compared.results)
-    assert sorted(found | on_every_tab(compared, lambda: user.until(lambda: compared.lane.idle))) == []
+    assert sorted(found | on_every_tab(compared, lambda: user.until(lambda: compared.worker.idle))) == []
 
 
 def test_every_dialog(user, tmp_path):
@@ -119,7 +119,7 @@ def test_every_dialog(user, tmp_path):
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
     inputs = onnx_models.save_inputs(tmp_path, x=np.ones((2, 8), np.float32))
-    window.runner.open(Launch(onnx_models.mlp(tmp_path), inputs))
+    window.session_model.open(Launch(onnx_models.mlp(tmp_path), inputs))
     user.settle()
     user.press("step")
     user.select("/net/hidden/Relu")
@@ -133,7 +133,7 @@ def test_every_dialog(user, tmp_path):
             look_and_leave()
     window.files.open(EXAMPLE)
     look_and_leave()
-    FaultDialog(window, "KeyError: " + "long " * 40, logged=True).open()
+    ErrorDialog(window, "KeyError: " + "long " * 40, logged=True).open()
     look_and_leave()
     assert found == []
     assert _dialog_classes() <= seen

@@ -13,13 +13,13 @@ def test_continue_lands_on_the_nan(user, tmp_path):
     user.click(window.start_page.folder_button)
     user.pick_file(folder)
     user.press("continue")
-    assert (window.navigator.node.label, window.navigator.step) == ("Log-op0", 1)
+    assert (window.shared_cursor.node.label, window.shared_cursor.step) == ("Log-op0", 1)
     assert "tiny.py:20" in window.banner.details.text()
-    assert window.banner.evidence.inputs[0].text() == "Add-op0: 1 negative"
+    assert window.banner.button_row.inputs[0].text() == "Add-op0: 1 negative"
     user.click_row(window.history.table, 0, window.history.model.columnCount() - 1)
-    user.until(lambda: window.tensor and window.tensor.subject)
+    user.until(lambda: window.tensor and window.tensor.shown_tensor)
     user.settle()
-    user.click(window.tensor.pages.finders["nan"])
+    user.click(window.tensor.pages.go_to_buttons["nan"])
     user.until(lambda: window.tensor.pages.readout.text() == "[0, 0, 3, 3] = nan")
 
 
@@ -30,7 +30,7 @@ def test_the_slider_jumps_ahead_and_back(user, tmp_path):
     user.select(MATMUL)
 
     def shows(step):
-        user.until(lambda: window.navigator.step == step)
+        user.until(lambda: window.shared_cursor.step == step)
         user.settle()
         result = window.history.model.rows[0].reading
         assert (result.place.step, timeline.number.value()) == (step, step)
@@ -58,11 +58,11 @@ def test_continue_runs_every_rank_and_lands_on_the_guilty_one(user, tmp_path):
     user.open(tmp_path)
     user.until(
         lambda: (
-            len(user.window.runner.group) > 1
-            and not any(each.status.busy for each in user.window.runner.group)
+            len(user.window.session_model.group) > 1
+            and not any(each.status.busy for each in user.window.session_model.group)
         )
     )
     user.press("continue")
-    user.until(lambda: window.ranks.currentText() == "Rank 1 · finding" and window.navigator.node)
+    user.until(lambda: window.ranks.currentText() == "Rank 1 · finding" and window.shared_cursor.node)
     user.settle()
-    assert (window.navigator.node.name, window.navigator.step) == (LOG, 1)
+    assert (window.shared_cursor.node.name, window.shared_cursor.step) == (LOG, 1)

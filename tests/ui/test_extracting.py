@@ -12,7 +12,7 @@ from window_user import LEFT
 
 
 def open_with(user, model, inputs):
-    user.window.runner.open(Launch(model, inputs))
+    user.window.session_model.open(Launch(model, inputs))
     user.settle()
 
 
@@ -77,7 +77,7 @@ def test_cancel_ends_a_loop_that_never_would_and_leaves_no_file(user, tmp_path):
     text = """g (float[2] x) => (float[2] y) {
         [loop] y = Loop("", "", x) <body = pass (int64 i, bool go, float[2] v) => (bool on, float[2] w) {
             on = Identity(go)  w = Neg(v) }> }"""
-    extract_as_model(user.window, user.window.runner, Launch(build(tmp_path, text)), ["loop"])
+    extract_as_model(user.window, user.window.session_model, Launch(build(tmp_path, text)), ["loop"])
     user.dialog().selectFile(str(tmp_path / "part.onnx"))
     user.dialog().accept()
     user.until(lambda: any(tmp_path.glob(".*")))

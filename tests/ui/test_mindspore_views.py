@@ -37,7 +37,7 @@ def test_a_mindir_from_the_open_dialog_shows_its_weights_and_cannot_run(user, tm
     user.until(lambda: grid.values_at(1, 2))
     assert grid.values_at(1, 2) == [WEIGHT[1, 2]]
     user.select("Neg-op0")
-    assert window.tensor.subject.missing == "NET.MINDIR holds no values of this tensor."
+    assert window.tensor.shown_tensor.missing == "NET.MINDIR holds no values of this tensor."
 
 
 def test_a_graph_file_shows_the_source_lines_that_it_notes(user, tmp_path):
@@ -53,7 +53,8 @@ def test_a_summary_folder_that_is_still_being_written_shows_graph_pipeline_and_n
     user.press("open folder", settle=False)
     user.pick_file(tmp_path)
     assert (
-        user.window.graph.isVisible() and user.node("Split-op1").id in user.window.navigator.outline.item_of
+        user.window.graph.isVisible()
+        and user.node("Split-op1").id in user.window.shared_cursor.outline.item_of
     )
     assert f"{summary.name} is cut short or still being written" in user.window.banner.details.text()
     show_tab(user, "Data pipeline")

@@ -17,7 +17,7 @@ def test_the_keys_step_into_over_and_out_of_a_loop_and_the_pass_is_shown(user, t
         1
     ].op_type = "Exp"  # or a NaN stops the run
     onnx.save(model, path)
-    window.runner.open(Launch(path, save_inputs(tmp_path, x=normal(2))))
+    window.session_model.open(Launch(path, save_inputs(tmp_path, x=normal(2))))
     user.settle()
     window.activateWindow()
     user.until(window.isActiveWindow)
@@ -25,7 +25,7 @@ def test_the_keys_step_into_over_and_out_of_a_loop_and_the_pass_is_shown(user, t
     def step(modifiers):
         user.qtbot.keyClick(window, Qt.Key.Key_F11, modifiers)
         user.settle()
-        return window.navigator.node.name
+        return window.shared_cursor.node.name
 
     assert step(INTO) == "size" and not window.commands["step out"].isEnabled()
     assert [step(INTO), step(INTO)] == ["Identity_0", "lower"]
@@ -51,4 +51,4 @@ def test_a_tensor_that_goes_in_twice_is_offered_once(user, tmp_path):
     user.open(half_overflow(tmp_path))
     user.press("continue")
     user.answer("OK")
-    assert [each.isVisible() for each in user.window.banner.evidence.inputs] == [True, False, False]
+    assert [each.isVisible() for each in user.window.banner.button_row.inputs] == [True, False, False]

@@ -39,31 +39,31 @@ def follow(user, text):
 
 
 def test_search_follow_a_tensor_trace_and_go_back(user, press, tmp_path):
-    window, navigator, view = user.window, user.window.navigator, user.window.graph.view
+    window, cursor, view = user.window, user.window.shared_cursor, user.window.graph.view
     user.open(mlp(tmp_path))
     assert not window.commands["back"].isEnabled()
     press("Ctrl+F")
     user.type_into(window.tree.search, "(matmul")
     user.settle()
-    assert window.tree.search.property("invalid") and "missing )" in window.marker.finder.problem
+    assert window.tree.search.property("invalid") and "missing )" in window.highlights.search.problem
     user.type_into(window.tree.search, "^(matmul|relu)$")
     visited = []
     for keys in ("Return", "F3", "F3", "F3", "Shift+F3", "Shift+Return"):
         press(keys)
-        visited.append((window.tree.search_bar.count.text(), navigator.node.op))
+        visited.append((window.tree.search_bar.count.text(), cursor.node.op))
     ops = {1: "MatMul", 2: "Relu", 3: "MatMul"}
     assert visited == [(f"{number} of 3", ops[number]) for number in (1, 2, 3, 1, 3, 2)]
-    assert len(window.marker.marks.matches) == 3
+    assert len(window.highlights.marks.matches) == 3
     press("Esc")
-    assert not window.marker.marks.matches
+    assert not window.highlights.marks.matches
 
     press("Ctrl+Shift+O")
-    assert {navigator.outline.nodes[node].op for node in window.marker.marks.traced} == {
+    assert {cursor.outline.nodes[node].op for node in window.highlights.marks.traced} == {
         "Relu", "MatMul", "Softmax", "Output",
     }  # fmt: skip
     assert window.graph.note.text.text() == "Outputs of Relu: 3 nodes"
     press("Esc")
-    assert window.marker.marks.traced is None and not window.graph.note.isVisible()
+    assert window.highlights.marks.traced is None and not window.graph.note.isVisible()
 
     press("Ctrl++")
     before = drawn(user)
@@ -71,7 +71,7 @@ def test_search_follow_a_tensor_trace_and_go_back(user, press, tmp_path):
     crumbs = window.graph.bar.breadcrumb.buttons
     assert [each.accessibleName() for each in crumbs] == ["mlp.onnx", "net", "head", "MatMul"]
     user.click(crumbs[2])
-    assert navigator.selected.label == "head"
+    assert cursor.selected.label == "head"
     press("Ctrl+Shift+C")
     collapsed = drawn(user)
     assert not view.picture.is_open.any()
@@ -79,7 +79,7 @@ def test_search_follow_a_tensor_trace_and_go_back(user, press, tmp_path):
     press("Alt+Left")
     user.qtbot.mouseClick(view.viewport(), Qt.MouseButton.BackButton)
     user.settle()
-    assert navigator.node.op == "Relu" and drawn(user) == before
+    assert cursor.node.op == "Relu" and drawn(user) == before
     for _ in range(3):
         user.press("forward", settle=False)
     user.settle()
@@ -87,18 +87,18 @@ def test_search_follow_a_tensor_trace_and_go_back(user, press, tmp_path):
 
 
 def test_depths_graphs_and_colours_over_steps(user, press):
-    window, navigator, view = user.window, user.window.navigator, user.window.graph.view
+    window, cursor, view = user.window, user.window.shared_cursor, user.window.graph.view
     user.open("demo")
     press("Ctrl+1")
     assert view.picture.depths.max() == 2
-    navigator.select(window.tree.model.item(user.tree_index("train", "network")))
+    cursor.select(window.tree.model.item(user.tree_index("train", "network")))
     press("Ctrl+Shift+Down")
-    assert window.tree.model.item(user.tree_index("train", "network", "conv1")).key in navigator.expanded
+    assert window.tree.model.item(user.tree_index("train", "network", "conv1")).key in cursor.expanded
     before = drawn(user)
-    navigator.show_graph(user.session.program.main_graphs[1])
+    cursor.show_graph(user.session.program.main_graphs[1])
     user.settle()
     press("Alt+Left")
-    assert navigator.graph is None and drawn(user) == before
+    assert cursor.graph is None and drawn(user) == before
 
     press("Alt+3")
     assert view.legend.accessibleDescription() == "Gradient size, step 0: no value"

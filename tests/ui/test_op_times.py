@@ -7,7 +7,7 @@ from tensorstep.wire.launch import Launch
 
 
 def open_times(user, launch):
-    user.window.runner.open(launch)
+    user.window.session_model.open(launch)
     user.settle()
     bar = user.window.tabs.tabBar()
     user.click(
@@ -51,7 +51,7 @@ def test_ops_in_bodies_count_once_and_the_table_sorts_groups_and_selects(user, t
     sort_by(user, times, "Passes")
     assert column(times, "Passes") == ["4", "4", "4", "2", "2", "2", "1", "1"]
     user.click_row(times.view, column(times, "Op").index("lower"))
-    assert user.window.navigator.node.name == "lower"
+    assert user.window.shared_cursor.node.name == "lower"
     times.grouping.setCurrentText("By type")
     sort_by(user, times, "Type")
     assert column(times, "Type") == ["Abs", "Greater", "Identity", "Log", "Neg", "Sub"]
@@ -65,4 +65,4 @@ def test_any_target_is_timed_at_the_step_shown_though_only_models_are_extracted(
     user.press("step back")
     assert times.summary.text().startswith("Step 0: ")
     user.click_row(times.view, 0)
-    assert user.window.navigator.node and not user.window.commands["extract"].isEnabled()
+    assert user.window.shared_cursor.node and not user.window.commands["extract"].isEnabled()

@@ -19,8 +19,8 @@ def test_quitting_with_findings_asks_and_the_saved_run_opens_at_its_origin(user,
     assert user.session is None
     user.click(user.window.start_page.cards[str(tmp_path / "nan.tstep")])
     user.settle()
-    assert (user.session.status.state, user.window.navigator.step) == (State.RECORDED, 3)
-    assert user.window.navigator.node.name in user.window.banner.text.text()
+    assert (user.session.status.state, user.window.shared_cursor.step) == (State.RECORDED, 3)
+    assert user.window.shared_cursor.node.name in user.window.banner.text.text()
     assert not user.window.commands["continue"].isEnabled()
     user.press("quit")
     assert not user.window.isVisible()

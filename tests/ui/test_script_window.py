@@ -59,7 +59,7 @@ def test_the_example_leads_to_the_guilty_line_and_its_zero(user, tmp_path):
     user.until(lambda: "step 1: loss" in window.output.text.toPlainText())
     assert barriers(window) == []
 
-    divisor = window.banner.evidence.inputs[1]
+    divisor = window.banner.button_row.inputs[1]
     assert divisor.text() == "std: 1 zero"
     user.click(divisor)
     user.until(lambda: window.tensor.pages.readout.text() == f"[{19 % 8}, 0] = 0.0")
@@ -82,36 +82,36 @@ def test_the_example_leads_to_the_guilty_line_and_its_zero(user, tmp_path):
 
 def test_a_growing_graph_keeps_the_place_and_an_exception_stops_at_its_op(user, tmp_path):
     pytest.importorskip("torch")
-    window, navigator, script = user.window, user.window.navigator, tmp_path / "train.py"
+    window, cursor, script = user.window, user.window.shared_cursor, tmp_path / "train.py"
     script.write_text(GROWS_THEN_FAILS)
     user.open(script)
     user.answer("Open")
     user.press("next op")
-    assert navigator.node.id == user.session.status.current
+    assert cursor.node.id == user.session.status.current
     user.press("step")
     nodes = user.session.program.nodes
-    navigator.select_node(next(node.id for node in nodes if node.name.endswith("0.bias")))
+    cursor.select_node(next(node.id for node in nodes if node.name.endswith("0.bias")))
     user.settle()
     assert "frozen weight" in window.node.subtitle.text()
     forward = next(node for node in nodes if node.op == "aten.addmm.default")
-    navigator.select_node(forward.id)
+    cursor.select_node(forward.id)
     user.settle()
     follow_link(user, "Backward")
-    assert navigator.node.phase == "backward"
+    assert cursor.node.phase == "backward"
     follow_link(user, "Gradient of")
-    assert navigator.node.id == forward.id
+    assert cursor.node.id == forward.id
 
-    expanded, known = navigator.expanded, len(navigator.outline.leaves)
+    expanded, known = cursor.expanded, len(cursor.outline.leaves)
     user.press("step")
-    assert len(navigator.outline.leaves) == len(nodes) > known
-    assert (navigator.expanded, navigator.node.id) == (expanded, forward.id)
-    assert window.tree.model.item(window.tree.view.currentIndex()) is navigator.selected
+    assert len(cursor.outline.leaves) == len(nodes) > known
+    assert (cursor.expanded, cursor.node.id) == (expanded, forward.id)
+    assert window.tree.model.item(window.tree.view.currentIndex()) is cursor.selected
     assert [each.kind for each in window.findings.model.rows] == ["absorbed"]
 
     user.press("continue")
     user.until(lambda: marked_line(window) == "y = y @ torch.ones(5, 7)")
     assert "[2×1]" in window.banner.text.text() and "[5×7]" in window.banner.text.text()
-    user.click(window.banner.evidence.traceback)
+    user.click(window.banner.button_row.traceback)
     assert 'train.py", line 12' in user.dialog().findChild(QPlainTextEdit).toPlainText()
     user.answer("Close")
 

@@ -38,7 +38,7 @@ def start(qtbot):
         users.append(user := User(qtbot))
         if target:
             given = [replace(Watchpoint.parse(text), id=number) for number, text in enumerate(watch, 1)]
-            user.window.runner.open(Launch(target, **launch), given)
+            user.window.session_model.open(Launch(target, **launch), given)
         user.settle()
         return user
 

@@ -23,13 +23,13 @@ def test_the_map_finds_the_layer_and_a_reopened_run_slides_back(user, tmp_path):
     window.layers.measure.setCurrentText("Update ratio")
     user.until(lambda: window.layers.chart.shading)
     user.settle()
-    chart, navigator = window.layers.chart, window.navigator
+    chart, cursor = window.layers.chart, window.shared_cursor
     assert chart.shading.labels == ["conv1", "conv2", "fc1", "fc2", "fc3"]
     row, step = np.unravel_index(chart.shading.picture.values.argmax(), (5, 20))
     point = chart.cell_rect(row, step).center()
     assert chart.words_at(point).startswith("network/fc1\n")
     user.click(chart, point.toPoint())
-    assert (navigator.step, navigator.node.scope) == (step, ("network", "fc1"))
+    assert (cursor.step, cursor.node.scope) == (step, ("network", "fc1"))
 
     slider = window.timeline.slider
     for step in (7, 0):
@@ -38,9 +38,9 @@ def test_the_map_finds_the_layer_and_a_reopened_run_slides_back(user, tmp_path):
         assert window.history.model.rows[0].place.step == window.timeline.number.value() == step
     assert window.controls.past.isVisible() and not window.commands["step back"].isEnabled()
     user.press("step forward")
-    assert navigator.step == 1
+    assert cursor.step == 1
     user.press("latest step")
-    assert navigator.step == 19 and not window.controls.past.isVisible()
+    assert cursor.step == 19 and not window.controls.past.isVisible()
 
     user.select("network/fc1/MatMul")
     user.until(lambda: window.history.plot)
@@ -51,20 +51,20 @@ def test_the_map_finds_the_layer_and_a_reopened_run_slides_back(user, tmp_path):
 
 
 def test_walking_back_and_forth_by_op_runs_nothing(user, tmp_path):
-    navigator, seen = user.window.navigator, []
+    cursor, seen = user.window.shared_cursor, []
     user.open(mlp(tmp_path))
     user.window.controls._inputs_settled_for = user.session.launch.target
     for _ in range(7):
         user.press("next op")
-        seen.append((navigator.step, navigator.node.name))
+        seen.append((cursor.step, cursor.node.name))
     status = user.session.status
     for command, expected in (("previous op", seen[-2::-1] + seen[:1]), ("next op", seen[1:])):
         for each in expected:
             user.press(command)
-            assert (navigator.step, navigator.node.name) == each
+            assert (cursor.step, cursor.node.name) == each
     assert user.session.status is status and not user.window.controls.past.isVisible()
     user.press("next op")
-    assert user.session.status.current == navigator.node.id == user.node("/net/hidden/Relu").id
+    assert user.session.status.current == cursor.node.id == user.node("/net/hidden/Relu").id
 
 
 def test_an_origin_is_marked_along_the_slider(user):

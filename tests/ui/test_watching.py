@@ -21,11 +21,11 @@ def test_the_recommended_set_is_offered_once_and_finds_the_fault(user):
     user.press("recommended watchpoints")
     assert len(user.session.watchpoints) == count > 5
     user.press("continue")
-    assert window.navigator.node.name == "network/conv2/Relu"
+    assert window.shared_cursor.node.name == "network/conv2/Relu"
     user.press("clear watchpoints", settle=False)
     user.answer("Delete all")
     assert offer.isHidden()
-    window.runner.restart()
+    window.session_model.restart()
     user.settle()
     assert not offer.isHidden()
 
@@ -74,12 +74,12 @@ def test_an_edit_outdates_the_hits_and_recheck_covers_every_step(user):
     user.press("recheck")
     assert hits.notice.text.text() == "Rechecked: 4 hits."
     user.click_row(hits.cards.view, 0)
-    assert (window.navigator.node.name, window.navigator.step) == ("conv2.weight", 3)
+    assert (window.shared_cursor.node.name, window.shared_cursor.step) == ("conv2.weight", 3)
     assert "learning rate" in hits.advice.text()
     user.qtbot.keyClick(hits.slider, Qt.Key.Key_Home)
     hits.later.trigger()
     user.settle()
-    assert (window.navigator.step, hits.position.text()) == (1, "2 of 4")
+    assert (window.shared_cursor.step, hits.position.text()) == (1, "2 of 4")
     assert hits.cards.model.index(0, 0).data().splitlines() == [
         "conv2.weight · 4 hits",
         "step 1 · #1 Weight change too small",
@@ -105,7 +105,7 @@ def test_a_hit_in_another_graph_switches_graph_even_among_100_000(user):
         user.session.recording.add_hits(many, user.session.watchpoints.ever)
     for listener in user.session.listeners:
         listener("hits")
-    window.navigator.show_graph(loss.graph)
+    window.shared_cursor.show_graph(loss.graph)
     window.raise_panel(hits)
     user.settle()
     assert "could not be checked:\nit holds NaN" in hits.cards.model.index(1, 0).data()
@@ -113,8 +113,8 @@ def test_a_hit_in_another_graph_switches_graph_even_among_100_000(user):
     assert hits.position.text() == "100,000 of 100,000"
     assert "not finite" in hits.advice.text()
     user.click_row(hits.cards.view, 0)
-    assert window.navigator.graph == accuracy.graph != loss.graph
-    assert window.navigator.node is accuracy
+    assert window.shared_cursor.graph == accuracy.graph != loss.graph
+    assert window.shared_cursor.node is accuracy
 
 
 def test_a_saved_set_loads_into_another_run(user, tmp_path):

@@ -32,14 +32,14 @@ def test_the_nan_demo_from_start_page_to_cause(user, tmp_path):
     user.settle()
     user.press("continue")
     assert window.banner.text.text().startswith("NaN born in data/standardise/Div")
-    assert window.navigator.node.op == "Div"
+    assert window.shared_cursor.node.op == "Div"
     assert window.tree.view.currentIndex().data() == "Div"
-    assert window.marker.marks.origin == window.marker.marks.path[0] == window.navigator.node.id
+    assert window.highlights.marks.origin == window.highlights.marks.path[0] == window.shared_cursor.node.id
     assert [cell(user, row, "") for row in range(3)] == ["out 0", "in 0", "in 1"]
     assert (cell(user, 0, "NaN"), cell(user, 2, "Min")) == ("144", "0")
     user.until(lambda: window.history.plot and window.history.plot.curves)
     assert [each.nan_steps.tolist() for each in window.history.plot.curves.values()] == [
-        [window.navigator.step]
+        [window.shared_cursor.step]
     ]
     user.click_row(window.history.table, 2, VALUE_COLUMN)
     assert window.tensor.isVisible()
@@ -54,9 +54,9 @@ def test_one_state_machine_enables_the_controls(user):
     assert enabled(user) == {"continue", "step", "terminate", "restart"}
     user.press("continue", settle=False)
     assert enabled(user) == {"pause", "terminate", "restart"}
-    user.until(lambda: user.window.runner.status.step > 1)
+    user.until(lambda: user.window.session_model.status.step > 1)
     user.press("pause")
-    assert user.window.navigator.node.name in user.window.controls.state.text()
+    assert user.window.shared_cursor.node.name in user.window.controls.state.text()
     user.press("terminate", settle=False)
     user.answer("Cancel")
     assert user.session.status.state is State.PAUSED
@@ -76,17 +76,17 @@ def test_ticking_a_scope_decides_what_hits(user):
     user.click(window.tree.all, window.tree.all.rect().topLeft() + QPointF(8, 8).toPoint())
     user.settle()
     assert user.tree_index("train").data(CHECK) == Qt.CheckState.Unchecked
-    assert len(window.tree.model.loaded) == 1 + len(window.navigator.expanded)
+    assert len(window.tree.model.loaded) == 1 + len(window.shared_cursor.expanded)
     user.tick("train", "network", "fc2")
     assert user.tree_index("train").data(CHECK) == Qt.CheckState.PartiallyChecked
     user.press("step")
-    assert window.navigator.node.scope == ("network", "fc2")
-    hit = window.navigator.node
-    window.navigator.select(None)
+    assert window.shared_cursor.node.scope == ("network", "fc2")
+    hit = window.shared_cursor.node
+    window.shared_cursor.select(None)
     user.click_row(window.hits.cards.view, 0)
-    assert window.navigator.node is hit
+    assert window.shared_cursor.node is hit
     assert window.history.model.rows[0].hit
-    assert window.marker.marks.hits == {hit.id}
+    assert window.highlights.marks.hits == {hit.id}
 
 
 def test_ticking_under_a_search_takes_only_the_matches(user):
@@ -123,7 +123,7 @@ def test_tree_and_graph_follow_each_other(user, qtbot, qtmodeltester):
 def test_walking_the_nodes_says_where_it_ends(user, tmp_path):
     user.open(onnx_models.mlp(tmp_path))
     user.press("next node")
-    assert user.window.navigator.node.name == "x"
+    assert user.window.shared_cursor.node.name == "x"
     user.press("previous node")
     assert user.window.statusBar().currentMessage() == "This is the first node."
 
@@ -146,7 +146,7 @@ def test_a_dropped_model_asks_for_inputs_only_when_it_first_runs(user, tmp_path)
     dialog.made_up.setChecked(True)
     dialog.sizes["batch"].setValue(5)
     user.answer("OK")
-    assert (window.runner.status.current, cell(user, 0, "Shape")) == (
+    assert (window.session_model.status.current, cell(user, 0, "Shape")) == (
         user.node("/net/hidden/Relu").id,
         "5×16",
     )
@@ -199,14 +199,14 @@ def test_closing_the_window_mid_run_leaves_nothing(user):
 
 def test_enter_walks_through_the_matches_of_a_search(user):
     user.open("demo")
-    search, navigator = user.window.tree.search, user.window.navigator
+    search, cursor = user.window.tree.search, user.window.shared_cursor
     user.type_into(search, "standardise/Sqrt")
     user.settle()
     visited = []
     for _ in range(3):
         user.qtbot.keyClick(search, "\r")
         user.settle()
-        visited.append(navigator.node)
+        visited.append(cursor.node)
     assert [node.op for node in visited] == ["Sqrt"] * 3
     assert visited[0] is visited[2] is not visited[1]
 
@@ -219,8 +219,8 @@ def test_all_follows_the_run_into_the_evaluation_graph(user):
     last = [node for node in program.nodes if node.graph == training and node.kind == "op"][-1]
     window.controls.count.setValue(4)
     user.press("step")
-    window.navigator.select_node(last.id)
+    window.shared_cursor.select_node(last.id)
     user.press("run to")
     user.press("next op")
-    assert window.navigator.node.graph == evaluation
+    assert window.shared_cursor.node.graph == evaluation
     assert window.controls.graphs.currentText() == "All"

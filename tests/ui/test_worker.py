@@ -3,9 +3,9 @@ import sys
 
 _UNMADE = """
 from PySide6 import QtCore, QtGui, QtWidgets
-from tensorstep.ui.worker import Lane
+from tensorstep.ui.worker import Worker
 
-Lane("test").close()
+Worker("test").close()
 print([name for module in (QtCore, QtGui, QtWidgets) for name in dir(module) if name not in vars(module)])
 """
 

@@ -35,7 +35,7 @@ def _make_qt_classes() -> None:
             getattr(module, name)
 
 
-class Lane(QObject):
+class Worker(QObject):
     """One thread that does jobs in turn and hands their results to the GUI thread.
 
     A job replaces a waiting one with the same tag, and the answer to a replaced job is dropped.

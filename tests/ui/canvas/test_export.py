@@ -16,7 +16,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.queries.colour_scale import Scale, Shading
 from tensorstep.ui.canvas.export import MOST_PIXELS, export_graph, save_picture
 from tensorstep.ui.canvas.marks import Marks
-from tensorstep.ui.canvas.style import COATS, HEAT_STEPS, Style
+from tensorstep.ui.canvas.style import BOX_KINDS, HEAT_STEPS, Style
 from tensorstep.ui.widgets.theme import DARK, LIGHT, theme
 
 
@@ -95,8 +95,8 @@ def test_text_is_legible_on_every_fill(qtbot, colors):
         linear = np.where(channels <= 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4)
         return linear @ [0.2126, 0.7152, 0.0722] + 0.05
 
-    for coat in map(Style(colors).coat, range(len(COATS) + HEAT_STEPS)):
-        darker, lighter = sorted([luminance(coat.fill), luminance(coat.text)])
+    for box_colors in map(Style(colors).box_colors, range(len(BOX_KINDS) + HEAT_STEPS)):
+        darker, lighter = sorted([luminance(box_colors.fill), luminance(box_colors.text)])
         assert lighter / darker >= 4.5
 
 

@@ -60,7 +60,7 @@ class Comparing:
         for _ in range(2):  # showing an answer may ask the next question
             self.user.until(
                 lambda: (
-                    self.window.lane.idle
+                    self.window.worker.idle
                     and all(graph.view.settled for graph in (self.results.graphs if self.results else ()))
                 )
             )
@@ -112,7 +112,7 @@ def column(listing, title):
 
 def test_the_dialog_leads_to_the_cause_and_its_values(user, comparing, models):
     a, b, inputs = models
-    user.window.runner.open(Launch(a, inputs))
+    user.window.session_model.open(Launch(a, inputs))
     user.settle()
     user.press("compare", settle=False)
     dialog = user.dialog()
@@ -179,7 +179,7 @@ def test_graphs_lists_and_plot_share_one_selection(user, comparing, models):
 
     def heat(side, name):
         view = results.graphs[side].view
-        return view._scenery.highlights.heat[view.picture.box_of_key[comparing.key_of(side, name)]]
+        return view._prepared.box_marks.heat[view.picture.box_of_key[comparing.key_of(side, name)]]
 
     assert [heat(side, tanh) < 0.1 < heat(side, "/head/MatMul") for side in (A, B)] == [True, True]
     user.qtbot.keyClick(results.colouring, Qt.Key.Key_Down)

@@ -49,14 +49,14 @@ def model(folder):
 def opened(user, tmp_path, monkeypatch):
     monkeypatch.setattr(planner, "SHORT_SECONDS", 1.0)
     user.window.resize(1366, 728)
-    user.window.runner.open(Launch(model(tmp_path), dims={"batch": 128}, threads=1))
+    user.window.session_model.open(Launch(model(tmp_path), dims={"batch": 128}, threads=1))
     user.settle()
 
 
 def finished(user):
     user.until(lambda: not user.window.fusion.working)
     user.settle()
-    return user.window.fusion.desk.panel
+    return user.window.fusion.controller.panel
 
 
 def pick_from(user, menu, action):
@@ -93,7 +93,7 @@ def turn_to(user, panel, listing):
 
 
 def key_of(user, name):
-    return user.window.navigator.outline.item_of[user.node(name).id].key
+    return user.window.shared_cursor.outline.item_of[user.node(name).id].key
 
 
 def colour_beside(user, name):
@@ -128,7 +128,7 @@ def test_a_plan_is_listed_sorted_outlined_and_extracted(user, opened, tmp_path):
     inside = sum(
         any(name.startswith("/layer.1/") for name in panel.outcome.names(each.ops)) for each in plans[0]
     )
-    assert view._scenery.highlights.bands.held[layer] == inside
+    assert view._prepared.box_marks.bands.held[layer] == inside
 
     header = groups.table.horizontalHeader()
     for title in ("Ops", "Measured gain", "Speed-up"):
@@ -164,7 +164,9 @@ def test_a_plan_is_listed_sorted_outlined_and_extracted(user, opened, tmp_path):
 
     user.qtbot.keyClick(panel.plans, Qt.Key.Key_Down)
     assert (
-        set(window.marker.marks.groups) == {each.ops for each in plans[1]} != {each.ops for each in plans[0]}
+        set(window.highlights.marks.groups)
+        == {each.ops for each in plans[1]}
+        != {each.ops for each in plans[0]}
     )
     turn_to(user, panel, panel.chains)
     assert "Abs Neg" in column(panel.chains, "Op types")
@@ -179,7 +181,7 @@ def test_a_plan_is_listed_sorted_outlined_and_extracted(user, opened, tmp_path):
     assert finished(user).plans.count() == 1
     user.select("/layer.1/norm/Sub")
     user.click(panel.buttons[panel.closing])
-    window.navigator.select(None)
+    window.shared_cursor.select(None)
     assert colour_beside(user, "/layer.1/norm/Sub") < 0.3
     use_tools(user, "plan fusion")
     assert not window.fusion.working and colour_beside(user, "/layer.1/norm/Sub") > 0.4
@@ -188,8 +190,8 @@ def test_a_plan_is_listed_sorted_outlined_and_extracted(user, opened, tmp_path):
 def test_a_scope_or_several_ops_are_scored_or_refused_until_the_inputs_change(user, opened):
     window, view, before = user.window, user.window.graph.view, children()
     user.select("/layer.0/norm/Sub")
-    window.navigator.select(window.navigator.selected.parent)
-    menu = context_menu(view.viewport(), view.viewport_point(window.navigator.selected.key))
+    window.shared_cursor.select(window.shared_cursor.selected.parent)
+    menu = context_menu(view.viewport(), view.viewport_point(window.shared_cursor.selected.key))
     pick_from(user, menu, window.commands["score selection"])
     panel = finished(user)
     assert panel.front is panel.scored and column(panel.scored, "Op types") == [NORM]
@@ -228,7 +230,7 @@ def test_a_scope_or_several_ops_are_scored_or_refused_until_the_inputs_change(us
     panel.scored.sorting.actions()[0].trigger()
     assert column(panel.scored, "Ops") == ["9", "2"]
     user.qtbot.keyClick(panel.scored.table, Qt.Key.Key_Up)
-    assert len(window.marker.marks.chosen_group) == 9
+    assert len(window.highlights.marks.chosen_group) == 9
 
     user.press("inputs")
     user.answer("OK")
@@ -236,7 +238,7 @@ def test_a_scope_or_several_ops_are_scored_or_refused_until_the_inputs_change(us
     user.press("inputs")
     user.dialog().sizes["batch"].setValue(4)
     user.answer("OK")
-    assert not panel.scored.rows and not window.marker.marks.groups
+    assert not panel.scored.rows and not window.highlights.marks.groups
     user.until(lambda: children() == before)
 
 
@@ -244,7 +246,7 @@ def test_cancel_another_target_and_closing_end_the_work(user, opened, tmp_path):
     window, before, launch = user.window, children(), user.session.launch
     height = window.history.height()
     use_tools(user, "plan fusion")
-    panel = window.fusion.desk.panel
+    panel = window.fusion.controller.panel
     user.until(lambda: children() - before)
     user.click(panel.progress.cancel)
     user.until(lambda: children() == before)
@@ -259,7 +261,7 @@ def test_cancel_another_target_and_closing_end_the_work(user, opened, tmp_path):
     assert not panel.isVisible() and not command.isEnabled() and "only for ONNX models" in command.text()
     assert window.history.height() == height
 
-    window.runner.open(launch)
+    window.session_model.open(launch)
     user.settle()
     use_tools(user, "plan fusion")
     user.qtbot.keyClick(panel.progress.cancel, Qt.Key.Key_Escape)

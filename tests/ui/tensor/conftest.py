@@ -8,8 +8,8 @@ from onnx import helper, numpy_helper
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QApplication, QWidget
 
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.tensor.panel import TensorPanel
 from tensorstep.wire.launch import Launch
 
@@ -17,9 +17,9 @@ from tensorstep.wire.launch import Launch
 class Viewer:
     def __init__(self, qtbot):
         self.qtbot, self.window = qtbot, QWidget()
-        self.runner = Runner(self.window)
-        self.navigator = Navigator(self.runner)
-        self.panel = TensorPanel(self.runner, self.navigator)
+        self.session_model = SessionModel(self.window)
+        self.shared_cursor = Cursor(self.session_model)
+        self.panel = TensorPanel(self.session_model, self.shared_cursor)
         self.pages, self.grid = self.panel.pages, self.panel.pages.grid
         self.panel.setParent(self.window)
         for each in (self.window, self.panel):
@@ -28,17 +28,21 @@ class Viewer:
 
     @property
     def session(self):
-        return self.runner.session
+        return self.session_model.session
 
     def settle(self):
-        runner = self.runner
+        session_model = self.session_model
         self.qtbot.waitUntil(
-            lambda: runner.status is self.session.status and not runner.status.busy and runner.idle,
+            lambda: (
+                session_model.status is self.session.status
+                and not session_model.status.busy
+                and session_model.idle
+            ),
             timeout=30_000,
         )
 
     def open(self, target, **options):
-        self.runner.open(Launch(target=str(target), **options))
+        self.session_model.open(Launch(target=str(target), **options))
         self.settle()
 
     def run(self, **order):
@@ -49,7 +53,7 @@ class Viewer:
         return next(node.id for node in self.session.program.nodes if node.name == name)
 
     def select(self, name):
-        self.navigator.select_node(self.node(name))
+        self.shared_cursor.select_node(self.node(name))
         self.settle()
 
     def click(self, widget, point=None, modifier=Qt.KeyboardModifier.NoModifier):
@@ -71,14 +75,14 @@ class Viewer:
         self.press(field, Qt.Key.Key_Return)
 
     def cell(self, row, column):
-        return [line.text for line in self.grid.sheet.cell(self.grid.values_at(row, column), column)]
+        return [line.text for line in self.grid.grid_data.cell(self.grid.values_at(row, column), column)]
 
 
 @pytest.fixture
 def viewer(qtbot):
     made = Viewer(qtbot)
     yield made
-    made.runner.shutdown()
+    made.session_model.shutdown()
     made.window.close()
     made.window.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)

@@ -17,30 +17,30 @@ def test_it_follows_the_cursor_unless_pinned(viewer, full_stats):
     viewer.open("demo:healthy", full_stats=full_stats)
     assert panel.notice.isVisible() and panel.notice.text() == NOTHING_SELECTED
     viewer.select(WEIGHT)
-    assert panel.subject.place.step == INITIAL_STEP and viewer.grid.values_at(0, 0)
+    assert panel.shown_tensor.place.step == INITIAL_STEP and viewer.grid.values_at(0, 0)
     viewer.select(CONV)
     assert "has not run" in viewer.grid.notice.text()
     viewer.run(steps=3)
     conv = viewer.node(CONV)
-    assert panel.subject.place == Place(2, conv)
-    viewer.navigator.set_step(1)
+    assert panel.shown_tensor.place == Place(2, conv)
+    viewer.shared_cursor.set_step(1)
     viewer.settle()
     assert viewer.grid.values_at(1, 2) == [viewer.session.value(Place(1, conv))[0, 0, 1, 2]]
     panel.pin.trigger()
-    viewer.navigator.set_step(0)
+    viewer.shared_cursor.set_step(0)
     viewer.select(WEIGHT)
-    assert panel.subject.place == Place(1, conv)
+    assert panel.shown_tensor.place == Place(1, conv)
     panel.pin.trigger()
     viewer.settle()
-    assert panel.subject.place == Place(0, viewer.node(WEIGHT))
+    assert panel.shown_tensor.place == Place(0, viewer.node(WEIGHT))
 
     panel.hide()
     viewer.select(CONV)
-    assert panel.subject.name == WEIGHT
+    assert panel.shown_tensor.name == WEIGHT
     panel.show_place(Place(2, conv))
     panel.show()
     viewer.settle()
-    assert panel.subject.place == Place(2, conv)
+    assert panel.shown_tensor.place == Place(2, conv)
 
 
 def test_comparing_with_the_references_tolerance(viewer):
@@ -57,7 +57,7 @@ def test_comparing_with_the_references_tolerance(viewer):
         change[np.abs(change) <= 0.2 * np.abs(change).max()] = 0
         shown = [[viewer.grid.values_at(row, column) for column in range(16)] for row in range(64)]
         np.testing.assert_array_equal(shown, np.stack([before, now, change], axis=-1)[:64])
-        assert panel.subject.comparison.difference.zeros == np.sum(change == 0)
+        assert panel.shown_tensor.comparison.difference.zeros == np.sum(change == 0)
         assert [row[0] for row in panel.summary.texts] == [f"Step {step}", "Step 2", "Difference"]
     viewer.select(CONV)
     viewer.press(bar.step, Qt.Key.Key_Down)
@@ -73,8 +73,8 @@ def test_a_recorded_value_compares_with_a_live_one_and_outlives_the_target(viewe
     assert session.recording.value(origin) is not None and session.recording.value(earlier) is None
     viewer.press(panel.compare.mode, Qt.Key.Key_Down)
     expected = session.value(origin).astype(float) - session.value(earlier)
-    assert panel.subject.comparison.difference.nan == np.isnan(expected).sum()
-    assert panel.subject.comparison.difference.max == np.nanmax(expected)
+    assert panel.shown_tensor.comparison.difference.nan == np.isnan(expected).sum()
+    assert panel.shown_tensor.comparison.difference.max == np.nanmax(expected)
 
     viewer.turn_to(NEIGHBOURS)
     neighbours, node = viewer.panel.neighbours, session.program.nodes[origin.node]
@@ -84,9 +84,9 @@ def test_a_recorded_value_compares_with_a_live_one_and_outlives_the_target(viewe
     assert forward.reading.stats.nan and backward.reading is None
     table = neighbours.table
     viewer.click(table.viewport(), table.visualRect(neighbours.model.index(0, 1)).center())
-    assert panel.subject.place == producers[0].place and viewer.navigator.port == node.inputs[0]
+    assert panel.shown_tensor.place == producers[0].place and viewer.shared_cursor.port == node.inputs[0]
 
-    with viewer.qtbot.waitSignal(viewer.runner.stopped):
+    with viewer.qtbot.waitSignal(viewer.session_model.stopped):
         session.terminate()
     for place, missing in ((origin._replace(step=0), True), (origin, False)):
         panel.show_place(place)

@@ -40,9 +40,9 @@ def test_going_to_values_and_copying_them(zoo, weights):
     finite = np.where(np.isfinite(cube), cube, 0)
     most, least = (np.unravel_index(each, cube.shape) for each in (finite.argmax(), finite.argmin()))
     for what, index in (("max", most), ("min", least), ("inf", (1, 0, 3, 3)), ("nan", (1, 2, 80, 35))):
-        zoo.click(zoo.pages.finders[what])
+        zoo.click(zoo.pages.go_to_buttons[what])
         assert zoo.pages.readout.text() == f"{list(map(int, index))} = {cube[index]!s}"
-    assert zoo.grid.sheet.cell(zoo.grid.values_at(80, 35), 35) == [Line("NaN", "origin")]
+    assert zoo.grid.grid_data.cell(zoo.grid.values_at(80, 35), 35) == [Line("NaN", "origin")]
     zoo.click(zoo.grid.viewport(), zoo.grid.cell_rect(78, 34).center(), SHIFT)
     zoo.press(zoo.grid, Qt.Key.Key_C, CONTROL)
     copied = np.loadtxt(QApplication.clipboard().text().splitlines(), np.float32)
@@ -103,7 +103,7 @@ def test_a_grid_of_billions_of_rows_fetches_only_what_is_seen(zoo):
     zoo.select("int4")
     zoo.turn_to(CHANNELS)
     grid = zoo.pages.channels
-    grid.set_sheet(Counting())
+    grid.set_data(Counting())
     bar = grid.verticalScrollBar()
     bar.setValue(bar.maximum())
     zoo.settle()

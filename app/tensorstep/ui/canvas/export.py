@@ -24,7 +24,7 @@ from tensorstep.graph.model import Port, TensorSpec
 from tensorstep.graph.outline import Outline
 from tensorstep.ui.canvas.legend import ColourKey
 from tensorstep.ui.canvas.marks import Marks
-from tensorstep.ui.canvas.painter import Scenery, paint
+from tensorstep.ui.canvas.painter import PreparedPicture, paint
 from tensorstep.ui.canvas.style import Style, text_measure
 from tensorstep.ui.widgets.theme import LIGHT, theme
 
@@ -53,14 +53,14 @@ def export_graph(
     picture = compose(
         outline, expanded, text_measure(), None if as_dot else layouts, look=look, real=real, pinned=pinned
     )
-    scenery = Scenery(picture)
-    scenery.highlights.mark(marks)
+    prepared = PreparedPicture(picture)
+    prepared.box_marks.mark(marks)
     key = ColourKey(marks.shading) if marks.shading else None
     if as_dot:
         # Graphviz draws on white.
         style, visible = Style(LIGHT), Visible(outline, expanded, look, pinned)
         legend = _dot_legend(key, style) if key else ""
-        write_file(path, graph_dot(visible, picture, real, *_inks(scenery, style), legend).encode())
+        write_file(path, graph_dot(visible, picture, real, *_inks(prepared, style), legend).encode())
         return ""
     style = Style(theme.colors)
     room = key.size(style) if key else QSize(0, 0)
@@ -70,7 +70,7 @@ def export_graph(
             # On top, where the reader of a long picture starts.
             key.paint(painter, style, room.width())
             painter.translate(0, room.height())
-        paint(painter, scenery, style, picture.bounds, min(painter.transform().m11(), 1.0))
+        paint(painter, prepared, style, picture.bounds, min(painter.transform().m11(), 1.0))
 
     width, height = picture.bounds[2:]
     return save_picture(path, QSizeF(max(width, room.width()), height + room.height()), paint_with, "Graph")
@@ -81,22 +81,25 @@ def _dot_legend(key: ColourKey, style: Style) -> str:
     return legend_table(key.shading.title, [(text, colour.name()) for text, colour in swatches])
 
 
-def _inks(scenery: Scenery, style: Style) -> tuple[list[Ink], Callable[[int, int], Ink]]:
-    picture, highlights, colors = scenery.picture, scenery.highlights, style.colors
-    coats = map(style.coat, scenery.coats(np.arange(len(picture.boxes))).tolist())
-    inks = [Ink(coat.fill.name(), coat.line.name(), coat.text.name()) for coat in coats]
+def _inks(prepared: PreparedPicture, style: Style) -> tuple[list[Ink], Callable[[int, int], Ink]]:
+    picture, box_marks, colors = prepared.picture, prepared.box_marks, style.colors
+    color_indices = map(style.box_colors, prepared.color_indices(np.arange(len(picture.boxes))).tolist())
+    inks = [
+        Ink(box_colors.fill.name(), box_colors.line.name(), box_colors.text.name())
+        for box_colors in color_indices
+    ]
     for box in np.flatnonzero(picture.is_open).tolist():
         inks[box] = Ink(style.floors[picture.depths[box] % 2].name(), style.frame.name(), colors.text)
     for boxes, line, mark in (
-        (highlights.matches, colors.accent, "match"),
-        (highlights.current, colors.current, "current"),
-        (highlights.hits, colors.hit, "hit"),
-        (highlights.faulty, colors.origin, "NaN or Inf"),
-        (highlights.origin, colors.origin, "origin"),
+        (box_marks.matches, colors.accent, "match"),
+        (box_marks.current, colors.current, "current"),
+        (box_marks.hits, colors.hit, "hit"),
+        (box_marks.faulty, colors.origin, "NaN or Inf"),
+        (box_marks.origin, colors.origin, "origin"),
     ):
         for box in boxes.tolist():
             inks[box] = inks[box]._replace(line=line, mark=mark)
-    on_path, dim = set(highlights.path_edges.tolist()), highlights.dim_edges
+    on_path, dim = set(box_marks.path_edges.tolist()), box_marks.dim_edges
 
     def edge_ink(source: int, target: int) -> Ink:
         edges = picture.routes[source, target]

@@ -122,9 +122,9 @@ class GraphView(PictureView):
 
     def _tip(self, position: QPoint) -> str:
         item = self._item_at(position)
-        if item is None or self.outline is None or self._scenery is None:
+        if item is None or self.outline is None or self._prepared is None:
             return ""
-        picture = self._scenery.picture
+        picture = self._prepared.picture
         box = picture.box_of_key[item.key]
         shading = None if picture.is_open[box] else self._marks.shading
-        return canvas_tip(item, self.outline, self._real, shading, int(self._scenery.highlights.worst[box]))
+        return canvas_tip(item, self.outline, self._real, shading, int(self._prepared.box_marks.worst[box]))

@@ -119,7 +119,7 @@ class Bands:
     def _band(
         self, painter: QPainter, band: Band, area: Rect, line: QColor, style: Style, width: float, tint: float
     ) -> None:
-        """A wider coat under a narrower one leaves one outline round all the parts."""
+        """A wider stroke under a narrower one leaves one outline round all the parts."""
         picture = self._picture
         rects = picture.rects[band.boxes][touching(picture.rects[band.boxes], area)].tolist()
         segments = trimmed(picture.segments[np.isin(picture.segment_edge, band.edges)], area)

@@ -29,7 +29,7 @@ class Marks:
     chosen_group: Nodes = ()
 
 
-class Highlights:
+class BoxMarks:
     """Marks as indices of one picture's boxes and edges. A scope takes the marks of what it hides."""
 
     def __init__(self, picture: Picture) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPen, QTransfor
 from PySide6.QtWidgets import QWidget
 
 from tensorstep.ui.canvas.overlay import Overlay
-from tensorstep.ui.canvas.painter import Scenery
+from tensorstep.ui.canvas.painter import PreparedPicture
 from tensorstep.ui.canvas.shapes import draw_rects
 from tensorstep.ui.canvas.style import Style
 from tensorstep.ui.canvas.viewpoint import qt_rect
@@ -25,7 +25,7 @@ class Minimap(Overlay):
     """The point of the picture that is to be in the middle of the view."""
 
     def __init__(self, canvas: QWidget) -> None:
-        self._scenery: Scenery | None = None
+        self._prepared: PreparedPicture | None = None
         super().__init__(canvas, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignBottom, "Minimap")
         self.wanted = True
         self._style: Style | None = None
@@ -35,9 +35,9 @@ class Minimap(Overlay):
         self._grip = QPointF()
         self.setCursor(Qt.CursorShape.OpenHandCursor)
 
-    def follow(self, scenery: Scenery | None, style: Style, view: QRectF) -> None:
-        self._scenery, self._style, self._view = scenery, style, view
-        drawn = scenery is not None and bool(scenery.picture.boxes)
+    def follow(self, prepared: PreparedPicture | None, style: Style, view: QRectF) -> None:
+        self._prepared, self._style, self._view = prepared, style, view
+        drawn = prepared is not None and bool(prepared.picture.boxes)
         self.setVisible(self.wanted and drawn and not view.adjusted(-2, -2, 2, 2).contains(self._bounds()))
         self.place()
         self.update()
@@ -59,7 +59,7 @@ class Minimap(Overlay):
             self.dragged.emit(self._transform().inverted()[0].map(event.position() - self._grip))
 
     def _bounds(self) -> QRectF:
-        return qt_rect(self._scenery.picture.bounds) if self._scenery else QRectF()
+        return qt_rect(self._prepared.picture.bounds) if self._prepared else QRectF()
 
     def _transform(self) -> QTransform:
         bounds = self._bounds()
@@ -73,26 +73,26 @@ class Minimap(Overlay):
         return frame.adjusted(-x, -y, x, y)
 
     def _paint(self, painter: QPainter) -> None:
-        if self._scenery is None or self._style is None:
+        if self._prepared is None or self._style is None:
             return
-        highlights, colors = self._scenery.highlights, self._style.colors
-        sources = (self._scenery, self._style, highlights.heat, highlights.dim_boxes, highlights.matches)
+        box_marks, colors = self._prepared.box_marks, self._style.colors
+        sources = (self._prepared, self._style, box_marks.heat, box_marks.dim_boxes, box_marks.matches)
         stale = len(sources) != len(self._painted_from) or any(
             new is not old for new, old in zip(sources, self._painted_from)
         )
         if stale or self._image.size() != self.size() * self.devicePixelRatioF():
-            self._image, self._painted_from = self._render(self._scenery, self._style), sources
+            self._image, self._painted_from = self._render(self._prepared, self._style), sources
         painter.drawImage(0, 0, self._image)
         for boxes, color in (
-            (highlights.selected, colors.accent),
-            (highlights.current, colors.current),
-            (highlights.origin, colors.origin),
+            (box_marks.selected, colors.accent),
+            (box_marks.current, colors.current),
+            (box_marks.origin, colors.origin),
         ):
             painter.setPen(QColor(colors.base))
             painter.setBrush(QColor(color))
             for box in boxes[:1].tolist():
                 painter.drawEllipse(
-                    self._transform().map(qt_rect(self._scenery.picture.handle(box)).center()), 3, 3
+                    self._transform().map(qt_rect(self._prepared.picture.handle(box)).center()), 3, 3
                 )
         tint = QColor(colors.accent)
         painter.setPen(QPen(tint, 1.2))
@@ -100,25 +100,25 @@ class Minimap(Overlay):
         painter.setBrush(tint)
         painter.drawRoundedRect(self._frame().intersected(QRectF(self.rect()).adjusted(2, 2, -2, -2)), 2, 2)
 
-    def _render(self, scenery: Scenery, style: Style) -> QImage:
+    def _render(self, prepared: PreparedPicture, style: Style) -> QImage:
         ratio, transform = self.devicePixelRatioF(), self._transform()
         image = QImage(self.size() * ratio, QImage.Format.Format_ARGB32_Premultiplied)
         image.fill(Qt.GlobalColor.transparent)
-        scaled = scenery.picture.rects * ([transform.m11(), transform.m22()] * 2) + _PADDING
+        scaled = prepared.picture.rects * ([transform.m11(), transform.m22()] * 2) + _PADDING
         pixels = np.rint(scaled * ratio).astype(np.uint16)
         pixels[:, 2:] = np.maximum(pixels[:, 2:], pixels[:, :2] + 1)
-        highlights, units = scenery.highlights, ~scenery.picture.is_open
-        lit = units if highlights.dim_boxes is None else units & ~highlights.dim_boxes
-        levels = np.rint(highlights.heat * _HEAT_LEVELS)
+        box_marks, units = prepared.box_marks, ~prepared.picture.is_open
+        lit = units if box_marks.dim_boxes is None else units & ~box_marks.dim_boxes
+        levels = np.rint(box_marks.heat * _HEAT_LEVELS)
         veil = QColor(style.muted)
         veil.setAlpha(16)
         layers = [
             (~units, veil),
             (units, style.colors.border),
-            *([] if highlights.shaded else [(lit, style.edge)]),
+            *([] if box_marks.shaded else [(lit, style.edge)]),
             *((lit & (levels == each), style.heat(each / _HEAT_LEVELS)) for each in range(_HEAT_LEVELS + 1)),
-            (highlights.faulty, style.fills["faulty"]),
-            (highlights.matches, style.colors.accent),
+            (box_marks.faulty, style.fills["faulty"]),
+            (box_marks.matches, style.colors.accent),
         ]
         with QPainter(image) as painter:
             painter.setPen(Qt.PenStyle.NoPen)

@@ -20,7 +20,7 @@ from tensorstep.drawing.picture import (
     trimmed,
 )
 from tensorstep.ui.canvas.box_painter import BoxPainter
-from tensorstep.ui.canvas.marks import Highlights
+from tensorstep.ui.canvas.marks import BoxMarks
 from tensorstep.ui.canvas.shapes import (
     BADGE_RADIUS,
     HAIRLINE,
@@ -32,7 +32,7 @@ from tensorstep.ui.canvas.shapes import (
     draw_toggle,
     pen_at,
 )
-from tensorstep.ui.canvas.style import COATS, HEAT_STEPS, Coat, Style
+from tensorstep.ui.canvas.style import BOX_KINDS, HEAT_STEPS, BoxColors, Style
 
 TEXT_ZOOM = 0.4
 MOST_BADGES_FROM_AFAR = 60
@@ -41,59 +41,61 @@ MOST_WIDE_PIXELS = 25_000
 _NO_PEN, _NO_BRUSH = Qt.PenStyle.NoPen, Qt.BrushStyle.NoBrush
 
 
-class Scenery:
+class PreparedPicture:
     """A picture with the arrays that painting needs. Build it off the GUI thread."""
 
     def __init__(self, picture: Picture) -> None:
         self.picture = picture
-        self.highlights = Highlights(picture)
+        self.box_marks = BoxMarks(picture)
         self.is_open = picture.is_open
         self.segment_rects = picture.segment_rects
         self.segment_dashed = picture.dashed[picture.segment_edge]
         self.arrow_rects = np.tile(picture.arrows[:, 0], 2)
-        self.categories = np.array([COATS.index(box.category) for box in picture.boxes], np.intp)
+        self.categories = np.array([BOX_KINDS.index(box.category) for box in picture.boxes], np.intp)
         # How far each Bézier strays from its chord, at most.
         chord = picture.segments[:, 3] - picture.segments[:, 0]
         reach = picture.segments[:, 1:3] - picture.segments[:, :1]
         area = np.abs(reach[..., 0] * chord[:, None, 1] - reach[..., 1] * chord[:, None, 0]).max(axis=1)
         self.segment_bulge = area / np.maximum(np.hypot(chord[:, 0], chord[:, 1]), 1e-6)
 
-    def coats(self, boxes: Ints, tint_marks: bool = True) -> Ints:
-        """Each box's argument for `Style.coat`."""
-        highlights, coats = self.highlights, self.categories.copy()
-        if highlights.shaded:
-            coats[:] = COATS.index("other")
+    def color_indices(self, boxes: Ints, tint_marks: bool = True) -> Ints:
+        """Each box's argument for `Style.box_colors`."""
+        box_marks, color_indices = self.box_marks, self.categories.copy()
+        if box_marks.shaded:
+            color_indices[:] = BOX_KINDS.index("other")
         elif tint_marks:
-            coats[highlights.current] = COATS.index("current")
-            coats[highlights.hits] = COATS.index("hit")
-            coats[highlights.origin] = COATS.index("origin")
-        hot = boxes[~np.isnan(highlights.heat[boxes])]
-        coats[hot] = len(COATS) + np.rint(highlights.heat[hot].clip(0, 1) * (HEAT_STEPS - 1))
-        coats[highlights.faulty] = COATS.index("faulty")
-        dim = highlights.dim_boxes
-        return coats[boxes] + (0 if dim is None else (len(COATS) + HEAT_STEPS) * dim[boxes])
+            color_indices[box_marks.current] = BOX_KINDS.index("current")
+            color_indices[box_marks.hits] = BOX_KINDS.index("hit")
+            color_indices[box_marks.origin] = BOX_KINDS.index("origin")
+        hot = boxes[~np.isnan(box_marks.heat[boxes])]
+        color_indices[hot] = len(BOX_KINDS) + np.rint(box_marks.heat[hot].clip(0, 1) * (HEAT_STEPS - 1))
+        color_indices[box_marks.faulty] = BOX_KINDS.index("faulty")
+        dim = box_marks.dim_boxes
+        return color_indices[boxes] + (0 if dim is None else (len(BOX_KINDS) + HEAT_STEPS) * dim[boxes])
 
 
-def paint(painter: QPainter, scenery: Scenery, style: Style, area: Rect, zoom: float) -> None:
+def paint(painter: QPainter, prepared: PreparedPicture, style: Style, area: Rect, zoom: float) -> None:
     """`painter` is already transformed so that it takes the picture's coordinates."""
     painter.save()
-    _Frame(painter, scenery, style, area, zoom).paint()
+    _Frame(painter, prepared, style, area, zoom).paint()
     painter.restore()
 
 
 class _Frame:
-    def __init__(self, painter: QPainter, scenery: Scenery, style: Style, area: Rect, zoom: float) -> None:
-        self.painter, self.scenery, self.style, self.view, self.zoom = painter, scenery, style, area, zoom
-        self.picture, self.highlights = scenery.picture, scenery.highlights
+    def __init__(
+        self, painter: QPainter, prepared: PreparedPicture, style: Style, area: Rect, zoom: float
+    ) -> None:
+        self.painter, self.prepared, self.style, self.view, self.zoom = painter, prepared, style, area, zoom
+        self.picture, self.box_marks = prepared.picture, prepared.box_marks
         self.near = zoom >= TEXT_ZOOM
         margin = 24 / min(zoom, 1)
         self.area = (area[0] - margin, area[1] - margin, area[2] + margin, area[3] + margin)
         self.shown = touching(self.picture.rects, self.area)
 
     def paint(self) -> None:
-        scopes = self._uncovered(np.flatnonzero(self.shown & self.scenery.is_open))
-        units = np.flatnonzero(self.shown & ~self.scenery.is_open)
-        bands, frame = self.highlights.bands, (self.painter, self.style, self.area, self.zoom, self.near)
+        scopes = self._uncovered(np.flatnonzero(self.shown & self.prepared.is_open))
+        units = np.flatnonzero(self.shown & ~self.prepared.is_open)
+        bands, frame = self.box_marks.bands, (self.painter, self.style, self.area, self.zoom, self.near)
         if self.near:
             self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             boxes = BoxPainter(self.painter, self.style, self.area, self.zoom, self.picture.sideways)
@@ -101,9 +103,9 @@ class _Frame:
             bands.paint_under(*frame)
             self._edges()
             self._titles(scopes, boxes)
-            for coat, group in self._by_coat(units):
+            for box_colors, group in self._by_colors(units):
                 chosen = [self.picture.boxes[index] for index in group.tolist()]
-                boxes.paint(chosen, self.picture.rects[group].tolist(), coat)
+                boxes.paint(chosen, self.picture.rects[group].tolist(), box_colors)
             self._edge_labels(boxes)
             boxes.write()
         else:
@@ -127,18 +129,18 @@ class _Frame:
     def _style_of(self, index: int, dim: Flags | None) -> Style:
         return self.style.dimmed if dim is not None and dim[index] else self.style
 
-    def _by_coat(self, units: Ints) -> Iterator[tuple[Coat, Ints]]:
-        coats = self.scenery.coats(units, tint_marks=self.near)
-        for coat in np.flatnonzero(np.bincount(coats))[::-1].tolist():
+    def _by_colors(self, units: Ints) -> Iterator[tuple[BoxColors, Ints]]:
+        color_indices = self.prepared.color_indices(units, tint_marks=self.near)
+        for box_colors in np.flatnonzero(np.bincount(color_indices))[::-1].tolist():
             yield (
-                self.style.coat(coat),
-                units[coats == coat],
+                self.style.box_colors(box_colors),
+                units[color_indices == box_colors],
             )
 
     def _rect(self, box: int) -> QRectF:
         """Cut off beyond the view, since an open scope can be millions of pixels long."""
         left, top, right, bottom = self.picture.rects[box].tolist()
-        if self.scenery.is_open[box]:
+        if self.prepared.is_open[box]:
             left, top = max(left, self.area[0] - 40), max(top, self.area[1] - 40)
             right, bottom = min(right, self.area[2] + 40), min(bottom, self.area[3] + 40)
         return QRectF(left, top, right - left, bottom - top)
@@ -146,7 +148,7 @@ class _Frame:
     def _scopes(self, scopes: Ints) -> None:
         painter = self.painter
         for box in scopes.tolist():
-            style = self._style_of(box, self.highlights.dim_boxes)
+            style = self._style_of(box, self.box_marks.dim_boxes)
             rect, floor = self._rect(box), style.floors[self.picture.depths[box] % 2]
             # Straight fills are far cheaper than rounded ones, so only the two ends are rounded.
             painter.setPen(_NO_PEN)
@@ -164,7 +166,7 @@ class _Frame:
             box, (left, top, right, bottom) = self.picture.boxes[index], self.picture.handle(index)
             if bottom < self.area[1]:
                 continue
-            style, y = self._style_of(index, self.highlights.dim_boxes), top + 18.5
+            style, y = self._style_of(index, self.box_marks.dim_boxes), top + 18.5
             width = TOGGLE_WIDTH + box.title_width + 8 + box.detail_width
             # The title slides along a wide bar to stay in view.
             x = min(max(left, self.view[0]) + 8, right - width - box.badge_width - 8)
@@ -174,20 +176,20 @@ class _Frame:
             )
             boxes.text(x + TOGGLE_WIDTH, y, box.title, "heading", style.text)
             boxes.text(x + width - box.detail_width, y, box.detail, "detail", style.muted)
-            boxes.repeats(box, x + width, y, Coat(style.title_bar, style.frame, style.text, style.muted))
+            boxes.repeats(box, x + width, y, BoxColors(style.title_bar, style.frame, style.text, style.muted))
 
     def _edge_labels(self, boxes: BoxPainter) -> None:
         picture = self.picture
         for index in np.flatnonzero(touching(picture.label_rects, self.area)).tolist():
             left, _, _, bottom = picture.label_rects[index].tolist()
-            style = self._style_of(picture.label_edge[index], self.highlights.dim_edges)
+            style = self._style_of(picture.label_edge[index], self.box_marks.dim_edges)
             boxes.text(left, bottom - 2.5, picture.labels[index], "detail", style.muted)
 
     def _edges(self) -> None:
         picture, colors = self.picture, self.style.colors
-        segments = touching(self.scenery.segment_rects, self.area)
-        arrows = touching(self.scenery.arrow_rects, self.area)
-        dim = self.highlights.dim_edges
+        segments = touching(self.prepared.segment_rects, self.area)
+        arrows = touching(self.prepared.arrow_rects, self.area)
+        dim = self.box_marks.dim_edges
         if dim is None:
             self._stroke(segments, arrows, self._pen(self.style.edge))
         else:
@@ -198,8 +200,8 @@ class _Frame:
                     self._pen(color),
                 )
         for edges, pen in (
-            (self.highlights.selected_edges, self._pen(colors.accent, 1.6, 1.4 if self.near else 1)),
-            (self.highlights.path_edges, self._pen(colors.origin, 2.4, 2)),
+            (self.box_marks.selected_edges, self._pen(colors.accent, 1.6, 1.4 if self.near else 1)),
+            (self.box_marks.path_edges, self._pen(colors.origin, 2.4, 2)),
         ):
             if len(edges):
                 chosen = np.zeros(len(picture.dashed), bool)
@@ -212,20 +214,20 @@ class _Frame:
         painter, picture = self.painter, self.picture
         painter.setPen(pen)
         if not self.near:
-            bent = self.scenery.segment_bulge * self.zoom > 1.5
+            bent = self.prepared.segment_bulge * self.zoom > 1.5
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, bool(segments.sum() < 3000))
             draw_lines(painter, picture.segments[segments & ~bent][:, ::3].reshape(-1, 4))
             points = points_along(picture.segments[segments & bent], 8)
             draw_lines(painter, np.concatenate([points[:, :-1], points[:, 1:]], axis=2).reshape(-1, 4))
             return
-        spans = np.clip(self.scenery.segment_rects[segments], self.area[:2] * 2, self.area[2:] * 2)
+        spans = np.clip(self.prepared.segment_rects[segments], self.area[:2] * 2, self.area[2:] * 2)
         if self.zoom != 1 and (spans[:, 2:] - spans[:, :2]).sum() * self.zoom > MOST_WIDE_PIXELS:
             pen = self._pen(pen.color(), 0)
         dashes = QPen(pen)
         dashes.setDashPattern([4, 3])
         # Filling the outline of many wide curves at once takes quadratic time.
         batch = 1000 if pen.widthF() == 1 and self.zoom < HAIRLINE else 8
-        for each, kind in ((pen, ~self.scenery.segment_dashed), (dashes, self.scenery.segment_dashed)):
+        for each, kind in ((pen, ~self.prepared.segment_dashed), (dashes, self.prepared.segment_dashed)):
             chosen = trimmed(picture.segments[segments & kind], self.area)
             for start in range(0, len(chosen), batch):
                 painter.strokePath(curves(chosen[start : start + batch]), each)
@@ -250,26 +252,26 @@ class _Frame:
     def _units_from_afar(self, units: Ints) -> None:
         painter = self.painter
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-        for coat, group in self._by_coat(units):
-            painter.setPen(self._pen(coat.line))
+        for box_colors, group in self._by_colors(units):
+            painter.setPen(self._pen(box_colors.line))
             # A box of two pixels is all outline.
-            painter.setBrush(coat.fill if self.zoom > 0.04 else _NO_BRUSH)
+            painter.setBrush(box_colors.fill if self.zoom > 0.04 else _NO_BRUSH)
             draw_rects(painter, self.picture.rects[group])
 
     def _marks(self) -> None:
-        painter, highlights, colors = self.painter, self.highlights, self.style.colors
+        painter, box_marks, colors = self.painter, self.box_marks, self.style.colors
         badges = (
-            ("origin", highlights.origin, colors.origin),
-            ("faulty", np.setdiff1d(highlights.faulty, highlights.origin), colors.origin),
-            ("hits", highlights.hits, colors.hit),
-            ("current", highlights.current, colors.current),
-            ("matches", highlights.matches, colors.accent),
+            ("origin", box_marks.origin, colors.origin),
+            ("faulty", np.setdiff1d(box_marks.faulty, box_marks.origin), colors.origin),
+            ("hits", box_marks.hits, colors.hit),
+            ("current", box_marks.current, colors.current),
+            ("matches", box_marks.matches, colors.accent),
         )
         painter.setBrush(_NO_BRUSH)
-        self._outline(highlights.path, self._pen(colors.origin, 1.4), 0)
+        self._outline(box_marks.path, self._pen(colors.origin, 1.4), 0)
         for kind, boxes, color in reversed(badges):
             self._outline(boxes, self._pen(color, 1.3) if kind == "matches" else self._pen(color, 2, 1.5), 0)
-        self._outline(highlights.selected, self._pen(colors.accent, 2, 2), 3.5)
+        self._outline(box_marks.selected, self._pen(colors.accent, 2, 2), 3.5)
         scale = max(1, 0.8 / self.zoom)
         placed: dict[int, int] = {}
         for kind, boxes, color in badges:

@@ -20,7 +20,7 @@ from tensorstep.ui.canvas.groups import Nodes, boxes_of
 from tensorstep.ui.canvas.legend import Legend
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.minimap import Minimap
-from tensorstep.ui.canvas.painter import Scenery, paint
+from tensorstep.ui.canvas.painter import PreparedPicture, paint
 from tensorstep.ui.canvas.style import Style, text_measure
 from tensorstep.ui.canvas.viewpoint import (
     READABLE_ZOOM,
@@ -35,7 +35,7 @@ from tensorstep.ui.canvas.viewpoint import (
 )
 from tensorstep.ui.canvas.zoom_view import ZoomView
 from tensorstep.ui.widgets.theme import theme
-from tensorstep.ui.worker import Lane
+from tensorstep.ui.worker import Worker
 
 
 class _Request(NamedTuple):
@@ -52,10 +52,10 @@ class PictureView(ZoomView):
 
     def __init__(self, layouts: LayoutProcess, parent: QWidget | None = None) -> None:
         # Qt sends events while the base class is being set up.
-        self._scenery: Scenery | None = None
+        self._prepared: PreparedPicture | None = None
         super().__init__(parent)
         self._layouts = layouts
-        self._lane = Lane("layout", self)
+        self._worker = Worker("layout", self)
         self._style = Style(theme.colors)
         self._wanted: _Request | None = None
         self._shown: _Request | None = None
@@ -78,11 +78,11 @@ class PictureView(ZoomView):
 
     @property
     def settled(self) -> bool:
-        return self._lane.idle
+        return self._worker.idle
 
     @property
     def picture(self) -> Picture | None:
-        return self._scenery.picture if self._scenery else None
+        return self._prepared.picture if self._prepared else None
 
     @property
     def outline(self) -> Outline | None:
@@ -106,7 +106,7 @@ class PictureView(ZoomView):
 
     def show_outline(self, outline: Outline | None, expanded: frozenset[str]) -> None:
         if outline is None:
-            self._lane.cancel("layout")
+            self._worker.cancel("layout")
             self._clear("")
             return
         old = self._wanted
@@ -141,8 +141,8 @@ class PictureView(ZoomView):
         """A shading among them brings its legend along."""
         if marks != self._marks:
             self._marks = marks
-            if self._scenery is not None:
-                self._scenery.highlights.mark(marks)
+            if self._prepared is not None:
+                self._prepared.box_marks.mark(marks)
                 self._refresh()
 
     def want_minimap(self, wanted: bool) -> None:
@@ -204,39 +204,39 @@ class PictureView(ZoomView):
     def shutdown(self) -> None:
         self._wanted = None
         self._layouts.close()
-        self._lane.close()
+        self._worker.close()
 
     def _request(self, request: _Request) -> None:
         if request == self._wanted:
             return
         self._wanted, self._problem = request, ""
 
-        def work() -> Scenery:
+        def work() -> PreparedPicture:
             outline, expanded, look, real, pinned = request
             # Built here so that the first click does not wait for it.
             _ = outline.by_key
             picture = compose(outline, expanded, text_measure(), self._layouts, look=look, real=real,
                               pinned=pinned, unwanted=lambda: self._wanted is not request)  # fmt: skip
-            return Scenery(picture)
+            return PreparedPicture(picture)
 
-        self._lane.submit("layout", work, lambda scenery: self._deliver(request, scenery), self._clear)
+        self._worker.submit("layout", work, lambda prepared: self._deliver(request, prepared), self._clear)
         self.laying_out.emit()
         self.viewport().update()
 
     def _clear(self, problem: str) -> None:
         self._problem = problem
-        self._wanted = self._shown = self._scenery = self._to_reveal = self._held = None
+        self._wanted = self._shown = self._prepared = self._to_reveal = self._held = None
         self._refresh()
         self.drawn.emit()
 
-    def _deliver(self, request: _Request, scenery: Scenery) -> None:
-        old, outline, picture = self.outline, request.outline, scenery.picture
+    def _deliver(self, request: _Request, prepared: PreparedPicture) -> None:
+        old, outline, picture = self.outline, request.outline, prepared.picture
         same = old is not None and old.program is outline.program and old.graph == outline.graph
         unmoved = same and self.picture is not None and np.array_equal(self.picture.rects, picture.rects)
         if self._held is None or self._held.key not in picture.box_of_key:
             self._held = self._steady_viewpoint(picture) if same and self._moved and not unmoved else None
-        self._shown, self._scenery, self._content = request, scenery, qt_rect(picture.bounds)
-        scenery.highlights.mark(self._marks)
+        self._shown, self._prepared, self._content = request, prepared, qt_rect(picture.bounds)
+        prepared.box_marks.mark(self._marks)
         self._highlight_selection(refresh=False)
         if self._held is not None:
             self._take_held()
@@ -249,9 +249,9 @@ class PictureView(ZoomView):
         self.drawn.emit()
 
     def _highlight_selection(self, refresh: bool = True) -> None:
-        if self._scenery is not None:
+        if self._prepared is not None:
             keys: list[str | None] = [*self.picked] or [self._selected]
-            self._scenery.highlights.select([box for key in keys for box in self._boxes(key)])
+            self._prepared.box_marks.select([box for key in keys for box in self._boxes(key)])
             if refresh:
                 self._refresh()
 
@@ -318,8 +318,8 @@ class PictureView(ZoomView):
 
     @Slot()
     def _refresh(self) -> None:
-        self.minimap.follow(self._scenery, self._style, self._view())
-        self.legend.follow(self._marks.shading if self._scenery else None, self._style)
+        self.minimap.follow(self._prepared, self._style, self._view())
+        self.legend.follow(self._marks.shading if self._prepared else None, self._style)
         self.viewport().update()
 
     @Slot()
@@ -329,10 +329,10 @@ class PictureView(ZoomView):
 
     def drawBackground(self, painter: QPainter, rect: QRectF | QRect) -> None:
         painter.fillRect(rect, self._style.background)
-        if self._scenery is not None:
-            paint(painter, self._scenery, self._style, plain_rect(self._view()), self.zoom)
+        if self._prepared is not None:
+            paint(painter, self._prepared, self._style, plain_rect(self._view()), self.zoom)
         laying_out = not self.settled and self._wanted is not None and bool(self._wanted.outline.leaves)
-        if self._scenery is None and (self._problem or laying_out):
+        if self._prepared is None and (self._problem or laying_out):
             painter.save()
             painter.resetTransform()
             painter.setPen(self._style.muted)

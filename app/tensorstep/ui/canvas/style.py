@@ -26,7 +26,7 @@ _HUES = {
 }
 # After viridis: lightness alone carries the order, so that it reads with any colour vision.
 _RAMP = ("#f4f3c1", "#b5e08a", "#4ac16d", "#21918c", "#31688e", "#443983", "#3b1a5a")
-COATS = (*_HUES, "other", "weight", "constant", "scope", "current", "hit", "origin", "faulty")
+BOX_KINDS = (*_HUES, "other", "weight", "constant", "scope", "current", "hit", "origin", "faulty")
 HEAT_STEPS = 64
 DIMMED = 0.28
 
@@ -59,7 +59,7 @@ def _lightness(color: QColor) -> float:
     return 0.2126 * color.redF() ** 2.2 + 0.7152 * color.greenF() ** 2.2 + 0.0722 * color.blueF() ** 2.2
 
 
-class Coat(NamedTuple):
+class BoxColors(NamedTuple):
     """The colours of one box."""
 
     fill: QColor
@@ -94,21 +94,27 @@ class Style:
         }
         for name in ("current", "hit", "origin"):
             plain[name] = QColor(getattr(colors, f"{name}_soft")), QColor(getattr(colors, name))
-        coats = [Coat(*plain[name], QColor(colors.text), QColor(colors.muted)) for name in COATS[:-1]]
+        palette = [
+            BoxColors(*plain[name], QColor(colors.text), QColor(colors.muted)) for name in BOX_KINDS[:-1]
+        ]
         heats = [self.heat(step / (HEAT_STEPS - 1)) for step in range(HEAT_STEPS)]
         for fill in (QColor(colors.origin), *heats):
             ink = QColor("#000000" if _lightness(fill) > 0.18 else "#ffffff")
-            coats.append(Coat(fill, mix(fill, colors.text, 0.3), ink, ink))
-        self._coats = [Coat(*map(self._toned, coat)) for coat in coats]
-        self.fills = {name: coat.fill for name, coat in zip(COATS, self._coats)}
+            palette.append(BoxColors(fill, mix(fill, colors.text, 0.3), ink, ink))
+        self._box_colors = [BoxColors(*map(self._toned, box_colors)) for box_colors in palette]
+        self.fills = {name: box_colors.fill for name, box_colors in zip(BOX_KINDS, self._box_colors)}
 
     @cached_property
     def dimmed(self) -> Style:
         return Style(self.colors, DIMMED)
 
-    def coat(self, index: int) -> Coat:
-        """Those that `COATS` names, then the steps of the heat ramp, then all of these dimmed."""
-        return self._coats[index] if index < len(self._coats) else self.dimmed.coat(index - len(self._coats))
+    def box_colors(self, index: int) -> BoxColors:
+        """Those that `BOX_KINDS` names, then the steps of the heat ramp, then all of these dimmed."""
+        return (
+            self._box_colors[index]
+            if index < len(self._box_colors)
+            else self.dimmed.box_colors(index - len(self._box_colors))
+        )
 
     def heat(self, share: float) -> QColor:
         """From 0 to 1. The high end is the one that stands out from the background."""

@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, Qt, Slot
 from PySide6.QtWidgets import QDialog, QWidget
 
 from tensorstep.session.state import State
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.wire.launch import Capability, Launch
 
 if TYPE_CHECKING:
@@ -19,18 +19,20 @@ if TYPE_CHECKING:
 class CompareCommands(QObject):
     """The rest of the package is imported at first use, as the main window must not wait for it."""
 
-    def __init__(self, main: QWidget, runner: Runner) -> None:
+    def __init__(self, main: QWidget, session_model: SessionModel) -> None:
         super().__init__(main)
-        self._main, self._runner = main, runner
+        self._main, self._session_model = main, session_model
         self.windows: list[CompareWindow] = []
         """The last is the one that is open, if any is. The others are still ending their processes."""
-        runner.shutting_down.connect(self._close)
+        session_model.shutting_down.connect(self._close)
 
     def choose(self) -> None:
         from tensorstep.analysis.compare.comparer import Request
 
-        session, launch, symbols = self._runner.session, Launch(""), {}
-        if session is not None and (self._runner.status.state is State.RECORDED or session.info.stored_steps):
+        session, launch, symbols = self._session_model.session, Launch(""), {}
+        if session is not None and (
+            self._session_model.status.state is State.RECORDED or session.info.stored_steps
+        ):
             launch = Launch(session.launch.target)
         elif session is not None and session.info.can(Capability.COMPARE_MODELS):
             launch, symbols = session.launch, session.info.symbols
@@ -40,7 +42,7 @@ class CompareCommands(QObject):
         from tensorstep.ui.compare.window import CompareWindow
 
         self._close()
-        self.windows.append(window := CompareWindow(request, self._runner))
+        self.windows.append(window := CompareWindow(request, self._session_model))
         window.change_wanted.connect(lambda: self._ask(window, request, {}))
         window.gone.connect(self._forget, Qt.ConnectionType.QueuedConnection)
         window.resize(self._main.size())

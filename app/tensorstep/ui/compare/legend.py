@@ -11,7 +11,7 @@ from tensorstep.ui.canvas.style import Style
 from tensorstep.ui.widgets.theme import theme
 
 
-class Ramp(Legend):
+class ErrorLegend(Legend):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent, Style(theme.colors))
         self.setFixedSize(QSize(230, 28))

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QTabWidget
 from tensorstep.queries.text import number_text
 from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, TOTAL, A, B, Links, culprit
 from tensorstep.ui.widgets.basic import Cell
-from tensorstep.ui.widgets.sortable_table import Column, Listing
+from tensorstep.ui.widgets.sortable_table import Column, SortableTable
 from tensorstep.watch.mismatch import Mismatch, percent_text
 
 
@@ -24,9 +24,13 @@ class Lists(QTabWidget):
     def __init__(self, links: Links) -> None:
         super().__init__(documentMode=True)
         self._links, found = links, links.found
-        self.ranking = Listing("Ranking", self._ranking(), found.ranking, "No op makes an error of its own.")
-        self.pairs = Listing("Pairs", self._pairs(), range(len(found.pairs)), "No tensors could be paired.")
-        self.differences = Listing(
+        self.ranking = SortableTable(
+            "Ranking", self._ranking(), found.ranking, "No op makes an error of its own."
+        )
+        self.pairs = SortableTable(
+            "Pairs", self._pairs(), range(len(found.pairs)), "No tensors could be paired."
+        )
+        self.differences = SortableTable(
             "Differences",
             [
                 Column("Kind", lambda row: found.differences[row].kind, width=9),
@@ -35,7 +39,7 @@ class Lists(QTabWidget):
             range(len(found.differences)),
             "No node, attribute or weight was found to differ.",
         )
-        self.unpaired = Listing(
+        self.unpaired = SortableTable(
             "Unpaired", self._unpaired(), range(len(links.unpaired)), "Every tensor has its pair."
         )
         for each in (self.ranking, self.pairs, self.differences, self.unpaired):

@@ -12,9 +12,9 @@ from PySide6.QtCore import QObject, Signal
 
 from tensorstep.graph.model import shape_text
 from tensorstep.ui.compare.links import SIDES, A, B
-from tensorstep.ui.tensor.selection import Comparison, Subject, measure
+from tensorstep.ui.tensor.selection import Comparison, ShownTensor, measure
 from tensorstep.ui.tensor.source import Source
-from tensorstep.ui.worker import Lane, Result
+from tensorstep.ui.worker import Result, Worker
 from tensorstep.watch import views
 from tensorstep.watch.stats import is_numeric, portable
 from tensorstep.wire.comparison import Pair
@@ -34,21 +34,23 @@ class PairValues:
         ]
         places = [pair.b._replace(occurrence=side) for side in SIDES]
         ours, theirs = (
-            Subject(place, pair.name, given.dtype.name, held.shape, measure(self, place), held.dtype.kind)
+            ShownTensor(place, pair.name, given.dtype.name, held.shape, measure(self, place), held.dtype.kind)
             for place, given, held in zip(places, (a, b), self._arrays)
         )
         if a.shape != b.shape:
             shapes = f"[{shape_text(a.shape)}] in A and [{shape_text(b.shape)}] in B"
-            both = Subject(theirs.place, pair.name, missing=f"The shapes differ, {shapes}. Choose A or B.")
+            both = ShownTensor(
+                theirs.place, pair.name, missing=f"The shapes differ, {shapes}. Choose A or B."
+            )
         elif not alike:
-            both = Subject(
+            both = ShownTensor(
                 theirs.place, pair.name, missing="One holds text and the other numbers. Choose A or B."
             )
         else:
             assert ours.stats is not None
             change = measure(self, theirs.place, other=ours.place)
             both = replace(theirs, comparison=Comparison(ours.place, ours.stats, change, 0.0))
-        self.subjects = ours, theirs, both
+        self.tensors = ours, theirs, both
         """By A, B and DIFFERENCE."""
 
     def view(self, place: Place, other: Place | None = None, **request: Any) -> views.Answer:
@@ -59,9 +61,9 @@ class PairValues:
 class PairFetcher(QObject):
     message = Signal(str)
 
-    def __init__(self, lane: Lane, parent: QObject) -> None:
+    def __init__(self, worker: Worker, parent: QObject) -> None:
         super().__init__(parent)
-        self.pulls = lane
+        self.target_worker = worker
         self.values: PairValues | None = None
 
     def pull(
@@ -72,4 +74,4 @@ class PairFetcher(QObject):
         failed: Callable[[str], object] | None = None,
     ) -> None:
         if self.values is not None:
-            self.pulls.submit(tag, partial(work, self.values), done, failed or self.message.emit)
+            self.target_worker.submit(tag, partial(work, self.values), done, failed or self.message.emit)

@@ -8,7 +8,7 @@ from tensorstep.graph.model import shape_text
 from tensorstep.ui.compare.links import Links
 from tensorstep.ui.compare.pair_values import DIFFERENCE, PairFetcher, PairValues
 from tensorstep.ui.tensor.pages import Pages
-from tensorstep.ui.tensor.selection import Subject, when_text
+from tensorstep.ui.tensor.selection import ShownTensor, when_text
 from tensorstep.ui.tensor.summary import HEADINGS, stats_cells
 from tensorstep.ui.widgets.basic import (
     Cell,
@@ -23,7 +23,7 @@ from tensorstep.ui.widgets.basic import (
     stack,
     tooltip,
 )
-from tensorstep.ui.worker import Lane
+from tensorstep.ui.worker import Worker
 from tensorstep.wire.events import Place
 
 NOTHING_SELECTED = "Select a node, a row or a point of the plot to see its values in A and in B."
@@ -32,9 +32,9 @@ _SHOWN = {"A": "Show A's values", "B": "Show B's values", "B − A": "Show the d
 
 
 class PairViewer(QWidget):
-    def __init__(self, links: Links, lane: Lane) -> None:
+    def __init__(self, links: Links, worker: Worker) -> None:
         super().__init__()
-        self._links, self.fetcher = links, PairFetcher(lane, self)
+        self._links, self.fetcher = links, PairFetcher(worker, self)
         self.index: int | None = None
         self.setAccessibleName("Values of the pair")
         self.title, self.about, self.remark = ElidedLabel("heading"), label(role="muted"), label(wrap=True)
@@ -77,9 +77,9 @@ class PairViewer(QWidget):
         self._body.setVisible(index is not None)
         if index == self.index:
             return
-        self.index, links, lane = index, self._links, self.fetcher.pulls
+        self.index, links, worker = index, self._links, self.fetcher.target_worker
         for tag in ("pair", "tensor-copy"):
-            lane.cancel(tag)
+            worker.cancel(tag)
         self._take(None)
         if index is None:
             return
@@ -92,13 +92,15 @@ class PairViewer(QWidget):
         )
         self.remark.setToolTip(tooltip(f"{own}\n{total}".strip()))
         self._explain("Reading the values…")
-        lane.submit("pair", lambda: PairValues(pair, *links.compared.values(pair)), self._take, self._explain)
+        worker.submit(
+            "pair", lambda: PairValues(pair, *links.compared.values(pair)), self._take, self._explain
+        )
 
     def _take(self, values: PairValues | None) -> None:
         self.fetcher.values, about = values, ""
         rows = [[Cell()] * len(HEADINGS)] * len(_SHOWN)
         if values is not None and self.index is not None:
-            a, b, both = values.subjects
+            a, b, both = values.tensors
             summaries = a.stats, b.stats, both.comparison and both.comparison.difference
             rows = [stats_cells(each, 4) if each else [Cell("–")] * len(HEADINGS) for each in summaries]
             shapes = " → ".join(dict.fromkeys(shape_text(each.shape) for each in (a, b)))
@@ -114,7 +116,7 @@ class PairViewer(QWidget):
 
     def _turn(self) -> None:
         if self.fetcher.values is not None:
-            self.pages.show_subject(self.fetcher.values.subjects[self.shown.checkedId()])
+            self.pages.show_tensor(self.fetcher.values.tensors[self.shown.checkedId()])
 
     def _explain(self, why_no_values: str) -> None:
-        self.pages.show_subject(Subject(Place(0, 0), "", missing=why_no_values))
+        self.pages.show_tensor(ShownTensor(Place(0, 0), "", missing=why_no_values))

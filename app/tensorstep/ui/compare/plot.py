@@ -57,8 +57,8 @@ class ErrorPlot(pg.PlotWidget):
         levels = [low, high, *(level for level, _ in ticks)]
         plot.setRange(xRange=(-room, last + room), padding=0)
         plot.setRange(yRange=(min(levels), max(levels)), padding=0.07)
-        self._cursor = pg.InfiniteLine(angle=90)
-        self._cursor.hide()
+        self._cursor_line = pg.InfiniteLine(angle=90)
+        self._cursor_line.hide()
         self.scene().sigMouseClicked.connect(self._clicked)
         theme.changed.connect(self._draw)
         self._draw()
@@ -76,10 +76,10 @@ class ErrorPlot(pg.PlotWidget):
         return box
 
     def show_pair(self, index: int | None) -> None:
-        self._cursor.setVisible(index is not None)
+        self._cursor_line.setVisible(index is not None)
         if index is not None:
             self._index = index
-            self._cursor.setValue(index)
+            self._cursor_line.setValue(index)
             left, right = self.getPlotItem().viewRange()[0]
             if not left <= index <= right:
                 self.getPlotItem().vb.translateBy(x=index - (left + right) / 2)
@@ -91,8 +91,8 @@ class ErrorPlot(pg.PlotWidget):
         for side in ("left", "bottom"):
             plot.getAxis(side).setPen(colors.border)
             plot.getAxis(side).setTextPen(colors.muted)
-        self._cursor.setPen(pg.mkPen(colors.muted, style=Qt.PenStyle.DashLine))
-        plot.addItem(self._cursor, ignoreBounds=True)
+        self._cursor_line.setPen(pg.mkPen(colors.muted, style=Qt.PenStyle.DashLine))
+        plot.addItem(self._cursor_line, ignoreBounds=True)
 
         def dots(title: str, which: Any, color: str | None, size: float, **more: Any) -> None:
             heights = self.heights[title][which]

@@ -12,7 +12,7 @@ from tensorstep.graph.outline import Item
 from tensorstep.ui.canvas.marks import Marks
 from tensorstep.ui.canvas.style import Style
 from tensorstep.ui.compare.graph_pane import GraphPane
-from tensorstep.ui.compare.legend import Ramp
+from tensorstep.ui.compare.legend import ErrorLegend
 from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, SIDES, A, B, Links, culprit
 from tensorstep.ui.compare.lists import Lists
 from tensorstep.ui.compare.pair_viewer import NO_PAIR, NOTHING_SELECTED, PairViewer
@@ -21,24 +21,24 @@ from tensorstep.ui.widgets.banner_frame import BannerFrame
 from tensorstep.ui.widgets.basic import named, row_of, stack
 from tensorstep.ui.widgets.icons import icon
 from tensorstep.ui.widgets.theme import theme
-from tensorstep.ui.worker import Lane
+from tensorstep.ui.worker import Worker
 
 ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 
 
 class Results(QWidget):
-    def __init__(self, links: Links, names: tuple[str, str], lane: Lane) -> None:
+    def __init__(self, links: Links, names: tuple[str, str], worker: Worker) -> None:
         super().__init__()
         self.links, layouts = links, LayoutProcess()
         self.graphs = [
             GraphPane(SIDE_NAMES[side], names[side], links.outlines[side], layouts) for side in SIDES
         ]
         self.banner, self.lists = BannerFrame(), Lists(links)
-        self.plot, self.viewer = ErrorPlot(links), PairViewer(links, lane)
+        self.plot, self.viewer = ErrorPlot(links), PairViewer(links, worker)
         self.colouring = named(QComboBox(), "Colour the graphs by")
         for title in links.shadings:
             self.colouring.addItem(icon("colour"), title)
-        self.ramp = Ramp(self)
+        self.ramp = ErrorLegend(self)
         self.lists.setCornerWidget(corner := row_of(self.colouring, self.ramp, margins=(0, 0, 6, 0)))
         corner.setVisible(bool(links.shadings))
         graphs = _split(ACROSS, dict.fromkeys(self.graphs, 1))

@@ -16,10 +16,10 @@ from tensorstep.graph.outline import Item, Outline
 from tensorstep.ui.compare.links import Links
 from tensorstep.ui.compare.results import Results
 from tensorstep.ui.extract.command import extract_as_model
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import ElidedLabel, action
 from tensorstep.ui.widgets.progress import ProgressPanel
-from tensorstep.ui.worker import Lane
+from tensorstep.ui.worker import Worker
 from tensorstep.wire.launch import Launch
 
 _MESSAGE_MS = 6000
@@ -30,11 +30,11 @@ class CompareWindow(QMainWindow):
     gone = Signal(object)
     """This window, once it is closed and its threads have ended. It may come from any thread."""
 
-    def __init__(self, request: Request, runner: Runner) -> None:
+    def __init__(self, request: Request, session_model: SessionModel) -> None:
         super().__init__()
-        self.request, self._runner, self._closed = request, runner, False
+        self.request, self._session_model, self._closed = request, session_model, False
         self._comparer, self._names = Comparer(request), _names(request)
-        self.lane = Lane("compare", self)
+        self.worker = Worker("compare", self)
         self.results: Results | None = None
         self.progress, self._pages = ProgressPanel(), QStackedWidget()
         self._pages.addWidget(self.progress)
@@ -45,14 +45,14 @@ class CompareWindow(QMainWindow):
         self.progress.retry_wanted.connect(self.change_wanted)
         self.addAction(closing := action(self, "Close", "", self.close))
         closing.setShortcut(QKeySequence("Ctrl+W"))
-        self.lane.submit("compare", self._compare, self._show_results, self._show_failure)
+        self.worker.submit("compare", self._compare, self._show_results, self._show_failure)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if not self._closed:
             self._closed = True
-            self.lane.cancel("compare")
+            self.worker.cancel("compare")
             self._comparer.cancel()
-            self._runner.close_aside(self._release)
+            self._session_model.close_in_background(self._release)
 
     def _compare(self) -> Links:
         try:
@@ -64,7 +64,7 @@ class CompareWindow(QMainWindow):
     def _release(self) -> None:
         if self.results is not None:
             self.results.shutdown()
-        self.lane.close()
+        self.worker.close()
         self._comparer.close()
         self.gone.emit(self)
 
@@ -73,7 +73,7 @@ class CompareWindow(QMainWindow):
         self.progress.fail(sentence, "Change…")
 
     def _show_results(self, links: Links) -> None:
-        self.results = results = Results(links, self._names, self.lane)
+        self.results = results = Results(links, self._names, self.worker)
         self._pages.addWidget(results)
         self._pages.setCurrentWidget(results)
         self.change = QPushButton("Change…")
@@ -95,7 +95,7 @@ class CompareWindow(QMainWindow):
 
     def _offer_extraction(self, launch: Launch, outline: Outline, menu: QMenu, item: Item) -> None:
         nodes = outline.nodes_under(item)
-        extract = partial(extract_as_model, self, self._runner, launch, nodes, title=item.label)
+        extract = partial(extract_as_model, self, self._session_model, launch, nodes, title=item.label)
         if any(node.kind == "op" for node in nodes):
             menu.addAction(action(menu, "Extract as a model…", "extract", extract))
 

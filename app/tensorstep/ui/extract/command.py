@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from tensorstep.analysis.selection import op_of
 from tensorstep.graph.model import Node
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import action
 from tensorstep.ui.widgets.file_dialogs import choose_destination
 from tensorstep.ui.widgets.icons import icon
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def extract_as_model(
     parent: QWidget,
-    runner: Runner,
+    session_model: SessionModel,
     launch: Launch,
     nodes: Sequence[str | Node],
     step: int = 0,
@@ -37,7 +37,9 @@ def extract_as_model(
         from tensorstep.analysis.extract import Request
         from tensorstep.ui.extract.dialog import ExtractDialog
 
-        ExtractDialog(parent, runner, Request(launch, path, nodes, step=step, occurrence=occurrence)).open()
+        ExtractDialog(
+            parent, session_model, Request(launch, path, nodes, step=step, occurrence=occurrence)
+        ).open()
 
     name = f"{Path(launch.target).stem}-{title}.onnx"
     choose_destination(parent, "Extract as a model", "ONNX model", name, write)
@@ -46,7 +48,7 @@ def extract_as_model(
 class ExtractCommands(QObject):
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
-        self._window, self._runner, self._navigator = window, window.runner, window.navigator
+        self._window, self._session_model, self._cursor = window, window.session_model, window.shared_cursor
         self._launches: list[tuple[int, Launch]] = []
         """What the steps ran with, each by the step that it lasted until."""
         self.button = QPushButton(icon("extract"), "Extract…")
@@ -61,22 +63,22 @@ class ExtractCommands(QObject):
         findings = window.findings.view
         findings.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         findings.addAction(self.for_finding)
-        for signal in (findings.selectionModel().currentChanged, window.marker.findings_read):
+        for signal in (findings.selectionModel().currentChanged, window.highlights.findings_read):
             signal.connect(lambda: self.for_finding.setEnabled(self._has_op(self._finding)))
-        window.runner.session_changed.connect(self._launches.clear)
-        window.runner.status_changed.connect(self._note_launch)
+        window.session_model.session_changed.connect(self._launches.clear)
+        window.session_model.status_changed.connect(self._note_launch)
 
     @property
     def possible(self) -> bool:
-        session = self._runner.session
+        session = self._session_model.session
         return session is not None and session.info.can(Capability.EXTRACT) and not session.info.cannot_run
 
     def extract_selection(self) -> None:
-        outline, items, status = self._navigator.outline, self._window.tree.picked, self._runner.status
+        outline, items, status = self._cursor.outline, self._window.tree.picked, self._session_model.status
         if outline is None or not items:
             return
         nodes = [node for item in items for node in outline.nodes_under(item)]
-        step, occurrence = self._navigator.step, self._navigator.occurrence
+        step, occurrence = self._cursor.step, self._cursor.occurrence
         stopped_in = outline.nodes[status.current].graph if status.current is not None else None
         if occurrence is None and step == status.step and nodes[0].graph == stopped_in:
             occurrence = status.occurrence
@@ -93,26 +95,30 @@ class ExtractCommands(QObject):
         return panel.model.rows[index.row()] if index.isValid() else None
 
     def _has_op(self, about: Finding | Place | None) -> bool:
-        session = self._runner.session
+        session = self._session_model.session
         if session is None or about is None or about.node is None:
             return False
         return self.possible and op_of(session.program, about).kind == "op"
 
     def _extract_at(self, about: Finding | Place | None) -> None:
-        if about is not None and self._runner.session is not None:
-            op = op_of(self._runner.session.program, about)
+        if about is not None and self._session_model.session is not None:
+            op = op_of(self._session_model.session.program, about)
             self._extract(
                 [op], max(about.step, 0), about.occurrence if op.id == about.node else None, op.label
             )
 
     def _extract(self, nodes: list[Node], step: int, occurrence: int | None, title: str) -> None:
-        if (session := self._runner.session) is not None:
+        if (session := self._session_model.session) is not None:
             launch = next((each for until, each in self._launches if step < until), session.launch)
-            extract_as_model(self._window, self._runner, launch, nodes, step, occurrence, title)
+            extract_as_model(self._window, self._session_model, launch, nodes, step, occurrence, title)
 
     def _note_launch(self) -> None:
         """Other inputs hold from the next step on, and the user may go back to an earlier one."""
-        session, begun, launches = self._runner.session, self._runner.status.begun, self._launches
+        session, begun, launches = (
+            self._session_model.session,
+            self._session_model.status.begun,
+            self._launches,
+        )
         if session is not None and begun > (launches[-1][0] if launches else 0):
             if launches and launches[-1][1] == session.launch:
                 launches.pop()

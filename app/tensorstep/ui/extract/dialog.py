@@ -9,7 +9,7 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QLayout, QWidget
 
 from tensorstep.analysis.extract import Extracted, Extractor, Request
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.banner_frame import BannerFrame
 from tensorstep.ui.widgets.basic import label, shortened, stack
 from tensorstep.ui.widgets.progress import ProgressPanel
@@ -18,7 +18,7 @@ _WIDTH = 540
 
 
 class ExtractDialog(QDialog):
-    def __init__(self, parent: QWidget, runner: Runner, request: Request) -> None:
+    def __init__(self, parent: QWidget, session_model: SessionModel, request: Request) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Extract as a model")
@@ -41,9 +41,9 @@ class ExtractDialog(QDialog):
             part.setVisible(part is self.progress)
         self.progress.begin(f"Extracting {request.output.name}")
         self.progress.cancelled.connect(self.reject)
-        runner.shutting_down.connect(self._cancel)
-        runner.chores.submit(tag := f"extract {id(self)}", self._work, self._show, self._fail)
-        self.finished.connect(lambda: runner.chores.cancel(tag))
+        session_model.shutting_down.connect(self._cancel)
+        session_model.file_worker.submit(tag := f"extract {id(self)}", self._work, self._show, self._fail)
+        self.finished.connect(lambda: session_model.file_worker.cancel(tag))
 
     def reject(self) -> None:
         """The dialog outlives the work that reports to it, which ends with its process."""

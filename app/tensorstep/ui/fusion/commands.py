@@ -10,7 +10,7 @@ from tensorstep.session.state import State
 from tensorstep.wire.launch import Capability
 
 if TYPE_CHECKING:
-    from tensorstep.ui.fusion.controller import Desk
+    from tensorstep.ui.fusion.controller import FusionController
     from tensorstep.ui.window.main_window import MainWindow
 
 
@@ -20,34 +20,34 @@ class FusionCommands(QObject):
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
         self._window = window
-        self.desk: Desk | None = None
+        self.controller: FusionController | None = None
 
     @property
     def working(self) -> bool:
-        return self.desk is not None and self.desk.working
+        return self.controller is not None and self.controller.working
 
     def why_not(self) -> str:
-        runner = self._window.runner
-        if runner.session is None:
+        session_model = self._window.session_model
+        if session_model.session is None:
             return "open an ONNX model first"
-        if runner.status.state is State.OPENING:
+        if session_model.status.state is State.OPENING:
             return "still opening"
-        if not runner.session.info.can(Capability.PLAN_FUSION):
+        if not session_model.session.info.can(Capability.PLAN_FUSION):
             return "only for ONNX models"
-        return "the model's weights are missing" if runner.session.info.cannot_run else ""
+        return "the model's weights are missing" if session_model.session.info.cannot_run else ""
 
     def plan(self) -> None:
         self._window.controls.with_inputs(lambda: self._opened().show_plan())
 
     def score_selection(self) -> None:
-        outline, items = self._window.navigator.outline, self._window.tree.picked
+        outline, items = self._window.shared_cursor.outline, self._window.tree.picked
         if outline is not None and items:
             nodes = [node.id for item in items for node in outline.nodes_under(item)]
             self._window.controls.with_inputs(lambda: self._opened().score(nodes))
 
-    def _opened(self) -> Desk:
-        from tensorstep.ui.fusion.controller import Desk
+    def _opened(self) -> FusionController:
+        from tensorstep.ui.fusion.controller import FusionController
 
-        self.desk = self.desk or Desk(self._window)
-        self.desk.open()
-        return self.desk
+        self.controller = self.controller or FusionController(self._window)
+        self.controller.open()
+        return self.controller

@@ -18,7 +18,7 @@ from tensorstep.queries.text import count_text
 from tensorstep.session.session import Session
 from tensorstep.ui.extract.command import extract_as_model
 from tensorstep.ui.fusion.panel import FusionPanel
-from tensorstep.ui.fusion.worker import Worker
+from tensorstep.ui.fusion.worker import PlannerWorker
 from tensorstep.ui.worker import Result
 from tensorstep.wire.launch import provider_text
 
@@ -30,11 +30,11 @@ _MOST_OPS_OPENED = 64
 """A row of what is left unfused may have ops all over the model."""
 
 
-class Desk(QObject):
+class FusionController(QObject):
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
-        self._window, self._runner, self._navigator = window, window.runner, window.navigator
-        self._worker: Worker | None = None
+        self._window, self._session_model, self._cursor = window, window.session_model, window.shared_cursor
+        self._worker: PlannerWorker | None = None
         self._timed_with: tuple[object, ...] = ()
         self._open = False
         self.panel = panel = FusionPanel(window.commands["score selection"], self._place_of)
@@ -53,11 +53,11 @@ class Desk(QObject):
         panel.listed.connect(self._follow_selection)
         panel.row_chosen.connect(self._show_row)
         self.dock.toggleViewAction().triggered.connect(lambda shown: self.open() if shown else self._close())
-        self._navigator.selection_changed.connect(self._follow_selection)
-        self._navigator.selection_changed.connect(panel.problem.hide)
-        self._runner.launch_changed.connect(self._forget_if_stale)
-        self._runner.session_changed.connect(self._forget)
-        self._runner.shutting_down.connect(self._end_worker)
+        self._cursor.selection_changed.connect(self._follow_selection)
+        self._cursor.selection_changed.connect(panel.problem.hide)
+        self._session_model.launch_changed.connect(self._forget_if_stale)
+        self._session_model.session_changed.connect(self._forget)
+        self._session_model.shutting_down.connect(self._end_worker)
 
     @property
     def working(self) -> bool:
@@ -93,12 +93,12 @@ class Desk(QObject):
 
     @property
     def _session(self) -> Session:
-        assert self._runner.session is not None
-        return self._runner.session
+        assert self._session_model.session is not None
+        return self._session_model.session
 
     def _place_of(self, op: Node) -> str:
         """A bare name such as n51 says little, so it gets the blocks that the tree has put round it."""
-        outline = self._navigator.outline
+        outline = self._cursor.outline
         if op.scope or outline is None or op.id not in outline.item_of:
             return op.name.removeprefix("/")
         blocks = [each.label for each in outline.item_of[op.id].ancestors()]
@@ -135,7 +135,7 @@ class Desk(QObject):
         session = self._session
         if self._worker is None or calibration_seconds is not None or not self._worker.usable:
             self._end_worker()
-            self._worker = Worker(self, session.launch, session.program, calibration_seconds)
+            self._worker = PlannerWorker(self, session.launch, session.program, calibration_seconds)
             self._worker.progressed.connect(self.panel.progress.report)
         self._timed_with = _conditions(session)
         self.panel.begin_work(title)
@@ -150,7 +150,7 @@ class Desk(QObject):
         worker, self._worker = self._worker, None
         if worker is not None:
             worker.cancel()
-            self._runner.close_aside(worker.close)
+            self._session_model.close_in_background(worker.close)
 
     def _stop(self) -> None:
         self._end_worker()
@@ -179,7 +179,7 @@ class Desk(QObject):
             self.panel.clear("The inputs have changed.")
 
     def _follow_selection(self) -> None:
-        outline, item = self._navigator.outline, self._navigator.selected
+        outline, item = self._cursor.outline, self._cursor.selected
         if self._open and outline is not None and item is not None:
             self.panel.front.follow_nodes(set(outline.leaves[item.first : item.last]))
         self._outline()
@@ -187,23 +187,23 @@ class Desk(QObject):
     def _outline(self) -> None:
         front = self.panel.front
         groups = tuple(each.ops for each in front.rows) if self._open else ()
-        self._window.marker.outline_groups(groups, front.chosen_ops if self._open else ())
+        self._window.highlights.outline_groups(groups, front.chosen_ops if self._open else ())
         self.panel.enable()
 
     def _show_row(self) -> None:
         self._outline()
-        outline, ops = self._navigator.outline, self.panel.front.chosen_ops[:_MOST_OPS_OPENED]
+        outline, ops = self._cursor.outline, self.panel.front.chosen_ops[:_MOST_OPS_OPENED]
         if outline is not None and ops:
             leaves = [outline.item_of[op] for op in ops if op in outline.item_of]
             above = {scope.key for leaf in leaves for scope in leaf.ancestors()}
             self._window.tabs.setCurrentWidget(self._window.graph)
-            self._navigator.set_expanded(self._navigator.expanded | above)
+            self._cursor.set_expanded(self._cursor.expanded | above)
             self._window.graph.view.reveal(ops)
 
     def _extract(self) -> None:
-        if (outline := self._navigator.outline) is not None:
+        if (outline := self._cursor.outline) is not None:
             nodes = _with_computed_weights(outline, self.panel.front.chosen_ops)
-            extract_as_model(self._window, self._runner, self._session.launch, nodes, title="group")
+            extract_as_model(self._window, self._session_model, self._session.launch, nodes, title="group")
 
 
 def _with_computed_weights(outline: Outline, ops: tuple[int, ...]) -> list[Node]:

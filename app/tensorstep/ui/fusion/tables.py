@@ -14,7 +14,7 @@ from tensorstep.analysis.fusion.outcome import Chain, Group, LeftOut
 from tensorstep.graph.model import Node
 from tensorstep.queries.text import bytes_text
 from tensorstep.ui.widgets.basic import Cell, action
-from tensorstep.ui.widgets.sortable_table import Column, Listing
+from tensorstep.ui.widgets.sortable_table import Column, SortableTable
 from tensorstep.wire.timing import Timing
 
 Row = TypeVar("Row", bound=Group | Chain | LeftOut)
@@ -27,7 +27,7 @@ _ALREADY = {
 }
 
 
-class OpsTable(Listing, Generic[Row]):
+class OpsTable(SortableTable, Generic[Row]):
     def __init__(self, name: str, place_of: PlaceOf, columns: list[Column]) -> None:
         self._place_of = place_of
         self.rows: Sequence[Row] = ()

@@ -10,11 +10,11 @@ from tensorstep.analysis.fusion.planner import Planner
 from tensorstep.analysis.jobs import Progress
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
-from tensorstep.ui.worker import Lane, Result
+from tensorstep.ui.worker import Result, Worker
 from tensorstep.wire.launch import Launch
 
 
-class Worker(QObject):
+class PlannerWorker(QObject):
     progressed = Signal(float, str)
     _reported = Signal(float, str)
 
@@ -23,7 +23,7 @@ class Worker(QObject):
     ) -> None:
         super().__init__(parent)
         self._planner, self._shown, self._seconds = Planner(launch), shown, calibration_seconds
-        self._lane = Lane("fusion", self)
+        self._worker = Worker("fusion", self)
         self._prepared = self._cancelled = False
         self._reported.connect(self._pass_on, Qt.ConnectionType.QueuedConnection)
 
@@ -38,17 +38,17 @@ class Worker(QObject):
         done: Callable[[Result], object],
         failed: Callable[[str], object],
     ) -> None:
-        self._lane.submit("fusion", lambda: work(self._ready(), self._reported.emit), done, failed)
+        self._worker.submit("fusion", lambda: work(self._ready(), self._reported.emit), done, failed)
 
     def cancel(self) -> None:
         """Nothing more is heard of it. `close` must follow."""
         self._cancelled = True
-        self._lane.cancel("fusion")
+        self._worker.cancel("fusion")
         self._planner.cancel()
 
     def close(self) -> None:
         """Blocks."""
-        self._lane.close()
+        self._worker.close()
         self._planner.close()
         self.deleteLater()
 

@@ -16,8 +16,8 @@ from tensorstep.graph.model import shape_text
 from tensorstep.queries.node_tensors import NodeTensor, node_tensors
 from tensorstep.queries.text import number_text, step_text
 from tensorstep.session.session import Session
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import AnyIndex, Cell, EmptyState, RowsModel, stack, table
 from tensorstep.wire.events import Place
 
@@ -41,9 +41,9 @@ class _KeepsColours(QStyledItemDelegate):
 
 
 class HistoryPanel(QSplitter):
-    def __init__(self, runner: Runner, navigator: Navigator) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
         super().__init__(Qt.Orientation.Horizontal, handleWidth=1, childrenCollapsible=False)
-        self._runner, self._navigator = runner, navigator
+        self._session_model, self._cursor = session_model, cursor
         self._inline: dict[Place, str | None] = {}
         self._shown_node: int | None = None
         self.model = RowsModel(HEADERS, self._cells, self)
@@ -64,26 +64,26 @@ class HistoryPanel(QSplitter):
         self.table.activated.connect(self._open)
         self.table.selectionModel().selectionChanged.connect(self._plot_selected)
         for signal in (
-            navigator.selection_changed,
-            navigator.step_changed,
-            runner.rows_changed,
-            runner.hits_changed,
+            cursor.selection_changed,
+            cursor.step_changed,
+            session_model.rows_changed,
+            session_model.hits_changed,
         ):
             signal.connect(self._read)
-        runner.session_changed.connect(self._read)
+        session_model.session_changed.connect(self._read)
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
         self._read()
 
     def _read(self) -> None:
-        node, step, occurrence = self._navigator.node, self._navigator.step, self._navigator.occurrence
-        self._empty.setText("" if node and self._runner.ready else "Select a node to see its tensors.")
-        if node is None or not self._runner.ready:
-            self._runner.reads.cancel("history")
+        node, step, occurrence = self._cursor.node, self._cursor.step, self._cursor.occurrence
+        self._empty.setText("" if node and self._session_model.ready else "Select a node to see its tensors.")
+        if node is None or not self._session_model.ready:
+            self._session_model.recording_worker.cancel("history")
             self._show([])
         elif self.isVisible():
-            self._runner.read(
+            self._session_model.read(
                 "history", lambda session: node_tensors(session.recording, node, step, occurrence), self._show
             )
 
@@ -92,13 +92,13 @@ class HistoryPanel(QSplitter):
         self._shown_node = tensors[0].place.node if tensors else None
         self.model.set_rows(tensors)
         if first_sight and tensors:
-            self.table.selectRow(min(self._navigator.slot, len(tensors) - 1))
+            self.table.selectRow(min(self._cursor.slot, len(tensors) - 1))
         self._fit_columns(grow_only=not first_sight)
         self._plot_selected()
         small = [each.place for each in tensors if each.reading and each.reading.stats.size <= _INLINE_UP_TO]
         self._inline = {place: self._inline[place] for place in small if place in self._inline}
-        if len(small) > len(self._inline) and not self._runner.status.busy:
-            self._runner.pull(
+        if len(small) > len(self._inline) and not self._session_model.status.busy:
+            self._session_model.pull(
                 "inline values",
                 lambda session: {place: _inline(session, place) for place in small},
                 self._take_inline,
@@ -124,7 +124,7 @@ class HistoryPanel(QSplitter):
         self.model.set_rows(self.model.rows)
 
     def _cells(self, tensor: NodeTensor) -> list[Cell]:
-        session, place, reading = self._runner.session, tensor.place, tensor.reading
+        session, place, reading = self._session_model.session, tensor.place, tensor.reading
         if session is None or place.node >= len(session.program.nodes):
             return [Cell()] * len(HEADERS)
         source, name = session.program.nodes[place.node], session.program.tensor_name(place.port)
@@ -169,7 +169,7 @@ class HistoryPanel(QSplitter):
         ]
 
     def _open(self, index: QModelIndex) -> None:
-        self._navigator.tensor_requested.emit(self.model.rows[index.row()].place)
+        self._cursor.tensor_requested.emit(self.model.rows[index.row()].place)
 
     def _plot_selected(self) -> None:
         chosen = [self.model.rows[index.row()] for index in self.table.selectionModel().selectedRows()]
@@ -180,7 +180,7 @@ class HistoryPanel(QSplitter):
             self._no_plot.setText("" if shown else _NO_PLOT)
         elif any(each.reading for each in chosen):
             # pyqtgraph takes half a second to import, which neither start-up nor the GUI thread should pay.
-            self._runner.chores.submit(
+            self._session_model.file_worker.submit(
                 "plot",
                 lambda: importlib.import_module("tensorstep.ui.history.history_plot"),
                 self._add_plot,
@@ -191,7 +191,7 @@ class HistoryPanel(QSplitter):
         from tensorstep.ui.history.history_plot import HistoryPlot
 
         if self.plot is None:
-            self.plot = HistoryPlot(self._runner, self._navigator)
+            self.plot = HistoryPlot(self._session_model, self._cursor)
             stack(self._plot_host, self.plot)
             self._plot_selected()
 

@@ -15,8 +15,8 @@ from tensorstep.graph.model import Port
 from tensorstep.queries.curves import STATISTICS, Curve, curve
 from tensorstep.queries.text import step_text
 from tensorstep.session.session import Session
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import action, named, panel_bar, shortened, stack
 from tensorstep.ui.widgets.theme import SERIES, theme
 from tensorstep.wire.events import INITIAL_STEP
@@ -37,9 +37,9 @@ class StepAxis(pg.AxisItem):
 
 
 class HistoryPlot(QWidget):
-    def __init__(self, runner: Runner, navigator: Navigator) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
         super().__init__()
-        self._runner, self._navigator = runner, navigator
+        self._session_model, self._cursor = session_model, cursor
         self._ports: list[Port] = []
         self._pinned: list[Port] = []
         self.curves: dict[str, Curve] = {}
@@ -63,16 +63,16 @@ class HistoryPlot(QWidget):
         plot.layout.setContentsMargins(2, 6, 8, 0)
         self._legend = plot.addLegend(offset=(4, 1), verSpacing=0)
         self._legend.layout.setContentsMargins(2, 0, 6, 0)
-        self._cursor = pg.InfiniteLine(angle=90)
+        self._cursor_line = pg.InfiniteLine(angle=90)
         self.canvas.scene().sigMouseClicked.connect(self._clicked)
         stack(self, panel_bar(self.statistic, None, self.log, self.pin), self.canvas)
         theme.changed.connect(self._draw)
-        runner.session_changed.connect(self._reset)
+        session_model.session_changed.connect(self._reset)
         self._timer = QTimer(self, singleShot=True, interval=_REFRESH_MS)
         self._timer.timeout.connect(self._read)
-        runner.rows_changed.connect(self._catch_up)
-        runner.stopped.connect(self._catch_up)
-        navigator.step_changed.connect(lambda: self._cursor.setValue(navigator.step))
+        session_model.rows_changed.connect(self._catch_up)
+        session_model.stopped.connect(self._catch_up)
+        cursor.step_changed.connect(lambda: self._cursor_line.setValue(cursor.step))
         self._draw()
 
     def show_ports(self, ports: list[Port]) -> None:
@@ -86,7 +86,7 @@ class HistoryPlot(QWidget):
     def _catch_up(self) -> None:
         if not self.isVisible():
             return
-        if not self._runner.status.busy:
+        if not self._session_model.status.busy:
             self._timer.stop()
             self._read()
         elif not self._timer.isActive():
@@ -113,7 +113,7 @@ class HistoryPlot(QWidget):
                 for port in ports
             }
 
-        self._runner.read("plot", read, self._take)
+        self._session_model.read("plot", read, self._take)
 
     def _take(self, curves: dict[str, Curve]) -> None:
         self.curves = curves
@@ -151,7 +151,7 @@ class HistoryPlot(QWidget):
                 antialias=True,
                 **(dots if len(values) <= _DOTS_UP_TO and np.isfinite(values).any() else {}),
             )
-        last, marks_on_the_left = max(self._runner.status.step, 1), False
+        last, marks_on_the_left = max(self._session_model.status.step, 1), False
         for name, symbol, color, level in (("NaN", "x", colors.origin, 0.1), ("Inf", "t1", colors.hit, 0.2)):
             marked = np.concatenate(
                 [np.zeros(0), *(getattr(each, f"{name.lower()}_steps") for each in self.curves.values())]
@@ -172,9 +172,9 @@ class HistoryPlot(QWidget):
         # The key must not lie over the marks, which are along the top.
         self._legend.setOffset((-4, -4) if marks_on_the_left else (4, 1))
         self._legend.setVisible(bool(self._legend.items))
-        self._cursor.setPen(pg.mkPen(colors.muted, style=Qt.PenStyle.DotLine))
-        self._cursor.setValue(self._navigator.step)
-        plot.addItem(self._cursor, ignoreBounds=True)
+        self._cursor_line.setPen(pg.mkPen(colors.muted, style=Qt.PenStyle.DotLine))
+        self._cursor_line.setValue(self._cursor.step)
+        plot.addItem(self._cursor_line, ignoreBounds=True)
         first = min([0, *(each.steps.min() for each in self.curves.values() if each.steps.size)])
         plot.setRange(
             xRange=(first, last),
@@ -184,4 +184,4 @@ class HistoryPlot(QWidget):
 
     def _clicked(self, event: Any) -> None:
         step = round(self.canvas.getPlotItem().vb.mapSceneToView(event.scenePos()).x())
-        self._navigator.set_step(min(max(step, 0), self._runner.status.step))
+        self._cursor.set_step(min(max(step, 0), self._session_model.status.step))

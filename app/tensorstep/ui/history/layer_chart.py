@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QToolTip, QWidget
 
 from tensorstep.queries.layer_map import Picture
 from tensorstep.queries.text import number_text
-from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.widgets.basic import tooltip
 from tensorstep.ui.widgets.theme import theme
 
@@ -75,15 +75,15 @@ class Shading:
 class LayerChart(QWidget):
     resized = Signal()
 
-    def __init__(self, navigator: Navigator) -> None:
+    def __init__(self, cursor: Cursor) -> None:
         super().__init__()
-        self._navigator = navigator
+        self._cursor = cursor
         self.shading: Shading | None = None
         self._names_width = 0
         self.setAccessibleName("Heat map of layers by steps")
         self.setMouseTracking(True)
         theme.changed.connect(self.update)
-        navigator.step_changed.connect(self.update)
+        cursor.step_changed.connect(self.update)
 
     @property
     def room(self) -> tuple[int, int]:
@@ -108,7 +108,7 @@ class LayerChart(QWidget):
     def words_at(self, point: QPointF) -> str:
         if self.shading is None or (cell := self._cell_at(point)) is None:
             return ""
-        picture, outline = self.shading.picture, self._navigator.outline
+        picture, outline = self.shading.picture, self._cursor.outline
         names = picture.names[cell[0] * picture.layers_per_row :][: picture.layers_per_row]
         layers = names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
         if (place := picture.place(*cell)) is None or outline is None:
@@ -133,7 +133,7 @@ class LayerChart(QWidget):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         cell = self._cell_at(event.position())
         if self.shading and cell and (place := self.shading.picture.place(*cell)):
-            self._navigator.go_to(place)
+            self._cursor.go_to(place)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.resized.emit()
@@ -209,7 +209,7 @@ class LayerChart(QWidget):
 
     def _draw_cursor(self, painter: QPainter, picture: Picture) -> None:
         area = self._area()
-        x = round(min(self._x_of(self._navigator.step, picture), area.right()))
+        x = round(min(self._x_of(self._cursor.step, picture), area.right()))
         for color, width in ((theme.colors.base, 3), (theme.colors.text, 1)):
             painter.setPen(QPen(QColor(color), width))
             painter.drawLine(QPointF(x, area.top()), QPointF(x, area.bottom()))

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QComboBox, QWidget
 from tensorstep.queries.layer_map import MEASURES, LayerMap
 from tensorstep.session.session import Session
 from tensorstep.ui.history.layer_chart import LayerChart, Shading
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, named, panel_bar, stack
 
 _REFRESH_MS = 400
@@ -18,16 +18,16 @@ _WITHOUT_TRAINING = "Largest magnitude"
 
 
 class LayersPanel(QWidget):
-    def __init__(self, runner: Runner, navigator: Navigator) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
         super().__init__()
-        self._runner = runner
+        self._session_model = session_model
         self._chosen = False
         """Whether the user has picked a measure for this run."""
         self.measure = named(QComboBox(), "Measure shown")
         self.measure.addItems(list(MEASURES))
         self._meaning = ElidedLabel("muted")
         self._meaning.setContentsMargins(8, 0, 0, 0)
-        self.chart = LayerChart(navigator)
+        self.chart = LayerChart(cursor)
         self.notice = EmptyState(self.chart)
         stack(self, panel_bar(self.measure, self._meaning), self.chart).setStretch(1, 1)
         self._timer = QTimer(self, singleShot=True, interval=_REFRESH_MS)
@@ -35,9 +35,9 @@ class LayersPanel(QWidget):
         self.measure.currentIndexChanged.connect(self._start_over)
         self.measure.activated.connect(self._note_choice)
         self.chart.resized.connect(self._read)
-        runner.rows_changed.connect(self._read_soon)
-        runner.stopped.connect(self._read)
-        runner.session_changed.connect(self._reset)
+        session_model.rows_changed.connect(self._read_soon)
+        session_model.stopped.connect(self._read)
+        session_model.session_changed.connect(self._reset)
         self._start_over()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -54,7 +54,7 @@ class LayersPanel(QWidget):
     def _start_over(self) -> None:
         self._map = LayerMap(MEASURES[self.measure.currentText()])
         self._meaning.setText(f"{self._map.measure.meaning}. Click to go there.")
-        self._runner.reads.cancel("layers")
+        self._session_model.recording_worker.cancel("layers")
         self.chart.show_shading(None)
         self.notice.setText("Reading the record…")
         self._read()
@@ -64,7 +64,7 @@ class LayersPanel(QWidget):
             self._timer.start()
 
     def _read(self) -> None:
-        layer_map, room, last_step = self._map, self.chart.room, self._runner.status.step
+        layer_map, room, last_step = self._map, self.chart.room, self._session_model.status.step
 
         def read(session: Session) -> tuple[Shading | None, bool]:
             whole = layer_map.catch_up(session.recording, last_step)
@@ -76,7 +76,7 @@ class LayersPanel(QWidget):
                 self._show(*answer)
 
         if self.isVisible():
-            self._runner.read("layers", read, show)
+            self._session_model.read("layers", read, show)
 
     def _show(self, shading: Shading | None, whole: bool) -> None:
         self.chart.show_shading(shading)
@@ -88,7 +88,11 @@ class LayersPanel(QWidget):
             self._explain_emptiness()
 
     def _explain_emptiness(self) -> None:
-        name, status, session = self.measure.currentText(), self._runner.status, self._runner.session
+        name, status, session = (
+            self.measure.currentText(),
+            self._session_model.status,
+            self._session_model.session,
+        )
         if session and session.info.cannot_run:
             self.notice.setText("Nothing runs here, so there are no steps to show.")
         elif not status.completed:

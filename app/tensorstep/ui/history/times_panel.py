@@ -13,8 +13,8 @@ from tensorstep.queries.node_measures import seconds_text
 from tensorstep.queries.op_times import OpTime, by_type, op_times
 from tensorstep.queries.text import count_text
 from tensorstep.session.session import Session
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import (
     AnyIndex,
     Cell,
@@ -44,9 +44,9 @@ _SHARE_TEXT_WIDTH = 62
 
 
 class TimesPanel(QWidget):
-    def __init__(self, runner: Runner, navigator: Navigator) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
         super().__init__()
-        self._runner, self._navigator = runner, navigator
+        self._session_model, self._cursor = session_model, cursor
         self._total = self._longest = 0.0
         self.grouping = named(QComboBox(), "Rows")
         self.grouping.addItems(["By op", "By type"])
@@ -69,10 +69,10 @@ class TimesPanel(QWidget):
             signal.connect(self._rearrange)
         self.view.clicked.connect(self._choose)
         self.view.activated.connect(self._choose)
-        for signal in (runner.rows_changed, navigator.step_changed):
+        for signal in (session_model.rows_changed, cursor.step_changed):
             signal.connect(self._read_soon)
-        runner.stopped.connect(self._read)
-        runner.session_changed.connect(self._clear)
+        session_model.stopped.connect(self._read)
+        session_model.session_changed.connect(self._clear)
         self._clear()
 
     @property
@@ -91,13 +91,17 @@ class TimesPanel(QWidget):
         self._read()
 
     def _read_soon(self) -> None:
-        if not self._runner.status.busy:
+        if not self._session_model.status.busy:
             self._read()
         elif self.isVisible() and not self._timer.isActive():
             self._timer.start()
 
     def _read(self) -> None:
-        status, step, grouped = self._runner.status, self._navigator.step, bool(self.grouping.currentIndex())
+        status, step, grouped = (
+            self._session_model.status,
+            self._cursor.step,
+            bool(self.grouping.currentIndex()),
+        )
         if status.busy and step == status.step > 0:
             step -= 1  # a part of a step would make the rows jump about
         _, key = list(_COLUMNS.values())[self.header.sortIndicatorSection()]
@@ -108,10 +112,10 @@ class TimesPanel(QWidget):
             return sorted(by_type(times) if grouped else times, key=key, reverse=falling)
 
         if self.isVisible():
-            self._runner.read("op times", read, lambda rows: self._show(rows, step, grouped))
+            self._session_model.read("op times", read, lambda rows: self._show(rows, step, grouped))
 
     def _show(self, rows: list[OpTime], step: int, grouped: bool) -> None:
-        seconds, session = [each.seconds for each in rows], self._runner.session
+        seconds, session = [each.seconds for each in rows], self._session_model.session
         self._total, self._longest = sum(seconds), max(seconds, default=0)
         self.model.headers = titles = ["Slowest op" if grouped else "Op", *list(_COLUMNS)[1:]]
         # The style's own arrow would lie over a title that stands at the right.
@@ -126,7 +130,7 @@ class TimesPanel(QWidget):
         self.summary.setText(f"Step {step:,}: {seconds_text(self._total)} in {ops}.{scope}" if rows else "")
         if rows:
             self.empty.setText("")
-        elif self._runner.status.begun:
+        elif self._session_model.status.begun:
             self.empty.setText(f"No op was timed in step {step:,}.{scope}")
         elif session is not None and session.info.cannot_run:
             self.empty.setText("Nothing runs here, so no op is timed.")
@@ -146,7 +150,7 @@ class TimesPanel(QWidget):
         return float(self.model.rows[row].seconds / self._longest)
 
     def _choose(self, index: QModelIndex) -> None:
-        self._navigator.select_node(self.model.rows[index.row()].node.id)
+        self._cursor.select_node(self.model.rows[index.row()].node.id)
 
 
 class _Model(RowsModel):

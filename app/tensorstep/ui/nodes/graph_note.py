@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QHBoxLayout, QToolButton
 from tensorstep.queries.text import count_text
 from tensorstep.ui.canvas.graph_view import GraphView
 from tensorstep.ui.canvas.overlay import Overlay
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.highlights import Highlights
 from tensorstep.ui.widgets.basic import label, named, shortened
 from tensorstep.ui.widgets.icons import icon
 
@@ -17,9 +17,9 @@ _PATIENCE_MS = 400
 
 
 class GraphNote(Overlay):
-    def __init__(self, view: GraphView, navigator: Navigator, marker: Marker) -> None:
+    def __init__(self, view: GraphView, cursor: Cursor, highlights: Highlights) -> None:
         super().__init__(view, Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignTop, "Note on the graph")
-        self._view, self._navigator, self._marker = view, navigator, marker
+        self._view, self._cursor, self._highlights = view, cursor, highlights
         self.text = label()
         self.clear = named(QToolButton(), "Clear trace")
         self.clear.setIcon(icon("close"))
@@ -33,24 +33,28 @@ class GraphNote(Overlay):
         row.addWidget(self.clear)
         self._patience = QTimer(self, singleShot=True, interval=_PATIENCE_MS)
         self._patience.timeout.connect(self._show)
-        self.clear.clicked.connect(marker.clear_trace)
-        marker.trace_changed.connect(self._show)
+        self.clear.clicked.connect(highlights.clear_trace)
+        highlights.trace_changed.connect(self._show)
         view.laying_out.connect(self._patience.start)
         view.drawn.connect(self._patience.stop)
         view.drawn.connect(self._show)
 
     def _show(self) -> None:
-        navigator, view = self._navigator, self._view
+        cursor, view = self._cursor, self._view
         waiting = not (view.settled or self._patience.isActive() or view.picture is None)
         # A graph that only grows, or takes new shapes, keeps nobody waiting.
-        waiting = waiting and not view.shows(navigator.graph, navigator.expanded, view.look)
+        waiting = waiting and not view.shows(cursor.graph, cursor.expanded, view.look)
         self.text.setText("Laying out the graph…" if waiting else self._trace_text())
         self.clear.setVisible(not waiting)
         self.setVisible(bool(self.text.text()))
         self.place()
 
     def _trace_text(self) -> str:
-        outline, tracing, traced = self._navigator.outline, self._marker.tracing, self._marker.marks.traced
+        outline, tracing, traced = (
+            self._cursor.outline,
+            self._highlights.tracing,
+            self._highlights.marks.traced,
+        )
         if outline is None or tracing is None or traced is None or tracing[0] not in outline.by_key:
             return ""
         item = outline.by_key[tracing[0]]

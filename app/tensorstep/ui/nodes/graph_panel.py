@@ -17,10 +17,10 @@ from tensorstep.ui.canvas.export import export_graph
 from tensorstep.ui.canvas.graph_view import GraphView
 from tensorstep.ui.nodes.graph_bar import GraphBar
 from tensorstep.ui.nodes.graph_note import GraphNote
-from tensorstep.ui.state.back_forward import Trail
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.highlights import Marker
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.back_forward import BackForward
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
 from tensorstep.ui.widgets.basic import EmptyState, stack
 
@@ -41,30 +41,36 @@ class GraphPanel(QWidget):
     """The window adds what can be done with the selection."""
 
     def __init__(
-        self, runner: Runner, navigator: Navigator, marker: Marker, layouts: LayoutProcess, settings: Settings
+        self,
+        session_model: SessionModel,
+        cursor: Cursor,
+        highlights: Highlights,
+        layouts: LayoutProcess,
+        settings: Settings,
     ) -> None:
         super().__init__()
-        self._runner, self._navigator, self._marker, self._layouts = runner, navigator, marker, layouts
+        self._session_model, self._cursor = session_model, cursor
+        self._highlights, self._layouts = highlights, layouts
         self.view = GraphView(layouts)
         self._settings = settings
         self._menu_groups: list[list[QAction]] = []
         self.view.set_look(_stored_look(settings))
         self.view.want_minimap(settings.get("minimap", True))
-        self.trail = Trail(navigator, self.view)
+        self.back_forward = BackForward(cursor, self.view)
         self.bar = GraphBar()
-        self.note = GraphNote(self.view, navigator, marker)
+        self.note = GraphNote(self.view, cursor, highlights)
         self._empty = EmptyState(self.view)
         stack(self, self.bar, self.view)
         self.bar.breadcrumb.chosen.connect(self._go_up)
-        marker.values.real_changed.connect(lambda: self.view.set_real(marker.values.real))
+        highlights.values.real_changed.connect(lambda: self.view.set_real(highlights.values.real))
         self.view.clicked.connect(self._clicked)
-        self.view.toggled.connect(navigator.toggle)
+        self.view.toggled.connect(cursor.toggle)
         self.view.context_requested.connect(self._offer_menu)
-        navigator.outline_changed.connect(self._draw)
-        navigator.expansion_changed.connect(self._draw)
-        navigator.selection_changed.connect(self._show_selection)
-        marker.changed.connect(lambda: self.view.set_marks(marker.marks))
-        runner.status_changed.connect(self._explain_emptiness)
+        cursor.outline_changed.connect(self._draw)
+        cursor.expansion_changed.connect(self._draw)
+        cursor.selection_changed.connect(self._show_selection)
+        highlights.changed.connect(lambda: self.view.set_marks(highlights.marks))
+        session_model.status_changed.connect(self._explain_emptiness)
 
     def offer(self, commands: Actions, tree: NodeTree) -> None:
         """The tree holds a selection of several items, and the canvas shares it."""
@@ -91,54 +97,54 @@ class GraphPanel(QWidget):
         self._settings.set("minimap", self.view.minimap.wanted)
 
     def expand_to(self, depth: int) -> None:
-        self._navigator.expand_to(depth)
+        self._cursor.expand_to(depth)
         self.view.start_afresh()
 
     def export(self, path: Path) -> None:
-        outline, expanded, marks = self._navigator.outline, self._navigator.expanded, self._marker.marks
-        look, real = self.view.look, self._marker.values.real
+        outline, expanded, marks = self._cursor.outline, self._cursor.expanded, self._highlights.marks
+        look, real = self.view.look, self._highlights.values.real
         if outline is not None:
-            self._runner.chores.submit(
+            self._session_model.file_worker.submit(
                 f"export {path}",
                 lambda: export_graph(outline, expanded, marks, path, self._layouts, look=look, real=real),
-                lambda note: self._runner.message.emit(f"Saved {path.name}. {note}".strip()),
+                lambda note: self._session_model.message.emit(f"Saved {path.name}. {note}".strip()),
             )
 
     def shutdown(self) -> None:
         self.view.shutdown()
 
     def _draw(self) -> None:
-        self.view.show_outline(self._navigator.outline, self._navigator.expanded)
+        self.view.show_outline(self._cursor.outline, self._cursor.expanded)
         self._explain_emptiness()
 
     def _explain_emptiness(self) -> None:
-        state = self._runner.status.state
+        state = self._session_model.status.state
         waiting = _WAITING.get(state, "There is no graph.")
-        if self._runner.session is not None and self._runner.session.program.nodes:
+        if self._session_model.session is not None and self._session_model.session.program.nodes:
             waiting = _WAITING[State.OPENING] if state is State.OPENING else ""
-        elif self._runner.session is not None and self._runner.session.info.cannot_run:
+        elif self._session_model.session is not None and self._session_model.session.info.cannot_run:
             waiting = "There is no graph."
-        self._empty.setText("" if self._navigator.outline and self._navigator.outline.leaves else waiting)
+        self._empty.setText("" if self._cursor.outline and self._cursor.outline.leaves else waiting)
 
     def _show_selection(self) -> None:
-        item = self._navigator.selected
+        item = self._cursor.selected
         self.view.set_selected(item.key if item else None)
         self.bar.breadcrumb.show_path(self._whole_name(), item)
-        if item is not None and not self._navigator.regrown:
+        if item is not None and not self._cursor.regrown:
             self.view.reveal(item.key)
 
     def _whole_name(self) -> str:
-        session = self._runner.session
+        session = self._session_model.session
         return Path(session.launch.target).name if session else ""
 
     def _go_up(self, item: Item | None) -> None:
-        self._navigator.select(item)
+        self._cursor.select(item)
         if item is None:
             self.view.fit()
 
     def _clicked(self, key: str) -> None:
-        outline = self._navigator.outline
-        self._navigator.select(outline.by_key.get(key) if outline and key else None)
+        outline = self._cursor.outline
+        self._cursor.select(outline.by_key.get(key) if outline and key else None)
 
     def _offer_menu(self, key: str, position: QPoint) -> None:
         if key not in self.view.picked:

@@ -12,7 +12,7 @@ from tensorstep.graph.flow import is_plumbing
 from tensorstep.graph.model import Node, Port, shape_text
 from tensorstep.graph.outline import Item, Outline
 from tensorstep.ui.canvas.item_text import full_name, size_text
-from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.node_values import NodeValues
 from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, Role, named, shortened, stack, tooltip
 from tensorstep.ui.widgets.theme import theme
@@ -27,9 +27,9 @@ Row = tuple[str, str, Port | None]
 
 
 class NodePanel(QWidget):
-    def __init__(self, navigator: Navigator, values: NodeValues) -> None:
+    def __init__(self, cursor: Cursor, values: NodeValues) -> None:
         super().__init__()
-        self._navigator, self._values = navigator, values
+        self._cursor, self._values = cursor, values
         self.title, self.subtitle = ElidedLabel("heading"), ElidedLabel("muted")
         self._head = QWidget()
         stack(self._head, self.title, self.subtitle, margin=8, spacing=2)
@@ -45,13 +45,13 @@ class NodePanel(QWidget):
         self.rows.itemClicked.connect(self._follow)
         self.rows.itemActivated.connect(self._follow)
         # Queued, because the row that was clicked must outlive its own signal.
-        navigator.selection_changed.connect(self._show, Qt.ConnectionType.QueuedConnection)
+        cursor.selection_changed.connect(self._show, Qt.ConnectionType.QueuedConnection)
         theme.changed.connect(self._show)
         values.real_changed.connect(self._show)
         self._show()
 
     def _show(self) -> None:
-        item, node, outline = self._navigator.selected, self._navigator.node, self._navigator.outline
+        item, node, outline = self._cursor.selected, self._cursor.node, self._cursor.outline
         self.rows.clear()
         self._head.setVisible(item is not None)
         self._empty.setText("" if item else "Select a node in the graph or the tree.")
@@ -154,7 +154,7 @@ class NodePanel(QWidget):
 
     def _follow(self, row: QTreeWidgetItem) -> None:
         if link := row.data(1, Role.UserRole):
-            self._navigator.select_node(*link)
+            self._cursor.select_node(*link)
 
 
 def _readers(readers: list[int], outline: Outline) -> list[Row]:

@@ -12,9 +12,9 @@ from PySide6.QtWidgets import QCheckBox, QTreeView, QWidget
 from tensorstep.graph.outline import Item
 from tensorstep.ui.nodes.node_tree_model import NodeTreeModel, Ticks
 from tensorstep.ui.nodes.search_bar import SearchBar
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.highlights import Marker
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import EmptyState, named, panel_bar, stack
 from tensorstep.watch.rules import ticked
 from tensorstep.watch.watchpoint import Watchpoint
@@ -27,13 +27,13 @@ _ROWS_OPENED = 150
 class NodeTree(QWidget):
     picks_changed = Signal()
 
-    def __init__(self, runner: Runner, navigator: Navigator, marker: Marker) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor, highlights: Highlights) -> None:
         super().__init__()
-        self._runner, self._navigator, self._marker = runner, navigator, marker
+        self._session_model, self._cursor, self._highlights = session_model, cursor, highlights
         self._syncing = False
-        self._finder = marker.finder
+        self._search = highlights.search
         self._opened_here: set[str] = set()
-        self.search_bar = SearchBar(marker.finder, navigator)
+        self.search_bar = SearchBar(highlights.search, cursor)
         self.search, self.kind = self.search_bar.text, self.search_bar.kind
         self.all = named(QCheckBox(), "Watch all nodes")
         self._all_bar = panel_bar(self.all)
@@ -53,22 +53,22 @@ class NodeTree(QWidget):
         self.view.selectionModel().currentChanged.connect(self._user_selected)
         for signal in (self.view.selectionModel().selectionChanged, self.model.modelReset):
             signal.connect(self.picks_changed)
-        navigator.outline_changed.connect(self._reload)
-        marker.finder.matches_changed.connect(self._reload)
-        marker.finder.answered.connect(self._explain_emptiness)
-        navigator.expansion_changed.connect(self._show_expansion)
-        navigator.selection_changed.connect(self._show_selection)
-        navigator.watchpoint_selected.connect(self._count_ticks)
-        runner.watchpoints_changed.connect(self._count_ticks)
-        runner.watchpoints_changed.connect(self._show_marks)
-        marker.changed.connect(self._show_marks)
+        cursor.outline_changed.connect(self._reload)
+        highlights.search.matches_changed.connect(self._reload)
+        highlights.search.answered.connect(self._explain_emptiness)
+        cursor.expansion_changed.connect(self._show_expansion)
+        cursor.selection_changed.connect(self._show_selection)
+        cursor.watchpoint_selected.connect(self._count_ticks)
+        session_model.watchpoints_changed.connect(self._count_ticks)
+        session_model.watchpoints_changed.connect(self._show_marks)
+        highlights.changed.connect(self._show_marks)
         self._reload()
 
     @property
     def picked(self) -> list[Item]:
         """The selected item, and any that Ctrl+click or Shift+click added."""
         items = [self.model.item(index) for index in self.view.selectionModel().selectedRows()]
-        return items or [*filter(None, [self._navigator.selected])]
+        return items or [*filter(None, [self._cursor.selected])]
 
     def toggle_pick(self, key: str) -> None:
         """As a Ctrl+click on the item's row."""
@@ -76,7 +76,7 @@ class NodeTree(QWidget):
         if outline is None or (item := outline.by_key.get(key)) is None:
             return
         if not (index := self.model.index_of(item)).isValid():
-            self._runner.message.emit(
+            self._session_model.message.emit(
                 "The search hides this node. Clear it to add the node to the selection."
             )
             return
@@ -85,12 +85,12 @@ class NodeTree(QWidget):
         last = index if index in rows else rows[-1] if rows else QModelIndex()
         with self._quietly():
             selection.setCurrentIndex(last, QItemSelectionModel.SelectionFlag.NoUpdate)
-            self._navigator.select(self.model.item(last) if rows else None)
+            self._cursor.select(self.model.item(last) if rows else None)
 
     @property
     def _watchpoint(self) -> Watchpoint | None:
-        session = self._runner.session
-        return session.watchpoints.get(self._navigator.watchpoint) if session else None
+        session = self._session_model.session
+        return session.watchpoints.get(self._cursor.watchpoint) if session else None
 
     @contextmanager
     def _quietly(self) -> Iterator[None]:
@@ -101,7 +101,7 @@ class NodeTree(QWidget):
             self._syncing = before
 
     def _reload(self) -> None:
-        outline, matches = self._navigator.outline, self._finder.matches
+        outline, matches = self._cursor.outline, self._search.matches
         scrolled, before = self.view.verticalScrollBar().value(), self.model.outline
         grown = before and outline and before is not outline and before.graph == outline.graph
         with self._quietly():
@@ -124,9 +124,9 @@ class NodeTree(QWidget):
         self._count_ticks()
 
     def _explain_emptiness(self) -> None:
-        outline, matches = self._navigator.outline, self._finder.matches
+        outline, matches = self._cursor.outline, self._search.matches
         if matches is not None and not matches:
-            self._empty.setText(f"No node matches.\n\n{self._finder.problem}".strip())
+            self._empty.setText(f"No node matches.\n\n{self._search.problem}".strip())
         else:
             self._empty.setText("" if outline and outline.leaves else "No graph yet.")
 
@@ -137,7 +137,7 @@ class NodeTree(QWidget):
         wanted = self._worth_opening(outline.root)
         keys = {item.key for item in wanted}
         with self._quietly():
-            if self._finder.matches is None:
+            if self._search.matches is None:
                 for item in [outline.items[each] for each in self.model.loaded]:
                     if item.parent is not None and item.key not in keys:
                         self.view.collapse(self.model.index_of(item))
@@ -150,7 +150,7 @@ class NodeTree(QWidget):
 
     def _worth_opening(self, root: Item) -> list[Item]:
         """The open scopes, outer ones first, while there are few rows; and those that the user is in."""
-        expanded, selected = self._navigator.expanded, self._navigator.selected
+        expanded, selected = self._cursor.expanded, self._cursor.selected
         self._opened_here &= expanded
         needed = self._opened_here | {
             each.key for each in ([selected, *selected.ancestors()] if selected else ())
@@ -168,7 +168,7 @@ class NodeTree(QWidget):
     def _show_selection(self) -> None:
         if self._syncing:
             return
-        item = self._navigator.selected
+        item = self._cursor.selected
         with self._quietly():
             index = self.model.index_of(item) if item and self.model.outline else QModelIndex()
             moved = index != self.view.currentIndex()
@@ -179,14 +179,14 @@ class NodeTree(QWidget):
                 self.view.scrollTo(index)
 
     def _show_marks(self) -> None:
-        marks = self._marker.marks
+        marks = self._highlights.marks
         tones = [
             (marks.current, "current"),
             *((node, "hit") for node in marks.hits),
             (marks.origin, "origin"),
         ]
         self.model.marked = {node: tone for node, tone in tones if node is not None}
-        session = self._runner.session
+        session = self._session_model.session
         self.model.breakpoints = [each.rules for each in session.watchpoints.breakpoints] if session else []
         self.view.viewport().update()
 
@@ -194,22 +194,22 @@ class NodeTree(QWidget):
         if not self._syncing:
             key = self.model.item(index).key
             self._opened_here.add(key)
-            if opened != (key in self._navigator.expanded):
-                self._navigator.toggle(key)
+            if opened != (key in self._cursor.expanded):
+                self._cursor.toggle(key)
 
     def _user_selected(self, index: QModelIndex) -> None:
         if not self._syncing and index.isValid():
             with self._quietly():
-                self._navigator.select(self.model.item(index))
+                self._cursor.select(self.model.item(index))
 
     def _count_ticks(self) -> None:
-        watchpoint, outline, matches = self._watchpoint, self.model.outline, self._finder.matches
+        watchpoint, outline, matches = self._watchpoint, self.model.outline, self._search.matches
         if watchpoint is None or outline is None:
-            self._runner.reads.cancel("ticks")
+            self._session_model.recording_worker.cancel("ticks")
             self._show_ticks(None)
         else:
             self.all.setText(f"Watchpoint {watchpoint.id}: all {'nodes' if matches is None else 'matches'}")
-            self._runner.read(
+            self._session_model.read(
                 "ticks", lambda _: Ticks.of(outline, watchpoint.rules, matches), self._show_ticks
             )
 
@@ -225,8 +225,8 @@ class NodeTree(QWidget):
             self._tick(ticks.outline.root, ticks.state(ticks.outline.root) != Qt.CheckState.Checked)
 
     def _tick(self, item: Item, include: bool) -> None:
-        watchpoint, session, outline = self._watchpoint, self._runner.session, self.model.outline
+        watchpoint, session, outline = self._watchpoint, self._session_model.session, self.model.outline
         if watchpoint is not None and session is not None and outline is not None:
-            rules = ticked(watchpoint.rules, outline, item, include, self._finder.matches)
+            rules = ticked(watchpoint.rules, outline, item, include, self._search.matches)
             session.watchpoints.update(replace(watchpoint, rules=rules))
-            self._runner.refresh()
+            self._session_model.refresh()

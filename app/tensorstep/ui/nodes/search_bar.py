@@ -7,8 +7,8 @@ from PySide6.QtGui import QAction, QKeyEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
 from tensorstep.graph.search import Query
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.search import Finder
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.search import Search
 from tensorstep.ui.widgets.basic import ElidedLabel, named, panel_bar, restyle, stack
 from tensorstep.ui.widgets.icons import icon
 
@@ -17,9 +17,9 @@ _HINT = "A name, an op type, model.py:17, or a regular expression such as layer\
 
 
 class SearchBar(QWidget):
-    def __init__(self, finder: Finder, navigator: Navigator) -> None:
+    def __init__(self, search: Search, cursor: Cursor) -> None:
         super().__init__()
-        self._finder = finder
+        self._search = search
         self.text = named(QLineEdit(placeholderText="Search nodes", clearButtonEnabled=True), "Search nodes")
         self.text.setToolTip(_HINT)
         self.text.addAction(icon("search", "muted"), QLineEdit.ActionPosition.LeadingPosition)
@@ -31,10 +31,10 @@ class SearchBar(QWidget):
         self._results = panel_bar(self.count)
         stack(self, panel_bar(self.text, self.kind), self._results)
         self._results.hide()
-        self.text.textChanged.connect(self._search)
-        self.kind.currentIndexChanged.connect(self._search)
-        finder.answered.connect(self._show_count)
-        navigator.selection_changed.connect(self._show_count)
+        self.text.textChanged.connect(self._set_query)
+        self.kind.currentIndexChanged.connect(self._set_query)
+        search.answered.connect(self._show_count)
+        cursor.selection_changed.connect(self._show_count)
 
     def offer(self, moves: list[QAction]) -> None:
         self._results.addActions(moves)
@@ -43,18 +43,18 @@ class SearchBar(QWidget):
         if event.type() != QEvent.Type.KeyPress or not isinstance(event, QKeyEvent):
             return False
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            self._finder.move(-1 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
+            self._search.move(-1 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
         elif event.key() == Qt.Key.Key_Escape and self.text.text():
             self.text.clear()
         else:
             return False
         return True
 
-    def _search(self) -> None:
-        self._finder.set_query(Query(self.text.text(), _KINDS[self.kind.currentText()]))
+    def _set_query(self) -> None:
+        self._search.set_query(Query(self.text.text(), _KINDS[self.kind.currentText()]))
 
     def _show_count(self) -> None:
-        self._results.setVisible(self._finder.matches is not None)
-        self.count.setText(self._finder.summary)
-        if bool(self.text.property("invalid")) != bool(self._finder.problem):
-            restyle(self.text, "invalid", bool(self._finder.problem))
+        self._results.setVisible(self._search.matches is not None)
+        self.count.setText(self._search.summary)
+        if bool(self.text.property("invalid")) != bool(self._search.problem):
+            restyle(self.text, "invalid", bool(self._search.problem))

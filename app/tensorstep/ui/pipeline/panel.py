@@ -13,16 +13,16 @@ from tensorstep.ui.canvas.style import text_measure
 from tensorstep.ui.pipeline.legend import Legend
 from tensorstep.ui.pipeline.settings_pane import SettingsPane
 from tensorstep.ui.pipeline.view import PipelineView
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, action, panel_bar, stack
 
 _SIDE_WIDTH = 270
 
 
 class PipelinePanel(QWidget):
-    def __init__(self, runner: Runner, full_screen: QAction) -> None:
+    def __init__(self, session_model: SessionModel, full_screen: QAction) -> None:
         super().__init__()
-        self._runner = runner
+        self._session_model = session_model
         self._shown: Description | None = None
         self.view, self.legend, self.side = PipelineView(), Legend(), SettingsPane()
         self.empty, self._summary = EmptyState(self.view), ElidedLabel("muted")
@@ -46,26 +46,26 @@ class PipelinePanel(QWidget):
         stack(self, bar, splitter, self.legend).setStretchFactor(splitter, 1)
         self.setFocusProxy(self.view)
         self.view.selection_changed.connect(self._show_selection)
-        runner.status_changed.connect(self._follow)
+        session_model.status_changed.connect(self._follow)
         self._take(PipelineMap())
         self._follow()
 
     def _follow(self) -> None:
         """A script's pipelines come to light as it runs."""
-        session = self._runner.session
+        session = self._session_model.session
         pipeline = session.info.pipeline if session else None
         if pipeline is not self._shown and pipeline != self._shown:
-            self._runner.reads.submit(
+            self._session_model.recording_worker.submit(
                 "pipeline", lambda: lay_out(read_pipelines(pipeline), text_measure()), self._take
             )
         self._shown = pipeline
         self.empty.setText("" if pipeline else self._why_empty())
 
     def _why_empty(self) -> str:
-        session = self._runner.session
-        if session is None or self._runner.status.state is State.OPENING:
+        session = self._session_model.session
+        if session is None or self._session_model.status.state is State.OPENING:
             return "Opening…"
-        if session.info.grows and session.can(Command.ASK) and not self._runner.status.completed:
+        if session.info.grows and session.can(Command.ASK) and not self._session_model.status.completed:
             return "No data pipeline yet. Each DataLoader appears here once the script has made it: press Step (F10)."
         return (
             "This target has no data pipeline.\n\nThe map shows the DataLoaders of a PyTorch script, "

@@ -10,29 +10,29 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QHBoxLayout, QLineEdit,
 
 from tensorstep.errors import TensorstepError
 from tensorstep.ranks.attach import Listener
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import label, named, shortened, stack
 from tensorstep.wire.channel import LOOPBACK, SECRET_VARIABLE
 
 
-def wait_for_job(window: QWidget, runner: Runner, budget: int) -> None:
+def wait_for_job(window: QWidget, session_model: SessionModel, budget: int) -> None:
     try:
-        AttachDialog(window, runner, budget).open()
+        AttachDialog(window, session_model, budget).open()
     except TensorstepError as error:
-        runner.problem.emit(str(error))
+        session_model.problem.emit(str(error))
 
 
 class AttachDialog(QDialog):
     _called = Signal()
 
-    def __init__(self, parent: QWidget, runner: Runner, budget: int) -> None:
+    def __init__(self, parent: QWidget, session_model: SessionModel, budget: int) -> None:
         self._listener = listener = Listener(lambda: self._tell_of_call(), budget)
         self._open = threading.Event()
         super().__init__(parent)
         self.setWindowTitle("Attach to a job")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(760)
-        self._runner = runner
+        self._session_model = session_model
         self.lines: dict[str, QLineEdit] = {}
         self.state, self.problem = label("Waiting for a job…", "heading"), label(role="error", wrap=True)
         self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
@@ -55,7 +55,7 @@ class AttachDialog(QDialog):
         self.problem.hide()
         self._called.connect(self._show_callers, Qt.ConnectionType.QueuedConnection)
         self.finished.connect(self._stop_listening)
-        runner.shutting_down.connect(self._stop_listening)
+        session_model.shutting_down.connect(self._stop_listening)
         self._open.set()
 
     def _line(self, name: str, text: str) -> QWidget:
@@ -88,11 +88,11 @@ class AttachDialog(QDialog):
 
     def _hand_over(self) -> None:
         if self._open.is_set():
-            self._runner.adopt_group(self._listener.take())
+            self._session_model.adopt_group(self._listener.take())
             self.accept()
 
     @Slot()
     def _stop_listening(self) -> None:
         if self._open.is_set():
             self._open.clear()
-            self._runner.close_aside(self._listener.close)
+            self._session_model.close_in_background(self._listener.close)

@@ -13,22 +13,22 @@ from tensorstep.ranks import findings
 from tensorstep.ranks.group import Group
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
-from tensorstep.ui.run.input_buttons import EvidenceRow, Exhibit, exhibits_of
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.highlights import Marker
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.run.input_buttons import InputButton, InputButtonRow, input_buttons_of
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.banner_frame import BannerFrame
 from tensorstep.ui.widgets.basic import named
 from tensorstep.ui.widgets.icons import icon
 from tensorstep.wire.events import FAULTS, Finding, FindingKind, Place, StopReason
 
 
-class News(NamedTuple):
+class BannerContent(NamedTuple):
     tone: str
     text: str
     details: str = ""
     about: Finding | Place | None = None
-    exhibits: Sequence[Exhibit] = ()
+    input_buttons: Sequence[InputButton] = ()
     absorbed: bool = False
     rank: Session | None = None
     """Which rank of a job it is about."""
@@ -39,90 +39,96 @@ class Banner(BannerFrame):
     findings_wanted = Signal()
     told = Signal()
 
-    def __init__(self, runner: Runner, navigator: Navigator, marker: Marker) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor, highlights: Highlights) -> None:
         super().__init__()
-        self._runner, self._navigator, self._marker = runner, navigator, marker
+        self._session_model, self._cursor, self._highlights = session_model, cursor, highlights
         self._act: Callable[[], object] | None = None
         self.about: Finding | Place | None = None
-        self.evidence = EvidenceRow()
-        self.column.addWidget(self.evidence)
+        self.button_row = InputButtonRow()
+        self.column.addWidget(self.button_row)
         self.button.clicked.connect(lambda: self._act and self._act())
         dismiss = named(QToolButton(), "Dismiss")
         dismiss.setIcon(icon("close", "muted"))
         dismiss.clicked.connect(self.hide)
         self.row.addWidget(dismiss)
         self.hide()
-        runner.status_changed.connect(lambda: self.hide() if runner.status.busy else None)
-        runner.stopped.connect(self.read)
+        session_model.status_changed.connect(lambda: self.hide() if session_model.status.busy else None)
+        session_model.stopped.connect(self.read)
 
-    def tell(self, news: News | None, button: str = "", act: Callable[[], object] | None = None) -> None:
-        if news is None:
+    def tell(
+        self, content: BannerContent | None, button: str = "", act: Callable[[], object] | None = None
+    ) -> None:
+        if content is None:
             self.hide()
             return
-        about = self.about = news.about
+        about = self.about = content.about
         if isinstance(about, Finding) and about.node is not None:
-            button, act = "Show", lambda: self._show_finding(about, news.rank)
+            button, act = "Show", lambda: self._show_finding(about, content.rank)
         elif isinstance(about, Place):
-            button, act = "Show", lambda: self._navigator.go_to(about)
-        elif news.absorbed:
+            button, act = "Show", lambda: self._cursor.go_to(about)
+        elif content.absorbed:
             button, act = "List them", self.findings_wanted.emit
-        self.evidence.offer(list(news.exhibits), about.details if isinstance(about, Finding) else "")
-        self.say(news.tone, news.text, news.details, button)
+        self.button_row.offer(
+            list(content.input_buttons), about.details if isinstance(about, Finding) else ""
+        )
+        self.say(content.tone, content.text, content.details, button)
         self.show()  # only now, or its first frame is laid out for the words before
         self._act = act
         self.told.emit()
 
     def _show_finding(self, finding: Finding, rank: Session | None) -> None:
         if rank is not None:
-            self._runner.show_rank(rank)
-        self._marker.choose(finding)
+            self._session_model.show_rank(rank)
+        self._highlights.choose(finding)
 
     def read(self) -> None:
-        status = self._runner.status
-        self._runner.reads.cancel("banner")
-        if status.state in (State.DIED, State.TERMINATED) and not self._runner.can(Command.RESTART):
-            self.tell(News("info", status.message, "Everything that was recorded is still here."))
+        status = self._session_model.status
+        self._session_model.recording_worker.cancel("banner")
+        if status.state in (State.DIED, State.TERMINATED) and not self._session_model.can(Command.RESTART):
+            self.tell(BannerContent("info", status.message, "Everything that was recorded is still here."))
         elif status.state is State.DIED:
             self.tell(
-                News("origin", status.message, "Everything that was recorded is still here."),
+                BannerContent("origin", status.message, "Everything that was recorded is still here."),
                 "Restart",
                 self.restart_wanted.emit,
             )
         elif status.state is State.TERMINATED:
             self.tell(
-                News("info", "The run was terminated.", "Everything that was recorded is still here."),
+                BannerContent(
+                    "info", "The run was terminated.", "Everything that was recorded is still here."
+                ),
                 "Restart",
                 self.restart_wanted.emit,
             )
-        elif status.reason is StopReason.REFUSED or not self._runner.ready:
-            self.tell(News("origin", status.message) if status.message else None)
+        elif status.reason is StopReason.REFUSED or not self._session_model.ready:
+            self.tell(BannerContent("origin", status.message) if status.message else None)
         else:
-            group = self._runner.group
-            self._runner.read(
+            group = self._session_model.group
+            self._session_model.read(
                 "banner",
-                lambda session: _news(session, group, status),
-                lambda news: self.tell(news) if status is self._runner.status else None,
+                lambda session: _content(session, group, status),
+                lambda content: self.tell(content) if status is self._session_model.status else None,
             )
 
 
-def _news_of_ranks(session: Session, group: Group) -> News | None:
+def _content_of_ranks(session: Session, group: Group) -> BannerContent | None:
     found = findings.first(group) if len(group) > 1 else None
     if found is None:
         return None
     rank, fault = found
     if fault.kind is FindingKind.DIVERGENCE:
-        return News("origin", fault.explanation, about=fault, rank=rank)
+        return BannerContent("origin", fault.explanation, about=fault, rank=rank)
     text, details = f"Rank {rank.rank}: {fault.explanation}", finding_details(fault, rank.program)
-    exhibits = exhibits_of(rank.recording, fault) if rank is session else ()
-    return News("origin", text, details, fault, exhibits, rank=rank)
+    input_buttons = input_buttons_of(rank.recording, fault) if rank is session else ()
+    return BannerContent("origin", text, details, fault, input_buttons, rank=rank)
 
 
-def _news(session: Session, group: Group, status: Status) -> News | None:
+def _content(session: Session, group: Group, status: Status) -> BannerContent | None:
     recording, focus = session.recording, status.focus
     if status.reason is StopReason.HIT and focus is not None:
         hits = recording.hits(node=focus.node, step=focus.step)
         if hits:
-            return News(
+            return BannerContent(
                 "hit",
                 hit_sentence(hits[-1], session.program),
                 hit_advice(hits[-1]),
@@ -132,8 +138,8 @@ def _news(session: Session, group: Group, status: Status) -> News | None:
         status.reason is StopReason.STEP and session.info.single_shot
     )
     at_fault = over or status.reason.is_fault
-    if at_fault and (news := _news_of_ranks(session, group)):
-        return news
+    if at_fault and (content := _content_of_ranks(session, group)):
+        return content
     faults = recording.findings(*FAULTS)
     if faults and at_fault:
         fault = (
@@ -141,20 +147,20 @@ def _news(session: Session, group: Group, status: Status) -> News | None:
             if over
             else next((each for each in reversed(faults) if each.place == focus), faults[-1])
         )
-        return News(
+        return BannerContent(
             "origin",
             fault.explanation,
             finding_details(fault, session.program),
             fault,
-            exhibits_of(recording, fault),
+            input_buttons_of(recording, fault),
         )
     if session.info.cannot_run and status.reason is StopReason.OPENED:
-        return News("info", session.info.cannot_run, " ".join(session.info.notes))
+        return BannerContent("info", session.info.cannot_run, " ".join(session.info.notes))
     if over and status.begun and not recording.hits(1):
         notices = " ".join(each.explanation for each in recording.findings(FindingKind.NOTICE, limit=1))
         absorbed = bool(recording.findings(FindingKind.ABSORBED, limit=1))
         details = f"{notices} {'Some NaN or Inf arose, and did no harm.' * absorbed}".strip()
-        return News(
+        return BannerContent(
             "good", f"Nothing found in {count_text(status.begun, 'step')}.", details, absorbed=absorbed
         )
     return None

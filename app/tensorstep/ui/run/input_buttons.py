@@ -19,7 +19,7 @@ from tensorstep.wire.events import Finding, FindingKind, Place
 _MOST_INPUTS = 3
 
 
-class Exhibit(NamedTuple):
+class InputButton(NamedTuple):
     text: str
     tip: str
     place: Place
@@ -27,12 +27,12 @@ class Exhibit(NamedTuple):
     """The one that went into the first bad value, where that is known."""
 
 
-def exhibits_of(recording: Recording, fault: Finding) -> list[Exhibit]:
+def input_buttons_of(recording: Recording, fault: Finding) -> list[InputButton]:
     if fault.node is None:
         return []
     tensors = node_tensors(recording, recording.program.nodes[fault.node], fault.step, fault.occurrence)
     result = next((each.reading for each in tensors if each.place == fault.place), None)
-    exhibits: dict[Place, Exhibit] = {}  # x * x takes one tensor twice
+    input_buttons: dict[Place, InputButton] = {}  # x * x takes one tensor twice
     for side, place, reading, _ in tensors:
         if side.startswith("in") and reading is not None:
             name, stats, shape = recording.program.nodes[place.node].label, reading.stats, reading.shape
@@ -46,8 +46,8 @@ def exhibits_of(recording: Recording, fault: Finding) -> list[Exhibit]:
             about = notes[0] if notes else shape_text(shape)
             tip = f"Look at {side}, {recording.program.tensor_name(place.port)}: {reading.dtype} [{shape_text(shape)}]"
             index = _broadcast_index(fault.index, result.shape, shape) if result else ()
-            exhibits.setdefault(place, Exhibit(f"{shortened(name, 16)}: {about}", tip, place, index))
-    return list(exhibits.values())[:_MOST_INPUTS]
+            input_buttons.setdefault(place, InputButton(f"{shortened(name, 16)}: {about}", tip, place, index))
+    return list(input_buttons.values())[:_MOST_INPUTS]
 
 
 def _broadcast_index(index: list[int], result: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -61,13 +61,13 @@ def _broadcast_index(index: list[int], result: tuple[int, ...], shape: tuple[int
     return tuple(min(at, size - 1) for at, size in zip(index[skipped:], shape))
 
 
-class EvidenceRow(QWidget):
+class InputButtonRow(QWidget):
     chosen = Signal(object)
-    """An Exhibit."""
+    """An InputButton."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._exhibits: list[Exhibit] = []
+        self._input_buttons: list[InputButton] = []
         self._traceback = ""
         self.inputs = [QPushButton(icon("grid"), "") for _ in range(_MOST_INPUTS)]
         self.traceback = QPushButton(icon("code"), "Traceback…")
@@ -82,18 +82,18 @@ class EvidenceRow(QWidget):
             row.addWidget(button)
         row.addStretch()
 
-    def offer(self, exhibits: list[Exhibit], traceback: str) -> None:
-        self._exhibits, self._traceback = exhibits, traceback
+    def offer(self, input_buttons: list[InputButton], traceback: str) -> None:
+        self._input_buttons, self._traceback = input_buttons, traceback
         for number, button in enumerate(self.inputs):
-            button.setVisible(number < len(exhibits))
-        for button, exhibit in zip(self.inputs, exhibits):
-            button.setText(" ".join(exhibit.text.replace("&", "&&").split()))
-            button.setToolTip(tooltip(exhibit.tip))
+            button.setVisible(number < len(input_buttons))
+        for button, input_button in zip(self.inputs, input_buttons):
+            button.setText(" ".join(input_button.text.replace("&", "&&").split()))
+            button.setToolTip(tooltip(input_button.tip))
         self.traceback.setVisible(bool(traceback))
-        self.setVisible(bool(exhibits or traceback))
+        self.setVisible(bool(input_buttons or traceback))
 
     def _choose(self, number: int, *_: object) -> None:
-        self.chosen.emit(self._exhibits[number])
+        self.chosen.emit(self._input_buttons[number])
 
     def _show_traceback(self) -> None:
         dialog, text = QDialog(self.window()), code_view("Traceback")

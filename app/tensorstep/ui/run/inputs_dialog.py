@@ -23,7 +23,7 @@ from PySide6.QtWidgets import (
 
 from tensorstep.graph.model import shape_text
 from tensorstep.session.session import Session
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import label, named, shortened, stack
 from tensorstep.ui.widgets.file_dialogs import choose_file, choose_folder
 from tensorstep.wire.launch import provider_text
@@ -32,12 +32,14 @@ _INPUTS_LISTED = 8
 
 
 class InputsDialog(QDialog):
-    def __init__(self, parent: QWidget, runner: Runner, session: Session, then: Callable[[], object]) -> None:
+    def __init__(
+        self, parent: QWidget, session_model: SessionModel, session: Session, then: Callable[[], object]
+    ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Model inputs")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(520)
-        self._runner, self._session, self._then = runner, session, then
+        self._session_model, self._session, self._then = session_model, session, then
         self.made_up = QRadioButton("&Make up inputs (seeded; valid indices, masks of ones)")
         self.from_file = QRadioButton("&Read them from .npz, .npy or a test_data_set folder")
         (self.from_file if session.launch.inputs else self.made_up).setChecked(True)
@@ -45,15 +47,15 @@ class InputsDialog(QDialog):
         self.path.textEdited.connect(lambda: self.from_file.setChecked(True))
         self.sizes: dict[str, QSpinBox] = {}
         self.provider = named(QComboBox(), "Execution provider")
-        runner.pull("providers", lambda session: session.call("providers"), self._list_providers)
+        session_model.pull("providers", lambda session: session.call("providers"), self._list_providers)
         self.problem = label(role="error", wrap=True)
         self.buttons = QDialogButtonBox(
             QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
         )
         self.buttons.accepted.connect(self._apply)
         self.buttons.rejected.connect(self.reject)
-        self.finished.connect(lambda: runner.pulls.cancel("inputs"))
-        self.finished.connect(lambda: runner.pulls.cancel("providers"))
+        self.finished.connect(lambda: session_model.target_worker.cancel("inputs"))
+        self.finished.connect(lambda: session_model.target_worker.cancel("providers"))
         parts = (
             label(self._listing(), "muted"),
             self.made_up,
@@ -129,11 +131,11 @@ class InputsDialog(QDialog):
         provider = self.provider.currentData() or self._session.launch.provider
 
         def applied(_: object) -> None:
-            self._runner.launch_changed.emit()
+            self._session_model.launch_changed.emit()
             self.accept()
             self._then()
 
-        self._runner.pull(
+        self._session_model.pull(
             "inputs",
             lambda session: session.set_inputs(inputs=inputs, dims=dims, provider=provider),
             applied,

@@ -25,7 +25,7 @@ from tensorstep.session.interpreter import chosen_interpreter
 from tensorstep.system.subprocesses import FROZEN
 from tensorstep.ui.widgets.basic import ElidedLabel, label, named, shortened, split_words, stack
 from tensorstep.ui.widgets.file_dialogs import choose_file, choose_folder
-from tensorstep.ui.worker import Lane
+from tensorstep.ui.worker import Worker
 from tensorstep.wire.launch import Launch
 
 _DEFAULT_PYTHON = "The Python on PATH" if FROZEN else "Tensorstep's own Python"
@@ -36,7 +36,7 @@ class LaunchDialog(QDialog):
     def __init__(
         self,
         parent: QWidget,
-        chores: Lane,
+        file_worker: Worker,
         launch: Launch,
         then: Callable[[Launch], object],
         problem: str = "",
@@ -45,7 +45,7 @@ class LaunchDialog(QDialog):
         self.setWindowTitle("Launch script")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(600)
-        self._chores, self._launch, self._then = chores, launch, then
+        self._chores, self._launch, self._then = file_worker, launch, then
         self.python = named(QLineEdit(launch.python or "", placeholderText=_DEFAULT_PYTHON), "Interpreter")
         self.arguments = named(QLineEdit(_join_words(launch.arguments), placeholderText="None"), "Arguments")
         self.folder = named(QLineEdit(launch.folder or os.getcwd()), "Working folder")
@@ -61,7 +61,7 @@ class LaunchDialog(QDialog):
         buttons.addButton("Open", QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
         buttons.accepted.connect(self._apply)
         buttons.rejected.connect(self.reject)
-        self.finished.connect(lambda: chores.cancel("launch"))
+        self.finished.connect(lambda: file_worker.cancel("launch"))
         about = label(
             "Choose the Python that you run it with. Tensorstep need not be installed there.", "muted"
         )

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tensorstep.ui.run.banner import Banner
-from tensorstep.ui.state.highlights import Marker
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import shortened
 from tensorstep.ui.widgets.notice import Notice
 from tensorstep.wire.events import FindingKind
@@ -15,18 +15,18 @@ _SHOWN = 2
 class Notices(Notice):
     """Each stays until it is dismissed, and after that in the Findings panel."""
 
-    def __init__(self, runner: Runner, marker: Marker, banner: Banner) -> None:
+    def __init__(self, session_model: SessionModel, highlights: Highlights, banner: Banner) -> None:
         super().__init__("", beside=True)
-        self._marker, self._banner = marker, banner
+        self._highlights, self._banner = highlights, banner
         self._shown: list[str] = []
         self._dismissed: set[str] = set()
-        runner.session_changed.connect(self._dismissed.clear)
-        marker.findings_read.connect(self._show)
+        session_model.session_changed.connect(self._dismissed.clear)
+        highlights.findings_read.connect(self._show)
         banner.told.connect(self._show)
         self.dismissed.connect(self._put_away)
 
     def _show(self) -> None:
-        said = (each.explanation for each in self._marker.findings if each.kind is FindingKind.NOTICE)
+        said = (each.explanation for each in self._highlights.findings if each.kind is FindingKind.NOTICE)
         above = "" if self._banner.isHidden() else self._banner.details.text()
         new = [text for text in dict.fromkeys(said) if text not in self._dismissed and text not in above]
         self._shown = new[:_SHOWN]

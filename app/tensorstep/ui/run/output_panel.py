@@ -8,7 +8,7 @@ from PySide6.QtGui import QTextCursor
 from PySide6.QtWidgets import QWidget
 
 from tensorstep.session.session import Session
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import EmptyState, code_view, stack
 
 LINES_KEPT, _LONGEST_LINE = 5000, 1000
@@ -28,9 +28,9 @@ def settle_lines(text: str) -> tuple[list[str], str]:
 
 
 class OutputPanel(QWidget):
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, session_model: SessionModel) -> None:
         super().__init__()
-        self._runner = runner
+        self._session_model = session_model
         self._seen, self._unfinished, self._at_end = 0, "", True
         self.text = code_view("Output")
         self.text.setMaximumBlockCount(LINES_KEPT)
@@ -39,8 +39,8 @@ class OutputPanel(QWidget):
         bar = self.text.verticalScrollBar()
         bar.valueChanged.connect(self._note_place)
         bar.rangeChanged.connect(lambda _, end: bar.setValue(end) if self._at_end else None)
-        runner.session_changed.connect(self._reset)
-        runner.output_changed.connect(self._read)
+        session_model.session_changed.connect(self._reset)
+        session_model.output_changed.connect(self._read)
         self._reset()
 
     def _note_place(self, value: int) -> None:
@@ -60,7 +60,9 @@ class OutputPanel(QWidget):
             return newest, *settle_lines(unfinished + "".join(text for _, text in pieces))
 
         # If an earlier answer has arrived meanwhile, this one repeats it.
-        self._runner.read("output", read, lambda new: self._add(*new) if seen == self._seen else self._read())
+        self._session_model.read(
+            "output", read, lambda new: self._add(*new) if seen == self._seen else self._read()
+        )
 
     def _add(self, newest: int, lines: list[str], unfinished: str) -> None:
         if newest == self._seen:

@@ -11,19 +11,19 @@ from tensorstep.queries.text import count_text
 from tensorstep.ranks.attach import AttachedSession
 from tensorstep.session.state import Command, State
 from tensorstep.ui.run.inputs_dialog import InputsDialog
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
-from tensorstep.ui.state.step_navigation import Travel
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
+from tensorstep.ui.state.step_navigation import StepNavigation
 from tensorstep.ui.widgets.basic import ElidedLabel, ask, label, named, shortened
 from tensorstep.wire.events import StopReason
 from tensorstep.wire.launch import MAX_STEPS, Capability, RunRequest, steps_text
 
 
 class RunControls(QObject):
-    def __init__(self, window: QWidget, runner: Runner, navigator: Navigator) -> None:
+    def __init__(self, window: QWidget, session_model: SessionModel, cursor: Cursor) -> None:
         super().__init__(window)
-        self._window, self._runner, self._navigator = window, runner, navigator
-        self.travel = Travel(runner, navigator)
+        self._window, self._session_model, self._cursor = window, session_model, cursor
+        self.navigation = StepNavigation(session_model, cursor)
         self.step_limit: int | None = None
         """Where Continue stops, from `--steps`."""
         self._inputs_settled_for = ""
@@ -33,17 +33,20 @@ class RunControls(QObject):
         self.graphs = named(QComboBox(), "Graph to show")
         self.graphs.setToolTip("Graph to show. All follows the run from graph to graph.")
         self.graphs.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.graphs.activated.connect(lambda: navigator.show_graph(self.graphs.currentData()))
+        self.graphs.activated.connect(lambda: cursor.show_graph(self.graphs.currentData()))
         self.state, self.device = ElidedLabel(), label(role="muted")
         self.past = label(role="past")
         self.past.hide()
-        runner.status_changed.connect(self._show_status)
-        for signal in (runner.status_changed, self.travel.moved):
+        session_model.status_changed.connect(self._show_status)
+        for signal in (session_model.status_changed, self.navigation.moved):
             signal.connect(self._show_past)
-        navigator.outline_changed.connect(self._list_graphs)
+        cursor.outline_changed.connect(self._list_graphs)
 
     def resume(self) -> None:
-        session, left = self._runner.session, (self.step_limit or 0) - self._runner.status.completed
+        session, left = (
+            self._session_model.session,
+            (self.step_limit or 0) - self._session_model.status.completed,
+        )
         self._run(steps=left if left > 0 else 1 if session and session.info.single_shot else None)
 
     def step(self) -> None:
@@ -51,8 +54,8 @@ class RunControls(QObject):
         self._run(steps=self.count.value())
 
     def next_op(self) -> None:
-        if self.travel.in_past or not self._runner.can(Command.RUN):
-            self.travel.by_ops(1)
+        if self.navigation.in_past or not self._session_model.can(Command.RUN):
+            self.navigation.by_ops(1)
         else:
             self._run(ops=1)
 
@@ -63,21 +66,21 @@ class RunControls(QObject):
         self._run(ops=1, climb=1)
 
     def run_to_selected(self) -> None:
-        node, session = self._navigator.node, self._runner.session
+        node, session = self._cursor.node, self._session_model.session
         if node is not None and session is not None:
             # A branch that is never taken must not keep a model running for ever.
             self._run(node=node.id, steps=2 if session.info.single_shot else None)
 
     def go_to_current(self) -> None:
-        if (current := self._runner.status.current) is not None:
-            self.travel.to_latest()
-            self._navigator.select_node(current)
+        if (current := self._session_model.status.current) is not None:
+            self.navigation.to_latest()
+            self._cursor.select_node(current)
 
     def pause(self) -> None:
-        self._runner.group.pause()
+        self._session_model.group.pause()
 
     def terminate(self) -> None:
-        session, group = self._runner.session, self._runner.group
+        session, group = self._session_model.session, self._session_model.group
         if attached := [each for each in group if isinstance(each, AttachedSession)]:
 
             def end_job() -> None:
@@ -95,18 +98,18 @@ class RunControls(QObject):
             )
 
     def choose_inputs(self, then: Callable[[], object] = lambda: None) -> None:
-        session = self._runner.session
+        session = self._session_model.session
         if session is not None:
 
             def settled() -> None:
                 self._inputs_settled_for = session.launch.target
                 then()
 
-            InputsDialog(self._window, self._runner, session, settled).open()
+            InputsDialog(self._window, self._session_model, session, settled).open()
 
     def with_inputs(self, then: Callable[[], object]) -> None:
         """Ask for a model's inputs first, if it is about to need some and none were chosen."""
-        session = self._runner.session
+        session = self._session_model.session
         if (
             session is not None
             and session.can(Command.RUN)
@@ -121,16 +124,16 @@ class RunControls(QObject):
     def _run(
         self, steps: int | None = None, ops: int = 0, node: int | None = None, climb: int | None = None
     ) -> None:
-        session = self._runner.session
+        session = self._session_model.session
 
         def run() -> None:
             if session is not None and session.can(Command.RUN):
-                self._runner.run(RunRequest(steps, ops, node, climb=climb))
+                self._session_model.run(RunRequest(steps, ops, node, climb=climb))
 
         self.with_inputs(run)
 
     def _show_status(self) -> None:
-        session, status = self._runner.session, self._runner.status
+        session, status = self._session_model.session, self._session_model.status
         parts = (
             []
             if session is None
@@ -153,13 +156,13 @@ class RunControls(QObject):
         self.device.setText(shortened(session.info.device, 60) if session else "")
 
     def _show_past(self) -> None:
-        behind = self.travel.steps_behind
+        behind = self.navigation.steps_behind
         where = f"{count_text(behind, 'step')} back" if behind else "an earlier op"
-        self.past.setText(f"In the past: step {self._navigator.step:,}, {where}")
-        self.past.setVisible(self.travel.in_past)
+        self.past.setText(f"In the past: step {self._cursor.step:,}, {where}")
+        self.past.setVisible(self.navigation.in_past)
 
     def _list_graphs(self) -> None:
-        outline, session = self._navigator.outline, self._runner.session
+        outline, session = self._cursor.outline, self._session_model.session
         with QSignalBlocker(self.graphs):
             self.graphs.clear()
             self.graphs.addItem("All", None)
@@ -169,4 +172,4 @@ class RunControls(QObject):
                 if session is not None and graph < len(ran := session.info.graph_steps):
                     text = f"Ran in steps {steps_text(ran[graph])}" if ran[graph] else "Never ran"
                     self.graphs.setItemData(self.graphs.count() - 1, text, Qt.ItemDataRole.ToolTipRole)
-            self.graphs.setCurrentIndex(max(self.graphs.findData(self._navigator.graph), 0))
+            self.graphs.setCurrentIndex(max(self.graphs.findData(self._cursor.graph), 0))

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from tensorstep.session.state import State
 from tensorstep.ui.run.launch_dialog import LaunchDialog
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
 from tensorstep.wire.events import StopReason
 from tensorstep.wire.launch import Launch, is_script
@@ -23,23 +23,19 @@ class ScriptCommands(QObject):
     def __init__(
         self,
         window: QWidget,
-        runner: Runner,
+        session_model: SessionModel,
         settings: Settings,
         after_asking: Callable[[Callable[[], object]], None],
     ) -> None:
         super().__init__(window)
-        self._window, self._runner, self._settings, self._after_asking = (
-            window,
-            runner,
-            settings,
-            after_asking,
-        )
+        self._window, self._session_model = window, session_model
+        self._settings, self._after_asking = settings, after_asking
         self._chosen: Launch | None = None
-        runner.stopped.connect(self._opened)
+        session_model.stopped.connect(self._opened)
 
     @property
     def can_relaunch(self) -> bool:
-        session = self._runner.session
+        session = self._session_model.session
         return session is not None and is_script(session.launch.target) and not session.attached
 
     def open(self, path: str) -> None:
@@ -51,22 +47,22 @@ class ScriptCommands(QObject):
                 self._ask(Launch(path, python=self._settings.get("python", ""), folder=os.path.dirname(path)))
 
     def relaunch(self) -> None:
-        if self._runner.session is not None:
-            self._ask(self._runner.session.launch)
+        if self._session_model.session is not None:
+            self._ask(self._session_model.session.launch)
 
     def _ask(self, launch: Launch, problem: str = "") -> None:
         def start(chosen: Launch) -> None:
             self._after_asking(lambda: self._start(chosen))
 
-        LaunchDialog(self._window, self._runner.chores, launch, start, problem).open()
+        LaunchDialog(self._window, self._session_model.file_worker, launch, start, problem).open()
 
     def _start(self, launch: Launch) -> None:
-        session, self._chosen = self._runner.session, launch
+        session, self._chosen = self._session_model.session, launch
         same = session is not None and os.path.abspath(session.launch.target) == launch.target
-        self._runner.open(launch, session.watchpoints if session and same else ())
+        self._session_model.open(launch, session.watchpoints if session and same else ())
 
     def _opened(self) -> None:
-        session, status = self._runner.session, self._runner.status
+        session, status = self._session_model.session, self._session_model.status
         chosen, self._chosen = self._chosen, None
         if session is None or not self.can_relaunch:
             return

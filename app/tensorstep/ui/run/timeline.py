@@ -9,10 +9,10 @@ from PySide6.QtGui import QAction, QColor, QMouseEvent, QPainter, QPaintEvent, Q
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QSlider, QSpinBox, QToolButton
 
 from tensorstep.queries.hit_steps import HitSteps
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.highlights import Marker
-from tensorstep.ui.state.session_model import Runner
-from tensorstep.ui.state.step_navigation import Travel
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.session_model import SessionModel
+from tensorstep.ui.state.step_navigation import StepNavigation
 from tensorstep.ui.widgets.basic import label, named, restyle
 from tensorstep.ui.widgets.theme import theme
 
@@ -69,12 +69,18 @@ class StepSlider(QSlider):
 
 class Timeline(QFrame):
     def __init__(
-        self, runner: Runner, navigator: Navigator, marker: Marker, travel: Travel, actions: Sequence[QAction]
+        self,
+        session_model: SessionModel,
+        cursor: Cursor,
+        highlights: Highlights,
+        navigation: StepNavigation,
+        actions: Sequence[QAction],
     ) -> None:
         """`actions` go back, forward and to the latest step."""
         super().__init__()
         self.setObjectName("Timeline")
-        self._runner, self._navigator, self._marker, self._travel = runner, navigator, marker, travel
+        self._session_model, self._cursor = session_model, cursor
+        self._highlights, self._navigation = highlights, navigation
         self._hit_steps = HitSteps()
         self.slider = named(StepSlider(), "Step shown")
         self.number = named(QSpinBox(), "Number of the step shown")
@@ -92,16 +98,16 @@ class Timeline(QFrame):
         for part in (label("Step ", "muted"), self.number, self._last, back, forward, self.slider, latest):
             row.addWidget(part, part is self.slider)
         for field in (self.slider, self.number):
-            field.valueChanged.connect(travel.to_step)
-        for signal in (runner.status_changed, travel.moved):
+            field.valueChanged.connect(navigation.to_step)
+        for signal in (session_model.status_changed, navigation.moved):
             signal.connect(self._show)
-        for signal in (runner.session_changed, runner.watchpoints_changed):
+        for signal in (session_model.session_changed, session_model.watchpoints_changed):
             signal.connect(self._read_hits_afresh)
-        runner.hits_changed.connect(self._read_hits)
-        marker.findings_read.connect(self._mark_origins)
+        session_model.hits_changed.connect(self._read_hits)
+        highlights.findings_read.connect(self._mark_origins)
 
     def _show(self) -> None:
-        status, step, last = self._runner.status, self._navigator.step, self._travel.last_step
+        status, step, last = self._session_model.status, self._cursor.step, self._navigation.last_step
         for field in (self.slider, self.number):
             with QSignalBlocker(field):
                 # Setting either rewrites a number that is half typed.
@@ -113,8 +119,8 @@ class Timeline(QFrame):
             field.setEnabled(bool(status.begun or last))
         self.slider.setPageStep(max(last // 10, 1))
         self._last.setText(f"of {last:,} " if status.begun or last else "")
-        if self.property("past") != self._travel.in_past:
-            restyle(self, "past", self._travel.in_past)
+        if self.property("past") != self._navigation.in_past:
+            restyle(self, "past", self._navigation.in_past)
 
     def _read_hits_afresh(self) -> None:
         self._hit_steps = HitSteps()
@@ -123,7 +129,7 @@ class Timeline(QFrame):
 
     def _read_hits(self) -> None:
         steps = self._hit_steps
-        self._runner.read(
+        self._session_model.read(
             "hit steps", lambda session: steps.read(session.recording), lambda read: self._mark_hits(*read)
         )
 
@@ -134,6 +140,6 @@ class Timeline(QFrame):
             self._read_hits()
 
     def _mark_origins(self) -> None:
-        findings = self._marker.findings
+        findings = self._highlights.findings
         self.slider.origins = [max(each.step, 0) for each in findings if each.kind.is_fault]
         self.slider.update()

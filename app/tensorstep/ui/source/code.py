@@ -8,7 +8,7 @@ from PySide6.QtCore import QEvent, QObject, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QTextCharFormat, QTextCursor, QTextFormat
 from PySide6.QtWidgets import QHBoxLayout, QTextEdit, QWidget
 
-from tensorstep.ui.source.highlighting import Listing
+from tensorstep.ui.source.highlighting import HighlightedSource
 from tensorstep.ui.widgets.basic import code_view
 from tensorstep.ui.widgets.theme import theme
 
@@ -18,7 +18,7 @@ _GUTTER_PADDING = 6
 class Code(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._listing, self._line, self._tone = Listing(1, []), 0, "accent"
+        self._listing, self._line, self._tone = HighlightedSource(1, []), 0, "accent"
         self.text, self._gutter = code_view("Source code"), QWidget()
         self._gutter.setFont(self.text.font())
         self._gutter.installEventFilter(self)
@@ -31,7 +31,7 @@ class Code(QWidget):
         row.addWidget(self.text)
         theme.changed.connect(self._restyle)
 
-    def show_line(self, listing: Listing, line: int, tone: str) -> None:
+    def show_line(self, listing: HighlightedSource, line: int, tone: str) -> None:
         """`tone` names the theme's colour for the mark."""
         before, self._listing, self._tone = self._listing, listing, tone
         moved, self._line = line != self._line, line

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QInputDialog, QWidget
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Frame
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
 from tensorstep.ui.widgets.basic import split_words
 
@@ -20,13 +20,13 @@ _HOW = "{file} and {line} are filled in, as in:  code --goto {file}:{line}\nLeav
 
 
 class Editor(QObject):
-    def __init__(self, window: QWidget, runner: Runner, settings: Settings) -> None:
+    def __init__(self, window: QWidget, session_model: SessionModel, settings: Settings) -> None:
         super().__init__(window)
-        self._window, self._runner, self._settings = window, runner, settings
+        self._window, self._session_model, self._settings = window, session_model, settings
 
     def open(self, frame: Frame) -> None:
         template = self._settings.get("editor", "")
-        self._runner.chores.submit("editor", lambda: _start(template, frame))
+        self._session_model.file_worker.submit("editor", lambda: _start(template, frame))
 
     def choose(self) -> None:
         dialog = QInputDialog(self._window)

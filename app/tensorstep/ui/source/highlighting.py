@@ -17,30 +17,34 @@ Line = list[tuple[str, str]]
 """Runs of text, each with the name of one of the theme's colours."""
 
 
-class Listing(NamedTuple):
+class HighlightedSource(NamedTuple):
     first: int
     """The number of the first line."""
     lines: list[Line]
     remark: str = ""
 
 
-def listing_of(frame: Frame) -> Listing:
+def listing_of(frame: Frame) -> HighlightedSource:
     """Where the file cannot be shown, the one line that was recorded."""
     name, recorded = os.path.basename(frame.file), [[(frame.code, "text")]]
     try:
         about = os.stat(frame.file)
         if not stat.S_ISREG(about.st_mode) or about.st_size > _LARGEST_FILE:
-            return Listing(
+            return HighlightedSource(
                 frame.line, recorded, f"{name} is not a file of up to 2 MiB; this is the line that ran."
             )
         lines = _coloured(frame.file, about.st_mtime_ns, about.st_size)
     except (OSError, SyntaxError, ValueError):
-        return Listing(frame.line, recorded, f"{name} cannot be read here; this is the line that ran.")
+        return HighlightedSource(
+            frame.line, recorded, f"{name} cannot be read here; this is the line that ran."
+        )
     now = "".join(text for text, _ in lines[frame.line - 1]) if 0 < frame.line <= len(lines) else None
     if now is None or not now.strip().startswith(frame.code):
-        return Listing(frame.line, recorded, f"{name} has changed since the run; this is the line that ran.")
+        return HighlightedSource(
+            frame.line, recorded, f"{name} has changed since the run; this is the line that ran."
+        )
     start = max(frame.line - 1 - _LINES_AROUND, 0)
-    return Listing(start + 1, lines[start : frame.line + _LINES_AROUND])
+    return HighlightedSource(start + 1, lines[start : frame.line + _LINES_AROUND])
 
 
 @lru_cache(maxsize=8)

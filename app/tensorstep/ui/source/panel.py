@@ -10,10 +10,10 @@ from PySide6.QtWidgets import QToolButton, QWidget
 from tensorstep.graph.model import Frame
 from tensorstep.ui.source.code import Code
 from tensorstep.ui.source.editor import Editor
-from tensorstep.ui.source.highlighting import Listing, listing_of
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.highlights import Marker
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.source.highlighting import HighlightedSource, listing_of
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import (
     Cell,
     ElidedLabel,
@@ -32,9 +32,11 @@ _FRAMES_IN_SIGHT = 4
 
 
 class SourcePanel(QWidget):
-    def __init__(self, runner: Runner, navigator: Navigator, marker: Marker, editor: Editor) -> None:
+    def __init__(
+        self, session_model: SessionModel, cursor: Cursor, highlights: Highlights, editor: Editor
+    ) -> None:
         super().__init__()
-        self._runner, self._navigator, self._marker = runner, navigator, marker
+        self._session_model, self._cursor, self._highlights = session_model, cursor, highlights
         self.frame: Frame | None = None
         self.where, self.code = ElidedLabel("heading"), Code()
         self.edit = QToolButton(toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
@@ -54,12 +56,12 @@ class SourcePanel(QWidget):
         stack(self._body, *parts).setStretchFactor(self.code, 1)
         stack(self, self._body)
         self._empty = EmptyState(self)
-        navigator.selection_changed.connect(self._follow)
-        marker.changed.connect(self._follow)
+        cursor.selection_changed.connect(self._follow)
+        highlights.changed.connect(self._follow)
         self._follow()
 
     def _follow(self) -> None:
-        node = self._navigator.node
+        node = self._cursor.node
         frames = node.stack if node else ()
         self._body.setVisible(bool(frames))
         self._empty.setText(
@@ -80,15 +82,15 @@ class SourcePanel(QWidget):
     def _choose(self, index: QModelIndex) -> None:
         self.frame = frame = self._frames.rows[index.row()] if index.isValid() else None
         if frame is None:
-            self._runner.chores.cancel("source")
+            self._session_model.file_worker.cancel("source")
         else:
-            self._runner.chores.submit(
+            self._session_model.file_worker.submit(
                 "source", lambda: listing_of(frame), lambda found: self._show(frame, found)
             )
 
-    def _show(self, frame: Frame, listing: Listing) -> None:
-        node = self._navigator.node
-        guilty = node is not None and node.id == self._marker.marks.origin
+    def _show(self, frame: Frame, listing: HighlightedSource) -> None:
+        node = self._cursor.node
+        guilty = node is not None and node.id == self._highlights.marks.origin
         self.where.setText(_place(frame))
         self.where.setToolTip(tooltip(frame.file))
         self.remark.setText(listing.remark)

@@ -12,26 +12,26 @@ from PySide6.QtWidgets import QAbstractScrollArea
 
 from tensorstep.ui.canvas.graph_view import GraphView
 from tensorstep.ui.canvas.viewpoint import Viewpoint
-from tensorstep.ui.state.cursor import Navigator, Whereabouts
+from tensorstep.ui.state.cursor import Cursor, CursorState
 
 _VISITS_KEPT = 100
 _PRESSES = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)
 
 
 class _Visit(NamedTuple):
-    whereabouts: Whereabouts
+    state: CursorState
     viewpoint: Viewpoint | None
 
 
-class Trail(QObject):
+class BackForward(QObject):
     changed = Signal()
 
-    def __init__(self, navigator: Navigator, view: GraphView) -> None:
+    def __init__(self, cursor: Cursor, view: GraphView) -> None:
         super().__init__(view)
-        self._navigator, self._view = navigator, view
+        self._cursor, self._view = cursor, view
         self.behind, self.ahead = deque[_Visit](maxlen=_VISITS_KEPT), deque[_Visit]()
-        navigator.leaving.connect(self._leave)
-        navigator.target_changed.connect(self._forget)
+        cursor.leaving.connect(self._leave)
+        cursor.target_changed.connect(self._forget)
 
     def back(self) -> None:
         self._go(self.behind, self.ahead)
@@ -53,20 +53,20 @@ class Trail(QObject):
         return False
 
     def _here(self) -> _Visit:
-        return _Visit(self._navigator.whereabouts, self._view.viewpoint)
+        return _Visit(self._cursor.state, self._view.viewpoint)
 
     def _leave(self) -> None:
         # What was left before it could be drawn was only passed through.
-        if self._view.shows(self._navigator.graph, self._navigator.expanded):
+        if self._view.shows(self._cursor.graph, self._cursor.expanded):
             self.behind.append(self._here())
         self.ahead.clear()
         self.changed.emit()
 
     def _go(self, source: deque[_Visit], target: deque[_Visit]) -> None:
-        if source and self._navigator.outline is not None:
+        if source and self._cursor.outline is not None:
             target.append(self._here())
-            whereabouts, viewpoint = source.pop()
-            self._navigator.return_to(whereabouts, partial(self._view.return_to, viewpoint))
+            state, viewpoint = source.pop()
+            self._cursor.return_to(state, partial(self._view.return_to, viewpoint))
             self.changed.emit()
 
     def _forget(self) -> None:

@@ -11,13 +11,13 @@ from tensorstep.graph.model import Node, Port
 from tensorstep.graph.outline import Item, Outline
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.wire.events import Place, StopReason
 
 _REGROW_MS = 1000
 
 
-class Whereabouts(NamedTuple):
+class CursorState(NamedTuple):
     graph: int | None
     expanded: frozenset[str]
     selected_key: str
@@ -25,9 +25,9 @@ class Whereabouts(NamedTuple):
     occurrence: int | None
 
 
-class Navigator(QObject):
+class Cursor(QObject):
     leaving = Signal()
-    """The whereabouts are about to change."""
+    """The state is about to change."""
     target_changed = Signal()
     outline_changed = Signal()
     expansion_changed = Signal()
@@ -37,9 +37,9 @@ class Navigator(QObject):
     tensor_requested = Signal(object)
     """A Place whose values the user wants to see."""
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._runner = runner
+    def __init__(self, session_model: SessionModel) -> None:
+        super().__init__(session_model)
+        self._session_model = session_model
         self.outline: Outline | None = None
         self.graph: int | None = None
         """None shows all graphs."""
@@ -58,10 +58,10 @@ class Navigator(QObject):
         self._selected_key = ""
         self._pending: Place | None = None
         self._arrive: Callable[[], object] | None = None
-        runner.session_changed.connect(self._reset)
-        runner.nodes_changed.connect(self._grow)
-        runner.status_changed.connect(self._follow)
-        runner.stopped.connect(self._land)
+        session_model.session_changed.connect(self._reset)
+        session_model.nodes_changed.connect(self._grow)
+        session_model.status_changed.connect(self._follow)
+        session_model.stopped.connect(self._land)
 
     @property
     def node(self) -> Node | None:
@@ -75,13 +75,13 @@ class Navigator(QObject):
         return Port(node.id, self.slot) if node is not None and self.slot < len(node.outputs) else None
 
     @property
-    def whereabouts(self) -> Whereabouts:
-        return Whereabouts(self.graph, self.expanded, self._selected_key, self.slot, self.occurrence)
+    def state(self) -> CursorState:
+        return CursorState(self.graph, self.expanded, self._selected_key, self.slot, self.occurrence)
 
-    def return_to(self, whereabouts: Whereabouts, arrive: Callable[[], object]) -> None:
+    def return_to(self, state: CursorState, arrive: Callable[[], object]) -> None:
         """`arrive` is called once the panels have been told."""
         before = self.graph
-        self.graph, expanded, self._selected_key, self.slot, self.occurrence = whereabouts
+        self.graph, expanded, self._selected_key, self.slot, self.occurrence = state
         self._pending = self._arrive = None
         if self.outline is None or not before == self.graph == self.outline.graph:
             self.expanded, self._arrive = expanded, arrive
@@ -132,7 +132,7 @@ class Navigator(QObject):
 
     def select_node(self, node: int, slot: int = 0, occurrence: int | None = None) -> None:
         """Switches graph if it must, and waits for the outline if the node is new."""
-        session = self._runner.session
+        session = self._session_model.session
         if self.outline is not None and node in self.outline.item_of:
             self.select(self.outline.item_of[node], slot, occurrence)
         elif session is not None:
@@ -145,7 +145,7 @@ class Navigator(QObject):
         self.select_node(place.node, place.slot, place.occurrence)
 
     def set_step(self, step: int) -> None:
-        self._following = step >= self._runner.status.step
+        self._following = step >= self._session_model.status.step
         if step != self.step:
             self.step = step
             self.step_changed.emit()
@@ -161,11 +161,11 @@ class Navigator(QObject):
 
         def arrive(found: int | None) -> None:
             if found is None:
-                self._runner.message.emit(f"This is the {'last' if direction > 0 else 'first'} node.")
+                self._session_model.message.emit(f"This is the {'last' if direction > 0 else 'first'} node.")
             else:
                 self.select_node(found)
 
-        self._runner.read("walk", neighbour, arrive)
+        self._session_model.read("walk", neighbour, arrive)
 
     def select_watchpoint(self, watchpoint: int | None) -> None:
         if watchpoint != self.watchpoint:
@@ -178,7 +178,7 @@ class Navigator(QObject):
             self.expansion_changed.emit()
 
     def _reset(self) -> None:
-        session = self._runner.session
+        session = self._session_model.session
         target = session.launch.target if session else ""
         if target != self._target:
             # A restart keeps the user's place.
@@ -191,7 +191,7 @@ class Navigator(QObject):
 
     def _grow(self) -> None:
         """A running script adds nodes faster than they can be laid out."""
-        if self._runner.status.state is not State.RUNNING or self.outline is None:
+        if self._session_model.status.state is not State.RUNNING or self.outline is None:
             self._rebuild()
         elif not self._regrowth.isActive():
             self._regrowth.start()
@@ -205,13 +205,15 @@ class Navigator(QObject):
             _ = outline.by_key, outline.consumers, outline.backward, outline.repeats
             return outline
 
-        self._runner.read("outline", build, self._take)
+        self._session_model.read("outline", build, self._take)
 
     def _take(self, outline: Outline) -> None:
         before, arrive, self._arrive = self.outline, self._arrive, None
         grown = before is not None and before.graph == outline.graph and bool(before.leaves)
         # The start of a growing graph says nothing of what will be worth opening.
-        partial = self._runner.status.state is State.RUNNING and before is not None and not before.leaves
+        partial = (
+            self._session_model.status.state is State.RUNNING and before is not None and not before.leaves
+        )
         if not (grown or partial or arrive) and (
             not self.expanded or (before and before.graph != outline.graph)
         ):
@@ -232,10 +234,10 @@ class Navigator(QObject):
 
     def _follow(self) -> None:
         if self._following:
-            self.set_step(self._runner.status.step)
+            self.set_step(self._session_model.status.step)
 
     def _land(self) -> None:
-        status = self._runner.status
+        status = self._session_model.status
         if self._regrowth.isActive():
             self._rebuild()
         if status.state in (State.TERMINATED, State.DIED):

@@ -11,47 +11,47 @@ from tensorstep.graph.trace import Towards, trace
 from tensorstep.session.session import Session
 from tensorstep.ui.canvas.groups import Nodes
 from tensorstep.ui.canvas.marks import Marks
-from tensorstep.ui.state.cursor import Navigator
+from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.node_values import NodeValues
-from tensorstep.ui.state.search import Finder
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.search import Search
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.wire.events import FAULTS, INITIAL_STEP, Finding, FindingKind
 
 _FINDINGS_SHOWN = 500
 
 
-class Marker(QObject):
+class Highlights(QObject):
     changed = Signal()
     findings_read = Signal()
     trace_changed = Signal()
 
-    def __init__(self, runner: Runner, navigator: Navigator) -> None:
-        super().__init__(runner)
-        self._runner, self._navigator = runner, navigator
-        self.finder, self.values = Finder(runner, navigator), NodeValues(runner, navigator)
+    def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
+        super().__init__(session_model)
+        self._session_model, self._cursor = session_model, cursor
+        self.search, self.values = Search(session_model, cursor), NodeValues(session_model, cursor)
         self.marks = Marks()
         self.tracing: tuple[str, Towards] | None = None
         """The key of the item that is traced, and which way."""
         self.findings: list[Finding] = []
         self._chosen: Finding | None = None
-        runner.session_changed.connect(self._reset)
-        runner.status_changed.connect(self._mark_current)
-        runner.place_wanted.connect(self.choose)
-        runner.hits_changed.connect(self._read_hits)
-        runner.findings_changed.connect(self._read_findings)
-        navigator.step_changed.connect(self._step_moved)
-        navigator.outline_changed.connect(self._retrace)
-        self.finder.matches_changed.connect(lambda: self._update(matches=self.finder.matches or frozenset()))
+        session_model.session_changed.connect(self._reset)
+        session_model.status_changed.connect(self._mark_current)
+        session_model.place_wanted.connect(self.choose)
+        session_model.hits_changed.connect(self._read_hits)
+        session_model.findings_changed.connect(self._read_findings)
+        cursor.step_changed.connect(self._step_moved)
+        cursor.outline_changed.connect(self._retrace)
+        self.search.matches_changed.connect(lambda: self._update(matches=self.search.matches or frozenset()))
         self.values.shading_changed.connect(lambda: self._update(shading=self.values.shading))
 
     def trace_selection(self, towards: Towards) -> None:
-        if (item := self._navigator.selected) is not None:
+        if (item := self._cursor.selected) is not None:
             self.tracing = item.key, towards
             self._retrace()
 
     def clear_trace(self) -> None:
         self.tracing = None
-        self._runner.reads.cancel("trace")
+        self._session_model.recording_worker.cancel("trace")
         self._show_trace(None)
 
     def outline_groups(self, groups: tuple[Nodes, ...], chosen: Nodes = ()) -> None:
@@ -62,7 +62,7 @@ class Marker(QObject):
         """Go to this finding, and draw its path."""
         self._chosen = finding
         if finding.place is not None:
-            self._navigator.go_to(finding.place)
+            self._cursor.go_to(finding.place)
         self._mark_origin()
 
     def _reset(self) -> None:
@@ -76,7 +76,7 @@ class Marker(QObject):
             self.changed.emit()
 
     def _retrace(self) -> None:
-        outline = self._navigator.outline
+        outline = self._cursor.outline
         if self.tracing is None:
             return
         key, towards = self.tracing
@@ -84,7 +84,7 @@ class Marker(QObject):
             self.clear_trace()
             return
         start = outline.leaves[item.first : item.last]
-        self._runner.read("trace", lambda _: trace(outline.nodes, start, towards), self._show_trace)
+        self._session_model.read("trace", lambda _: trace(outline.nodes, start, towards), self._show_trace)
 
     def _show_trace(self, traced: frozenset[int] | None) -> None:
         self._update(traced=traced)
@@ -96,21 +96,21 @@ class Marker(QObject):
         self._read_hits()
 
     def _mark_current(self) -> None:
-        status = self._runner.status
-        self._update(current=status.current if self._navigator.step == status.step else None)
+        status = self._session_model.status
+        self._update(current=status.current if self._cursor.step == status.step else None)
 
     def _read_hits(self) -> None:
-        step = self._navigator.step
+        step = self._cursor.step
 
         def nodes(session: Session) -> frozenset[int]:
             steps = (INITIAL_STEP, 0) if step == 0 else (step,)
             return frozenset(hit.place.node for each in steps for hit in session.recording.hits(step=each))
 
-        self._runner.read("marked hits", nodes, lambda hits: self._update(hits=hits))
+        self._session_model.read("marked hits", nodes, lambda hits: self._update(hits=hits))
 
     def _read_findings(self) -> None:
         kinds = ((*FAULTS, FindingKind.REFUSED), (FindingKind.NOTICE,), (FindingKind.ABSORBED,))
-        self._runner.read(
+        self._session_model.read(
             "findings",
             lambda session: [
                 each for some in kinds for each in session.recording.findings(*some, limit=_FINDINGS_SHOWN)
@@ -124,7 +124,7 @@ class Marker(QObject):
         self.findings_read.emit()
 
     def _mark_origin(self) -> None:
-        step = self._navigator.step
+        step = self._cursor.step
         faults = [each for each in self.findings if each.kind.is_fault and each.step <= step]
         shown = self._chosen if self._chosen and self._chosen.step <= step else faults[-1] if faults else None
         self._update(origin=shown.node if shown else None, path=tuple(shown.path) if shown else ())

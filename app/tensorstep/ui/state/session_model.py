@@ -1,4 +1,4 @@
-"""The session as the GUI thread sees it: its events become signals, and its slow calls go to lanes."""
+"""The session as the GUI thread sees it: its events become signals, and its slow calls go to workers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tensorstep.ranks.group import Group
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
 from tensorstep.session.temporary import ScratchSession
-from tensorstep.ui.worker import Lane, Result
+from tensorstep.ui.worker import Result, Worker
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.launch import Launch, RunRequest
 
@@ -20,7 +20,7 @@ _REFRESH_MS = 80
 _TOPICS = ("nodes", "watchpoints", "rows", "hits", "findings", "output")
 
 
-class Runner(QObject):
+class SessionModel(QObject):
     session_changed = Signal()
     launch_changed = Signal()
     """The session runs with other inputs from now on."""
@@ -50,22 +50,22 @@ class Runner(QObject):
         self.group = Group(())
         """The shown session and the other ranks of its job."""
         self.status = Status()
-        self.reads = Lane("reads", self)
+        self.recording_worker = Worker("recording", self)
         """For the recording and the graph, which always answer soon."""
-        self.pulls = Lane("pulls", self)
+        self.target_worker = Worker("target", self)
         """For whatever asks the target, which may be busy or stuck."""
-        self.chores = Lane("chores", self)
+        self.file_worker = Worker("files", self)
         """For files."""
         self._listeners: dict[Session, Callable[[str], None]] = {}
         self._closing: list[threading.Thread] = []
-        self._news: set[str] = set()
+        self._changed_topics: set[str] = set()
         self._lock = threading.Lock()
         self._timer = QTimer(self, singleShot=True, interval=_REFRESH_MS)
         self._timer.timeout.connect(self._publish)
         self._woken.connect(self._wake, Qt.ConnectionType.QueuedConnection)
-        self.chores.failed.connect(self.problem)
-        for lane in (self.reads, self.pulls):
-            lane.failed.connect(self.message)
+        self.file_worker.failed.connect(self.problem)
+        for worker in (self.recording_worker, self.target_worker):
+            worker.failed.connect(self.message)
 
     @property
     def ready(self) -> bool:
@@ -78,7 +78,12 @@ class Runner(QObject):
 
     @property
     def idle(self) -> bool:
-        return not self._news and self.reads.idle and self.pulls.idle and self.chores.idle
+        return (
+            not self._changed_topics
+            and self.recording_worker.idle
+            and self.target_worker.idle
+            and self.file_worker.idle
+        )
 
     def can(self, command: Command) -> bool:
         return self.session is not None and self.session.can(command)
@@ -111,7 +116,7 @@ class Runner(QObject):
             self.group.run(self.session, request)
             self.refresh()
 
-    def close_aside(self, close: Callable[[], object]) -> None:
+    def close_in_background(self, close: Callable[[], object]) -> None:
         """On a thread of its own, which `shutdown` waits for."""
         self._closing = [thread for thread in self._closing if thread.is_alive()]
         self._closing.append(threading.Thread(target=close, name="tensorstep-closing"))
@@ -123,7 +128,9 @@ class Runner(QObject):
 
     def read(self, tag: str, work: Callable[[Session], Result], done: Callable[[Result], object]) -> None:
         """Ask the recording off the GUI thread. Answers about an earlier session are dropped."""
-        self._submit(self.reads, tag, work, done, None, keep_stale=self.status.state is State.RUNNING)
+        self._submit(
+            self.recording_worker, tag, work, done, None, keep_stale=self.status.state is State.RUNNING
+        )
 
     def pull(
         self,
@@ -133,7 +140,7 @@ class Runner(QObject):
         failed: Callable[[str], object] | None = None,
     ) -> None:
         """Like `read`, for work that may wait for the target."""
-        self._submit(self.pulls, tag, work, done, failed, keep_stale=False)
+        self._submit(self.target_worker, tag, work, done, failed, keep_stale=False)
 
     def refresh(self) -> None:
         """Publish now what a command has just changed, so that a second click meets the new state."""
@@ -146,12 +153,12 @@ class Runner(QObject):
         self._timer.stop()
         for thread in self._closing:
             thread.join()
-        for lane in (self.reads, self.pulls, self.chores):
-            lane.close()
+        for worker in (self.recording_worker, self.target_worker, self.file_worker):
+            worker.close()
 
     def _submit(
         self,
-        lane: Lane,
+        worker: Worker,
         tag: str,
         work: Callable[[Session], Result],
         done: Callable[[Result], object],
@@ -160,7 +167,7 @@ class Runner(QObject):
     ) -> None:
         session = self.session
         if session is not None and self.ready:
-            lane.submit(
+            worker.submit(
                 tag,
                 partial(work, session),
                 lambda result: session is self.session and done(result),
@@ -188,7 +195,7 @@ class Runner(QObject):
             session, listener = self._listeners.popitem()
             session.listeners.remove(listener)
         if self.group:
-            self.close_aside(self.group.close)
+            self.close_in_background(self.group.close)
         self.group = Group(())
 
     def _note(self, session: Session, topic: str) -> None:
@@ -198,8 +205,8 @@ class Runner(QObject):
                 self.rank_stopped.emit(session)
             return
         with self._lock:
-            urgent = not self._news or stopped
-            self._news.add(topic)
+            urgent = not self._changed_topics or stopped
+            self._changed_topics.add(topic)
         if urgent:
             self._woken.emit()
 
@@ -213,16 +220,16 @@ class Runner(QObject):
     @Slot()
     def _publish(self) -> None:
         with self._lock:
-            news, self._news = self._news, set()
+            changed, self._changed_topics = self._changed_topics, set()
         if self.session is None:
             return
         before, self.status = self.status, self.session.status
         if before.state is State.OPENING:
-            news = set() if self.status.state is State.OPENING else set(_TOPICS)
+            changed = set() if self.status.state is State.OPENING else set(_TOPICS)
         if self.status is not before:
             self.status_changed.emit()
         for topic in _TOPICS:
-            if topic in news:
+            if topic in changed:
                 getattr(self, f"{topic}_changed").emit()
         if self.status is not before and not self.status.busy:
             self.stopped.emit()

@@ -37,7 +37,7 @@ class Chart(QWidget):
         theme.changed.connect(self.update)
 
     def ask(self, question: Callable[[Source], Answer] | None, notice: str = "Reading the values…") -> None:
-        self._fetcher.pulls.cancel(self._tag)
+        self._fetcher.target_worker.cancel(self._tag)
         self._question, self.data = question, None
         self.notice.setText(notice)
         self.update()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QHBoxLayout, QSpinBox, QWidget
 
-from tensorstep.ui.tensor.selection import Against
+from tensorstep.ui.tensor.selection import ComparisonRequest
 from tensorstep.ui.widgets.basic import named
 from tensorstep.wire.events import INITIAL_STEP
 
@@ -38,10 +38,10 @@ class CompareBar(QWidget):
         self._change()
 
     @property
-    def against(self) -> Against | None:
+    def against(self) -> ComparisonRequest | None:
         mode = self.mode.currentIndex()
         step = self.step.value() if mode == CHOSEN else None
-        return None if mode == OFF else Against(step, self.tolerance.value() / 100)
+        return None if mode == OFF else ComparisonRequest(step, self.tolerance.value() / 100)
 
     def set_last_step(self, step: int) -> None:
         with QSignalBlocker(self.step):

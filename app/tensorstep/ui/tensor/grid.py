@@ -24,7 +24,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QAbstractScrollArea, QFrame
 
 from tensorstep.queries.text import count_text
-from tensorstep.ui.tensor.grid_data import Sheet, Tile
+from tensorstep.ui.tensor.grid_data import GridData, Tile
 from tensorstep.ui.tensor.source import Fetcher, Source
 from tensorstep.ui.widgets.basic import EmptyState
 from tensorstep.ui.widgets.theme import theme
@@ -47,7 +47,7 @@ class Grid(QAbstractScrollArea):
     def __init__(self, fetcher: Fetcher, name: str) -> None:
         super().__init__()
         self._fetcher = fetcher
-        self.sheet: Sheet | None = None
+        self.grid_data: GridData | None = None
         self.current: Spot = (0, 0)
         self._anchor: Spot = (0, 0)
         self._corner = [0, 0]
@@ -67,11 +67,11 @@ class Grid(QAbstractScrollArea):
         self.notice = EmptyState(self)
         theme.changed.connect(self.viewport().update)
 
-    def set_sheet(self, sheet: Sheet | None, notice: str = "") -> None:
-        """A sheet of the same size keeps the scroll position and the selection."""
+    def set_data(self, grid_data: GridData | None, notice: str = "") -> None:
+        """Data of the same size keeps the scroll position and the selection."""
         before = self._counts
-        self._fetcher.pulls.cancel(self._tag)
-        self.sheet, self._tiles, self._asked = sheet, {}, []
+        self._fetcher.target_worker.cancel(self._tag)
+        self.grid_data, self._tiles, self._asked = grid_data, {}, []
         if self._counts != before:
             self.current = self._anchor = (0, 0)
             self._corner = [0, 0]
@@ -103,8 +103,8 @@ class Grid(QAbstractScrollArea):
         self.current_changed.emit()
 
     def copy(self) -> None:
-        sheet, fetcher = self.sheet, self._fetcher
-        if sheet is None or not all(self._counts):
+        grid_data, fetcher = self.grid_data, self._fetcher
+        if grid_data is None or not all(self._counts):
             return
         rows, columns = self._selection
         count = len(rows) * len(columns)
@@ -113,12 +113,12 @@ class Grid(QAbstractScrollArea):
             return
 
         def write(source: Source) -> str:
-            tile = sheet.fetch(source, slice(rows.start, rows.stop), slice(columns.start, columns.stop))
+            tile = grid_data.fetch(source, slice(rows.start, rows.stop), slice(columns.start, columns.stop))
             return "\n".join(
                 "\t".join(
                     field
                     for at, column in enumerate(columns)
-                    for field in sheet.fields([each[row, at] for each in tile], column)
+                    for field in grid_data.fields([each[row, at] for each in tile], column)
                 )
                 for row in range(len(rows))
             )
@@ -133,7 +133,7 @@ class Grid(QAbstractScrollArea):
         self._measure()
         self._placing_bars = True
         for axis, bar in enumerate(self._bars):
-            last, unit = self._travel(axis)
+            last, unit = self._scroll_range(axis)
             self._corner[axis] = min(max(self._corner[axis], 0), last)
             bar.setRange(0, -(-last // unit))
             bar.setPageStep(max(self._room[axis] // unit, 1))
@@ -144,15 +144,17 @@ class Grid(QAbstractScrollArea):
 
     @property
     def _counts(self) -> Spot:
-        return (0, 0) if self.sheet is None else (len(self.sheet.rows), self.sheet.columns)
+        return (0, 0) if self.grid_data is None else (len(self.grid_data.rows), self.grid_data.columns)
 
     def _measure(self) -> None:
-        metrics, sheet = self.fontMetrics(), self.sheet
-        if sheet is not None and all(self._counts):
-            characters = max(sheet.characters, len(sheet.heading(0)), len(sheet.heading(sheet.columns - 1)))
-            cell, side = "0" * characters, str(max(sheet.rows[0], sheet.rows[-1], 100))
+        metrics, grid_data = self.fontMetrics(), self.grid_data
+        if grid_data is not None and all(self._counts):
+            characters = max(
+                grid_data.characters, len(grid_data.heading(0)), len(grid_data.heading(grid_data.columns - 1))
+            )
+            cell, side = "0" * characters, str(max(grid_data.rows[0], grid_data.rows[-1], 100))
             self._cell_size = (
-                metrics.height() * sheet.lines + _PAD,
+                metrics.height() * grid_data.lines + _PAD,
                 metrics.horizontalAdvance(cell) + 2 * _PAD,
             )
             self._margins = metrics.height() + _PAD, metrics.horizontalAdvance(side) + 2 * _PAD
@@ -174,14 +176,14 @@ class Grid(QAbstractScrollArea):
     def _selection(self) -> list[range]:
         return [range(min(ends), max(ends) + 1) for ends in zip(self._anchor, self.current)]
 
-    def _travel(self, axis: int) -> Spot:
+    def _scroll_range(self, axis: int) -> Spot:
         """The last first row or column, and how many of them one stop of the scroll bar stands for."""
         last = max(self._counts[axis] - self._room[axis], 0)
         return last, last // _SCROLL_STOPS + 1
 
     def _fetch(self) -> None:
-        sheet, (rows, columns) = self.sheet, self._in_view
-        if sheet is None or not rows or not columns or not self.isVisible():
+        grid_data, (rows, columns) = self.grid_data, self._in_view
+        if grid_data is None or not rows or not columns or not self.isVisible():
             return
         wanted = [
             (down, across)
@@ -197,7 +199,7 @@ class Grid(QAbstractScrollArea):
 
         def fetch(source: Source) -> dict[Spot, Tile]:
             return {
-                (down, across): sheet.fetch(
+                (down, across): grid_data.fetch(
                     source,
                     slice(down * TILE_ROWS, (down + 1) * TILE_ROWS),
                     slice(across * TILE_COLUMNS, (across + 1) * TILE_COLUMNS),
@@ -214,13 +216,13 @@ class Grid(QAbstractScrollArea):
         self.current_changed.emit()
 
     def _fail(self, reason: str) -> None:
-        self.set_sheet(None, f"{reason}\nPause the run, or choose a later step.")
+        self.set_data(None, f"{reason}\nPause the run, or choose a later step.")
 
     def scrollContentsBy(self, dx: int, dy: int) -> None:
         if not self._placing_bars:
             for axis, moved in enumerate((dy, dx)):
                 if moved:
-                    last, unit = self._travel(axis)
+                    last, unit = self._scroll_range(axis)
                     self._corner[axis] = min(self._bars[axis].value() * unit, last)
             self._fetch()
             self.viewport().update()
@@ -232,26 +234,28 @@ class Grid(QAbstractScrollArea):
         self.refresh()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        colors, sheet, (rows, columns) = theme.colors, self.sheet, self._in_view
+        colors, grid_data, (rows, columns) = theme.colors, self.grid_data, self._in_view
         with QPainter(self.viewport()) as painter:
             painter.fillRect(self.viewport().rect(), QColor(colors.base))
-            if sheet is None or not rows or not columns:
+            if grid_data is None or not rows or not columns:
                 return
             painter.setFont(self.font())
             chosen_rows, chosen_columns = self._selection
             for row in rows:
                 for column in columns:
                     self._paint_cell(
-                        painter, sheet, row, column, row in chosen_rows and column in chosen_columns
+                        painter, grid_data, row, column, row in chosen_rows and column in chosen_columns
                     )
-            self._paint_headings(painter, sheet)
+            self._paint_headings(painter, grid_data)
             if self.current[0] in rows and self.current[1] in columns:
                 painter.setPen(QPen(QColor(colors.accent), 2 if self.hasFocus() else 1))
                 painter.drawRect(self.cell_rect(*self.current).adjusted(1, 1, -1, -1))
 
-    def _paint_cell(self, painter: QPainter, sheet: Sheet, row: int, column: int, chosen: bool) -> None:
+    def _paint_cell(
+        self, painter: QPainter, grid_data: GridData, row: int, column: int, chosen: bool
+    ) -> None:
         colors, rect, values = theme.colors, self.cell_rect(row, column), self.values_at(row, column)
-        lines = [] if values is None else sheet.cell(values, column)
+        lines = [] if values is None else grid_data.cell(values, column)
         fill = _FILLS.get(lines[0].tone if lines else "", "accent_soft" if chosen else "")
         if fill:
             painter.fillRect(rect, QColor(getattr(colors, fill)))
@@ -267,7 +271,7 @@ class Grid(QAbstractScrollArea):
             )
             area.translate(0, metrics.height())
 
-    def _paint_headings(self, painter: QPainter, sheet: Sheet) -> None:
+    def _paint_headings(self, painter: QPainter, grid_data: GridData) -> None:
         colors, (top, left), view = theme.colors, self._margins, self.viewport().rect()
         (rows, columns), (chosen_rows, chosen_columns) = self._in_view, self._selection
         painter.fillRect(0, 0, view.width(), top, QColor(colors.window))
@@ -275,11 +279,15 @@ class Grid(QAbstractScrollArea):
         for row in rows:
             cell = self.cell_rect(row, columns[0])
             painter.setPen(QColor(colors.accent if row in chosen_rows else colors.muted))
-            painter.drawText(QRect(0, cell.top(), left - _PAD, cell.height()), _RIGHT, str(sheet.rows[row]))
+            painter.drawText(
+                QRect(0, cell.top(), left - _PAD, cell.height()), _RIGHT, str(grid_data.rows[row])
+            )
         for column in columns:
             cell = self.cell_rect(rows[0], column)
             painter.setPen(QColor(colors.accent if column in chosen_columns else colors.muted))
-            painter.drawText(QRect(cell.left(), 0, cell.width() - _PAD, top), _RIGHT, sheet.heading(column))
+            painter.drawText(
+                QRect(cell.left(), 0, cell.width() - _PAD, top), _RIGHT, grid_data.heading(column)
+            )
         painter.setPen(QColor(colors.border))
         painter.drawLine(0, top - 1, view.width(), top - 1)
         painter.drawLine(left - 1, 0, left - 1, view.height())

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorstep.queries.text import number_text
 from tensorstep.session.tensor_export import exact_text, field_text
-from tensorstep.ui.tensor.selection import Subject
+from tensorstep.ui.tensor.selection import ShownTensor
 from tensorstep.ui.tensor.source import Source
 from tensorstep.watch.slices import Plane
 from tensorstep.watch.views import difference
@@ -27,7 +27,7 @@ class Line(NamedTuple):
     tone: str = "text"
 
 
-class Sheet(Protocol):
+class GridData(Protocol):
     rows: range
     """The numbers at the side."""
     columns: int
@@ -63,22 +63,22 @@ def tone_of(value: Any) -> str:
     return "hit" if cmath.isinf(value) else "text" if value else "muted"
 
 
-class ValueSheet:
+class ValueData:
     """A plane of a tensor. In a comparison, a tile holds previous values, current ones and differences."""
 
-    def __init__(self, subject: Subject, plane: Plane, digits: int) -> None:
-        self.subject, self.plane, self.digits = subject, plane, digits
+    def __init__(self, tensor: ShownTensor, plane: Plane, digits: int) -> None:
+        self.shown_tensor, self.plane, self.digits = tensor, plane, digits
         self.rows, self.columns = plane.rows, len(plane.columns)
-        self.lines = 2 if subject.comparison else 1
+        self.lines = 2 if tensor.comparison else 1
 
     @property
     def characters(self) -> int:
-        subject = self.subject
-        width = {"f": self.digits + 6, "c": 2 * self.digits + 12, "b": 5}.get(subject.kind, 20)
-        if subject.kind in "iu" and subject.stats is not None and subject.stats.size:
-            summaries = [subject.stats, *([subject.comparison.stats] if subject.comparison else [])]
+        tensor = self.shown_tensor
+        width = {"f": self.digits + 6, "c": 2 * self.digits + 12, "b": 5}.get(tensor.kind, 20)
+        if tensor.kind in "iu" and tensor.stats is not None and tensor.stats.size:
+            summaries = [tensor.stats, *([tensor.comparison.stats] if tensor.comparison else [])]
             width = max(len(f"{end:.0f}") for each in summaries for end in (each.min, each.max))
-        return max(2 * width + 2 if subject.comparison else width, 4)
+        return max(2 * width + 2 if tensor.comparison else width, 4)
 
     def heading(self, column: int) -> str:
         return str(self.plane.columns[column]) if len(self.plane.axes) == 2 else "value"
@@ -91,7 +91,7 @@ class ValueSheet:
             assert values is not None
             return values.reshape(shape)
 
-        now, comparison = read(self.subject.place), self.subject.comparison
+        now, comparison = read(self.shown_tensor.place), self.shown_tensor.comparison
         if comparison is None:
             return (now,)
         before = read(comparison.place)
@@ -106,7 +106,7 @@ class ValueSheet:
             return [Line(texts[0], tone_of(values[0]))]
         change = tone_of(values[2])
         bad = [tone for tone in map(tone_of, values[1::-1]) if tone in ("origin", "hit")]
-        said = f"Δ {texts[2]}" if self.subject.kind not in "SU" else "changed" if values[2] else "same"
+        said = f"Δ {texts[2]}" if self.shown_tensor.kind not in "SU" else "changed" if values[2] else "same"
         return [
             Line(f"{texts[0]} → {texts[1]}", bad[0] if bad else "text"),
             Line(said, "accent" if change == "text" else change),
@@ -116,17 +116,17 @@ class ValueSheet:
         return [field_text(value) for value in values]
 
 
-class ChannelSheet:
+class ChannelData:
     """Statistics for each position along one dimension."""
 
     _HEADINGS = ("Min", "Max", "Mean", "Std", "Zeros", "NaN", "Inf")
     _ZEROS, _NAN = 4, 5
 
-    def __init__(self, subject: Subject, axis: int, digits: int) -> None:
-        assert subject.shape is not None
-        self.subject, self.axis, self.digits = subject, axis, digits
-        self.rows, self.columns, self.lines = range(subject.shape[axis]), len(self._HEADINGS), 1
-        self._each = math.prod(subject.shape) // max(len(self.rows), 1)
+    def __init__(self, tensor: ShownTensor, axis: int, digits: int) -> None:
+        assert tensor.shape is not None
+        self.shown_tensor, self.axis, self.digits = tensor, axis, digits
+        self.rows, self.columns, self.lines = range(tensor.shape[axis]), len(self._HEADINGS), 1
+        self._each = math.prod(tensor.shape) // max(len(self.rows), 1)
 
     @property
     def characters(self) -> int:
@@ -136,7 +136,7 @@ class ChannelSheet:
         return self._HEADINGS[column]
 
     def fetch(self, source: Source, rows: slice, columns: slice) -> Tile:
-        _, table = self.subject.ask(source, "channels", axis=self.axis, start=rows.start, stop=rows.stop)
+        _, table = self.shown_tensor.ask(source, "channels", axis=self.axis, start=rows.start, stop=rows.stop)
         assert table is not None
         return (table[:, columns],)
 

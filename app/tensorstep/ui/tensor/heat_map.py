@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QPainter, QPen
 
 from tensorstep.queries.text import number_text
 from tensorstep.ui.tensor.chart import CENTRE, LEFT, RIGHT, Chart
-from tensorstep.ui.tensor.selection import Subject
+from tensorstep.ui.tensor.selection import ShownTensor
 from tensorstep.ui.tensor.source import Fetcher, Source
 from tensorstep.ui.widgets.theme import theme
 from tensorstep.watch.slices import Plane
@@ -41,23 +41,21 @@ class HeatMap(Chart):
 
     def __init__(self, fetcher: Fetcher) -> None:
         super().__init__(fetcher, "Heat map")
-        self._subject: Subject | None = None
+        self._tensor: ShownTensor | None = None
         self._plane = Plane(())
         self._spot: tuple[int, int] | None = None
         self._low = self._high = 0.0
         self._painted: tuple[bool, QImage] | None = None
         self.setCursor(Qt.CursorShape.CrossCursor)
 
-    def show_plane(self, subject: Subject, plane: Plane) -> None:
-        self._subject, self._plane, self._spot = subject, plane, None
-        if not subject.numeric:
+    def show_plane(self, tensor: ShownTensor, plane: Plane) -> None:
+        self._tensor, self._plane, self._spot = tensor, plane, None
+        if not tensor.numeric:
             self.ask(None, "This tensor holds text, which has no heat map. See Values.")
         elif not (plane.rows and plane.columns):
             self.ask(None, "This slice holds no values.")
         else:
-            self.ask(
-                lambda s: subject.ask(s, "heat", index=plane.cut(), rows=MOST_ROWS, columns=MOST_COLUMNS)
-            )
+            self.ask(lambda s: tensor.ask(s, "heat", index=plane.cut(), rows=MOST_ROWS, columns=MOST_COLUMNS))
 
     def take(self, answer: Answer) -> None:
         super().take(answer)
@@ -178,14 +176,14 @@ class HeatMap(Chart):
 
     def _pick(self) -> None:
         """Go to the cell that gave the pixel its colour."""
-        subject, plane = self._subject, self._plane
-        if self._spot is None or self.data is None or subject is None:
+        tensor, plane = self._tensor, self._plane
+        if self._spot is None or self.data is None or tensor is None:
             return
         corner = [at * side for at, side in zip(self._spot, self.about["block"])]
         cuts = [slice(at, at + side) for at, side in zip(corner, self.about["block"])]
 
         def locate(source: Source) -> tuple[int, ...]:
-            found = subject.ask(source, "find", what="peak", index=plane.cut(*cuts))[0]["index"]
+            found = tensor.ask(source, "find", what="peak", index=plane.cut(*cuts))[0]["index"]
             return tuple(found) if found is not None else plane.position(*corner)
 
         self._fetcher.pull("tensor-find", locate, self.picked.emit)

@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter
 
 from tensorstep.queries.text import count_text, number_text
 from tensorstep.ui.tensor.chart import CENTRE, RIGHT, Chart
-from tensorstep.ui.tensor.selection import Subject
+from tensorstep.ui.tensor.selection import ShownTensor
 from tensorstep.ui.tensor.source import Fetcher
 from tensorstep.ui.widgets.theme import theme
 from tensorstep.watch.views import Answer
@@ -36,10 +36,10 @@ class Histogram(Chart):
         self._logarithmic = False
         self._bin: int | None = None
 
-    def show_subject(self, subject: Subject) -> None:
+    def show_tensor(self, tensor: ShownTensor) -> None:
         self._bin = None
-        if subject.numeric:
-            self.ask(lambda source: subject.ask(source, "histogram", bins=BINS))
+        if tensor.numeric:
+            self.ask(lambda source: tensor.ask(source, "histogram", bins=BINS))
         else:
             self.ask(None, "This tensor holds text, which has no histogram. See Values.")
 

@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QHeaderView, QWidget
 from tensorstep.graph.model import Port, shape_text
 from tensorstep.recording.recording import Reading
 from tensorstep.session.session import Session
-from tensorstep.ui.state.session_model import Runner
-from tensorstep.ui.tensor.selection import Cursor, Subject, places_at, tensor_name
+from tensorstep.ui.state.session_model import SessionModel
+from tensorstep.ui.tensor.selection import Position, ShownTensor, places_at, tensor_name
 from tensorstep.ui.tensor.summary import HEADINGS, stats_cells
 from tensorstep.ui.widgets.basic import Cell, RowsModel, stack, table
 from tensorstep.wire.events import Place
@@ -31,20 +31,20 @@ class Neighbour(NamedTuple):
     hit: bool
 
 
-def neighbours_of(session: Session, subject: Subject, step: int) -> list[Neighbour]:
+def neighbours_of(session: Session, tensor: ShownTensor, step: int) -> list[Neighbour]:
     """`step` is the one being looked at, in which the consumers of a value that is older have read it."""
     nodes, recording = session.program.nodes, session.recording
-    place, node = subject.place, nodes[subject.place.node]
+    place, node = tensor.place, nodes[tensor.place.node]
 
     def describe(relation: str, port: Port, at: int) -> Neighbour:
-        found = place if port == place.port else places_at(session, Cursor(port, at, place.occurrence))[0]
+        found = place if port == place.port else places_at(session, Position(port, at, place.occurrence))[0]
         if relation == "Consumer" and found.step < at:
             found = Place(at, *port)  # an older result was not made from this value
         reading = recording.reading(port, found.step, found.occurrence)
         hit = bool(recording.hits(1, step=found.step, node=port.node, slot=port.slot))
         reading = reading if reading is not None and reading.place == found else None
-        if found == place and subject.shape is not None and subject.stats is not None:
-            reading = Reading(place, subject.dtype, subject.shape, subject.stats, 0.0)
+        if found == place and tensor.shape is not None and tensor.stats is not None:
+            reading = Reading(place, tensor.dtype, tensor.shape, tensor.stats, 0.0)
         return Neighbour(relation, tensor_name(session, port), nodes[port.node].op, found, reading, hit)
 
     # A step ends with its weights, so its ops read those of the step before.
@@ -85,10 +85,10 @@ class Neighbours(QWidget):
     chosen = Signal(object)
     """A Place."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, session_model: SessionModel) -> None:
         super().__init__()
-        self._runner = runner
-        self._wanted: tuple[Subject, int] | None = None
+        self._session_model = session_model
+        self._wanted: tuple[ShownTensor, int] | None = None
         self.model = RowsModel(("Relation", "Tensor", "Op", "Shape", *HEADINGS), _cells, self)
         self.table = table(self.model, "Producers and consumers")
         self.table.setStyleSheet("QTableView::item { padding: 0 4px; }")
@@ -100,14 +100,14 @@ class Neighbours(QWidget):
         self.table.activated.connect(self._choose)
         stack(self, self.table)
 
-    def show_subject(self, subject: Subject, step: int) -> None:
-        self._wanted = subject, step
+    def show_tensor(self, tensor: ShownTensor, step: int) -> None:
+        self._wanted = tensor, step
         self.clear()
         if self.isVisible():
             self._send()
 
     def clear(self) -> None:
-        self._runner.reads.cancel("tensor-neighbours")
+        self._session_model.recording_worker.cancel("tensor-neighbours")
         self.model.set_rows([])
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -116,7 +116,9 @@ class Neighbours(QWidget):
     def _send(self) -> None:
         wanted, self._wanted = self._wanted, None
         if wanted is not None:
-            self._runner.read("tensor-neighbours", lambda s: neighbours_of(s, *wanted), self.model.set_rows)
+            self._session_model.read(
+                "tensor-neighbours", lambda s: neighbours_of(s, *wanted), self.model.set_rows
+            )
 
     def _choose(self, index: QModelIndex) -> None:
         if index.row() < len(self.model.rows):

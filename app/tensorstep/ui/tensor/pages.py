@@ -18,10 +18,10 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port, shape_text
 from tensorstep.session.tensor_export import exact_text
 from tensorstep.ui.tensor.grid import Grid
-from tensorstep.ui.tensor.grid_data import ChannelSheet, ValueSheet, value_text
+from tensorstep.ui.tensor.grid_data import ChannelData, ValueData, value_text
 from tensorstep.ui.tensor.heat_map import HeatMap
 from tensorstep.ui.tensor.histogram import Histogram
-from tensorstep.ui.tensor.selection import Subject
+from tensorstep.ui.tensor.selection import ShownTensor
 from tensorstep.ui.tensor.slice_bar import SliceBar
 from tensorstep.ui.tensor.source import Fetcher
 from tensorstep.ui.widgets.basic import ElidedLabel, Rule, label, named, row_of, stack
@@ -46,7 +46,7 @@ class Pages(QWidget):
         own_readout = ElidedLabel()
         self.readout = named(readout or own_readout, "Value under the cursor")
         self._fetcher = fetcher
-        self._subject: Subject | None = None
+        self._tensor: ShownTensor | None = None
         self.plane = Plane(())
         self._slices: dict[Port, tuple[tuple[int, ...], Plane, str]] = {}
         self._axes: dict[Port, int] = {}
@@ -73,13 +73,13 @@ class Pages(QWidget):
         self._turn()
 
     def _make_tools(self, readout: ElidedLabel) -> QWidget:
-        self.finders: dict[str, QToolButton] = {}
+        self.go_to_buttons: dict[str, QToolButton] = {}
         for what, (text, meaning) in _FINDS.items():
-            self.finders[what] = named(QToolButton(), f"Go to {meaning}")
-            self.finders[what].setText(text)
-            self.finders[what].setToolTip(f"Go to {meaning}")
-            self.finders[what].setFocusPolicy(Qt.FocusPolicy.TabFocus)
-            self.finders[what].clicked.connect(partial(self._find, what))
+            self.go_to_buttons[what] = named(QToolButton(), f"Go to {meaning}")
+            self.go_to_buttons[what].setText(text)
+            self.go_to_buttons[what].setToolTip(f"Go to {meaning}")
+            self.go_to_buttons[what].setFocusPolicy(Qt.FocusPolicy.TabFocus)
+            self.go_to_buttons[what].clicked.connect(partial(self._find, what))
         self.axis = named(QComboBox(), "Dimension of the channels")
         self.axis.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.axis.currentIndexChanged.connect(self._choose_axis)
@@ -91,7 +91,7 @@ class Pages(QWidget):
         self.digits.valueChanged.connect(self._set_digits)
         gap = (10, 0, 0, 0)
         self._tools = {
-            row_of(label("Go to", "muted"), *self.finders.values()): (VALUES, HEAT_MAP),
+            row_of(label("Go to", "muted"), *self.go_to_buttons.values()): (VALUES, HEAT_MAP),
             row_of(label("Along", "muted"), self.axis): (CHANNELS,),
             row_of(self.logarithmic): (HISTOGRAM,),
             row_of(label("Digits", "muted"), self.digits, margins=gap): (VALUES, CHANNELS),
@@ -100,38 +100,38 @@ class Pages(QWidget):
         tools.setMinimumHeight(self.digits.sizeHint().height() + 8)
         return tools
 
-    def show_subject(self, subject: Subject | None) -> None:
-        self._subject = subject
-        self._fetcher.pulls.cancel("tensor-find")
-        usable = subject is not None and not subject.missing
+    def show_tensor(self, tensor: ShownTensor | None) -> None:
+        self._tensor = tensor
+        self._fetcher.target_worker.cancel("tensor-find")
+        usable = tensor is not None and not tensor.missing
         for part in (self.slice_bar, *self._tools):
             part.setEnabled(usable)
-        if subject is None or subject.missing or subject.shape is None or subject.stats is None:
-            notice = subject.missing if subject else ""
+        if tensor is None or tensor.missing or tensor.shape is None or tensor.stats is None:
+            notice = tensor.missing if tensor else ""
             for grid in (self.grid, self.channels):
-                grid.set_sheet(None, notice)
+                grid.set_data(None, notice)
             for chart in (self.heat_map, self.histogram):
                 chart.ask(None, notice)
             self._turn()
             return
-        stats = subject.comparison.difference if subject.comparison else subject.stats
-        finite = subject.numeric and stats.size > stats.nan + stats.inf
+        stats = tensor.comparison.difference if tensor.comparison else tensor.stats
+        finite = tensor.numeric and stats.size > stats.nan + stats.inf
         for what, there in (("nan", stats.nan), ("inf", stats.inf), ("max", finite), ("min", finite)):
-            self.finders[what].setEnabled(bool(there))
+            self.go_to_buttons[what].setEnabled(bool(there))
         with QSignalBlocker(self.axis):
             self.axis.clear()
-            self.axis.addItems([f"d{axis} ({size:,})" for axis, size in enumerate(subject.shape)])
-            usual = min(1, len(subject.shape) - 1)
-            self.axis.setCurrentIndex(min(self._axes.get(subject.place.port, usual), len(subject.shape) - 1))
-        self._set_plane(self._recall(subject.place.port, subject.shape))
+            self.axis.addItems([f"d{axis} ({size:,})" for axis, size in enumerate(tensor.shape)])
+            usual = min(1, len(tensor.shape) - 1)
+            self.axis.setCurrentIndex(min(self._axes.get(tensor.place.port, usual), len(tensor.shape) - 1))
+        self._set_plane(self._recall(tensor.place.port, tensor.shape))
         self._show_channels()
-        self.histogram.show_subject(subject)
+        self.histogram.show_tensor(tensor)
         self._turn()
 
     def reveal(self, position: tuple[int, ...]) -> None:
         """Show the cell with this index, in another slice if need be."""
-        if self._subject is not None and self._subject.shape is not None:
-            plane, row, column = self.plane.reveal(position, self._subject.shape)
+        if self._tensor is not None and self._tensor.shape is not None:
+            plane, row, column = self.plane.reveal(position, self._tensor.shape)
             if plane != self.plane:
                 self._set_plane(plane)
             self.tabs.setCurrentIndex(VALUES)
@@ -156,55 +156,55 @@ class Pages(QWidget):
             return Plane.of(parse("", shape))
 
     def _set_plane(self, plane: Plane) -> None:
-        subject = self._subject
-        if subject is not None and subject.shape is not None:
+        tensor = self._tensor
+        if tensor is not None and tensor.shape is not None:
             self.plane = plane
-            self.slice_bar.show_plane(plane, subject.shape)
-            self._slices[subject.place.port] = subject.shape, plane, self.slice_bar.field.text()
+            self.slice_bar.show_plane(plane, tensor.shape)
+            self._slices[tensor.place.port] = tensor.shape, plane, self.slice_bar.field.text()
             self._show_values()
-            self.heat_map.show_plane(subject, plane)
+            self.heat_map.show_plane(tensor, plane)
 
     def _show_values(self) -> None:
-        subject, plane = self._subject, self.plane
-        if subject is None or subject.shape is None:
+        tensor, plane = self._tensor, self.plane
+        if tensor is None or tensor.shape is None:
             return
-        if 0 in subject.shape:
-            self.grid.set_sheet(None, f"This tensor is empty: its shape is {shape_text(subject.shape)}.")
+        if 0 in tensor.shape:
+            self.grid.set_data(None, f"This tensor is empty: its shape is {shape_text(tensor.shape)}.")
         elif not (plane.rows and plane.columns):
-            self.grid.set_sheet(None, "This slice holds no values. Widen it.")
+            self.grid.set_data(None, "This slice holds no values. Widen it.")
         else:
-            self.grid.set_sheet(ValueSheet(subject, plane, self.digits.value()))
+            self.grid.set_data(ValueData(tensor, plane, self.digits.value()))
 
     def _show_channels(self) -> None:
-        subject = self._subject
-        if subject is None:
+        tensor = self._tensor
+        if tensor is None:
             return
-        if not subject.numeric:
-            self.channels.set_sheet(None, "This tensor holds text, which has no statistics. See Values.")
-        elif not subject.shape or 0 in subject.shape:
-            self.channels.set_sheet(None, "A scalar or an empty tensor has no channels.")
+        if not tensor.numeric:
+            self.channels.set_data(None, "This tensor holds text, which has no statistics. See Values.")
+        elif not tensor.shape or 0 in tensor.shape:
+            self.channels.set_data(None, "A scalar or an empty tensor has no channels.")
         else:
-            self.channels.set_sheet(ChannelSheet(subject, self.axis.currentIndex(), self.digits.value()))
+            self.channels.set_data(ChannelData(tensor, self.axis.currentIndex(), self.digits.value()))
 
     def _choose_axis(self, axis: int) -> None:
-        if self._subject is not None:
-            self._axes[self._subject.place.port] = axis
+        if self._tensor is not None:
+            self._axes[self._tensor.place.port] = axis
             self._show_channels()
 
     def _set_digits(self, digits: int) -> None:
         for grid in (self.grid, self.channels):
-            if isinstance(grid.sheet, (ValueSheet, ChannelSheet)):
-                grid.sheet.digits = digits
+            if isinstance(grid.grid_data, (ValueData, ChannelData)):
+                grid.grid_data.digits = digits
                 grid.refresh()
 
     def _turn(self) -> None:
-        page, subject = self.tabs.currentIndex(), self._subject
+        page, tensor = self.tabs.currentIndex(), self._tensor
         self._pages.setCurrentIndex(page)
-        sliceable = subject is not None and bool(subject.shape) and not subject.missing
+        sliceable = tensor is not None and bool(tensor.shape) and not tensor.missing
         self.slice_bar.setVisible(page in (VALUES, HEAT_MAP) and sliceable)
         for tool, pages in self._tools.items():
             tool.setVisible(page in pages)
-        of = "differences" if subject is not None and subject.comparison else "values"
+        of = "differences" if tensor is not None and tensor.comparison else "values"
         hints = {
             HEAT_MAP: f"The slice's {of}. Click to go to a cell.",
             HISTOGRAM: f"The whole tensor's {of}.",
@@ -212,7 +212,7 @@ class Pages(QWidget):
             NEIGHBOURS: "Click a tensor to go to it.",
         }
         self.readout.setText(
-            hints.get(page, "") if page == NEIGHBOURS or (subject and not subject.missing) else ""
+            hints.get(page, "") if page == NEIGHBOURS or (tensor and not tensor.missing) else ""
         )
         self._describe_cell()
 
@@ -229,7 +229,7 @@ class Pages(QWidget):
         self.grid.setAccessibleDescription(self.readout.text())
 
     def _find(self, what: str, _: bool = False) -> None:
-        subject = self._subject
+        tensor = self._tensor
 
         def arrive(position: list[int] | None) -> None:
             if position is None:
@@ -237,5 +237,5 @@ class Pages(QWidget):
             else:
                 self.reveal(tuple(position))
 
-        if subject is not None:
-            self._fetcher.pull("tensor-find", lambda s: subject.ask(s, "find", what=what)[0]["index"], arrive)
+        if tensor is not None:
+            self._fetcher.pull("tensor-find", lambda s: tensor.ask(s, "find", what=what)[0]["index"], arrive)

@@ -13,12 +13,12 @@ from tensorstep.graph.model import shape_text
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.session.tensor_export import save_csv, save_npy
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.tensor.compare_bar import CompareBar
 from tensorstep.ui.tensor.neighbours import Neighbours
 from tensorstep.ui.tensor.pages import Pages
-from tensorstep.ui.tensor.selection import Cursor, Subject, load, when_text
+from tensorstep.ui.tensor.selection import Position, ShownTensor, load, when_text
 from tensorstep.ui.tensor.summary import Summary
 from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, Rule, action, label, named, row_of, stack
 from tensorstep.ui.widgets.file_dialogs import choose_destination
@@ -33,19 +33,19 @@ _FILE_TYPES: dict[str, tuple[str, Callable[[Session, Place, Path], None]]] = {
 
 
 class TensorPanel(QWidget):
-    def __init__(self, runner: Runner, navigator: Navigator) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
         super().__init__()
-        self._runner, self._navigator = runner, navigator
-        self.subject: Subject | None = None
-        self._wanted: Place | Cursor | None = None
-        self._cursor: Cursor | None = None
-        """Where the navigator was when last heeded. Only a move from there replaces what is shown."""
+        self._session_model, self._cursor = session_model, cursor
+        self.shown_tensor: ShownTensor | None = None
+        self._wanted: Place | Position | None = None
+        self._followed: Position | None = None
+        """Where the cursor was when last heeded. Only a move from there replaces what is shown."""
         self._stale = False
         self._element: tuple[Place, tuple[int, ...]] | None = None
         self.setAccessibleName("Tensor viewer")
         bar = self._make_bar()
-        self.neighbours = Neighbours(runner)
-        self.summary, self.pages = Summary(), Pages(runner, self.neighbours)
+        self.neighbours = Neighbours(session_model)
+        self.summary, self.pages = Summary(), Pages(session_model, self.neighbours)
         self.remark = label(role="error", wrap=True)
         self.remark.setContentsMargins(10, 2, 10, 2)
         self._body = QWidget()
@@ -54,10 +54,10 @@ class TensorPanel(QWidget):
         self.notice = EmptyState(self)
         self.neighbours.chosen.connect(self._go_to)
         self.compare.changed.connect(self._load)
-        navigator.selection_changed.connect(self._follow)
-        navigator.step_changed.connect(self._follow)
-        runner.stopped.connect(self._catch_up)
-        runner.session_changed.connect(self._reset)
+        cursor.selection_changed.connect(self._follow)
+        cursor.step_changed.connect(self._follow)
+        session_model.stopped.connect(self._catch_up)
+        session_model.session_changed.connect(self._reset)
         self._show(None)
 
     def _make_bar(self) -> QWidget:
@@ -85,7 +85,7 @@ class TensorPanel(QWidget):
     def show_place(self, place: Place, index: tuple[int, ...] = ()) -> None:
         """With an `index`, that element is selected."""
         self._element = (place, index) if index else None
-        self._wanted, self._cursor = place, self._navigator_cursor()
+        self._wanted, self._followed = place, self._position()
         self._load()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -93,20 +93,18 @@ class TensorPanel(QWidget):
         if self._stale:
             self._load()
 
-    def _navigator_cursor(self) -> Cursor | None:
-        navigator = self._navigator
-        return (
-            None if navigator.port is None else Cursor(navigator.port, navigator.step, navigator.occurrence)
-        )
+    def _position(self) -> Position | None:
+        cursor = self._cursor
+        return None if cursor.port is None else Position(cursor.port, cursor.step, cursor.occurrence)
 
     def _follow(self) -> None:
-        cursor, status = self._navigator_cursor(), self._runner.status
-        if not self.isVisible() or self.pin.isChecked() or cursor == self._cursor:
+        position, status = self._position(), self._session_model.status
+        if not self.isVisible() or self.pin.isChecked() or position == self._followed:
             return
         # Chasing a running target would slow it down, and show nothing for long enough to be read.
-        chasing = status.state is State.RUNNING and self._navigator.step >= status.step
-        if not (chasing and cursor and self._cursor and cursor.port == self._cursor.port):
-            self._wanted = self._cursor = cursor
+        chasing = status.state is State.RUNNING and self._cursor.step >= status.step
+        if not (chasing and position and self._followed and position.port == self._followed.port):
+            self._wanted = self._followed = position
             self._load()
 
     def _catch_up(self) -> None:
@@ -117,70 +115,74 @@ class TensorPanel(QWidget):
 
     def _pin(self) -> None:
         if not self.pin.isChecked():
-            self._cursor = None
+            self._followed = None
             self._follow()
-        elif self.subject is not None:
-            self._wanted = self.subject.place
+        elif self.shown_tensor is not None:
+            self._wanted = self.shown_tensor.place
             self._load()
 
     def _reset(self) -> None:
-        self._wanted = self._cursor = None
+        self._wanted = self._followed = None
         self.pin.setChecked(False)
         self.pages.forget_slices()
         self._load()
 
     def _go_to(self, place: Place) -> None:
-        self._navigator.select_node(place.node, place.slot, place.occurrence)
+        self._cursor.select_node(place.node, place.slot, place.occurrence)
         self.show_place(place)
 
     def _load(self) -> None:
         self._stale, wanted = False, self._wanted
         if wanted is None:
-            self._runner.pulls.cancel("tensor")
+            self._session_model.target_worker.cancel("tensor")
             self._show(None)
             return
-        if self.subject is None and self._runner.ready:
+        if self.shown_tensor is None and self._session_model.ready:
             self.notice.setText("Reading the values…")
-        self.compare.set_last_step(self._runner.status.step)
+        self.compare.set_last_step(self._session_model.status.step)
         against = self.compare.against
-        self._runner.pull("tensor", lambda session: load(session, wanted, against), self._show, self._fail)
+        self._session_model.pull(
+            "tensor", lambda session: load(session, wanted, against), self._show, self._fail
+        )
 
     def _fail(self, reason: str) -> None:
         self._show(None)
         self.notice.setText(reason)
 
-    def _show(self, subject: Subject | None) -> None:
-        self.subject = subject
-        self.notice.setText("" if subject else NOTHING_SELECTED)
-        self._body.setVisible(subject is not None)
-        self.summary.show_subject(subject)
-        self.pages.show_subject(subject)
-        if subject is None:
+    def _show(self, tensor: ShownTensor | None) -> None:
+        self.shown_tensor = tensor
+        self.notice.setText("" if tensor else NOTHING_SELECTED)
+        self._body.setVisible(tensor is not None)
+        self.summary.show_tensor(tensor)
+        self.pages.show_tensor(tensor)
+        if tensor is None:
             self.neighbours.clear()
             return
-        self.neighbours.show_subject(subject, self._navigator.step)
-        spec = [] if subject.shape is None else [subject.dtype, shape_text(subject.shape)]
-        self.title.setText(subject.name)
-        self.about.setText(" · ".join([*spec, when_text(subject.place)]))
-        self.remark.setText(subject.not_compared)
-        self.remark.setVisible(bool(subject.not_compared))
+        self.neighbours.show_tensor(tensor, self._cursor.step)
+        spec = [] if tensor.shape is None else [tensor.dtype, shape_text(tensor.shape)]
+        self.title.setText(tensor.name)
+        self.about.setText(" · ".join([*spec, when_text(tensor.place)]))
+        self.remark.setText(tensor.not_compared)
+        self.remark.setVisible(bool(tensor.not_compared))
         for part in (self.copy, self.save):
-            part.setEnabled(not subject.missing)
+            part.setEnabled(not tensor.missing)
         element, self._element = self._element, None
-        if element is not None and element[0] == subject.place and not subject.missing:
+        if element is not None and element[0] == tensor.place and not tensor.missing:
             self.pages.reveal(element[1])
 
     def _choose_file(self, suffix: str) -> None:
-        subject, session, runner = self.subject, self._runner.session, self._runner
-        if subject is None or session is None:
+        tensor, session, session_model = self.shown_tensor, self._session_model.session, self._session_model
+        if tensor is None or session is None:
             return
         kind, write = _FILE_TYPES[suffix]
 
         def save(path: Path) -> None:
-            runner.message.emit(f"Saving {path.name}…")
-            work = partial(write, session, subject.place, path)
-            runner.chores.submit(f"tensor-save {path}", work, lambda _: runner.message.emit(f"Saved {path}."))
+            session_model.message.emit(f"Saving {path.name}…")
+            work = partial(write, session, tensor.place, path)
+            session_model.file_worker.submit(
+                f"tensor-save {path}", work, lambda _: session_model.message.emit(f"Saved {path}.")
+            )
 
         choose_destination(
-            self, "Save tensor", kind, f"{subject.name}-{when_text(subject.place)}.{suffix}", save
+            self, "Save tensor", kind, f"{tensor.name}-{when_text(tensor.place)}.{suffix}", save
         )

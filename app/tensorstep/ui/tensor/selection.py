@@ -19,13 +19,13 @@ from tensorstep.watch.views import Answer
 from tensorstep.wire.events import INITIAL_STEP, Place
 
 
-class Cursor(NamedTuple):
+class Position(NamedTuple):
     port: Port
     step: int
     occurrence: int | None
 
 
-class Against(NamedTuple):
+class ComparisonRequest(NamedTuple):
     """A comparison to make. A step of None is the previous one; the tolerance is from 0 to 1."""
 
     step: int | None
@@ -42,7 +42,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Subject:
+class ShownTensor:
     place: Place
     name: str
     dtype: str = ""
@@ -77,32 +77,32 @@ def tensor_name(session: Session, port: Port) -> str:
     return node.name if len(node.outputs) == 1 else f"{node.name}:{port.slot}"
 
 
-def load(session: Session, wanted: Place | Cursor, against: Against | None = None) -> Subject:
+def load(session: Session, wanted: Place | Position, against: ComparisonRequest | None = None) -> ShownTensor:
     """This may wait for the target."""
-    subject = _first_with_values(
+    tensor = _first_with_values(
         session, [wanted] if isinstance(wanted, Place) else places_at(session, wanted)
     )
-    if against is None or subject.missing:
-        return subject
+    if against is None or tensor.missing:
+        return tensor
     try:
-        return replace(subject, comparison=_compare(session, subject.place, against))
+        return replace(tensor, comparison=_compare(session, tensor.place, against))
     except TensorstepError as error:
-        return replace(subject, not_compared=str(error))
+        return replace(tensor, not_compared=str(error))
 
 
-def places_at(session: Session, cursor: Cursor) -> list[Place]:
+def places_at(session: Session, position: Position) -> list[Place]:
     """Where the tensor under the cursor may be, the likeliest first."""
-    reading = session.recording.reading(*cursor)
-    if reading is not None and (reading.place.step == cursor.step or session.launch.full_stats):
+    reading = session.recording.reading(*position)
+    if reading is not None and (reading.place.step == position.step or session.launch.full_stats):
         return [reading.place]
     # Without full statistics, values can be at hand that have no reading.
     here, initial = (
-        Place(cursor.step, *cursor.port, cursor.occurrence or 0),
-        Place(INITIAL_STEP, *cursor.port),
+        Place(position.step, *position.port, position.occurrence or 0),
+        Place(INITIAL_STEP, *position.port),
     )
-    if session.program.nodes[cursor.port.node].kind not in ("weight", "constant"):
+    if session.program.nodes[position.port.node].kind not in ("weight", "constant"):
         return [here]
-    return [here, here._replace(step=cursor.step - 1), initial] if session.status.begun else [initial]
+    return [here, here._replace(step=position.step - 1), initial] if session.status.begun else [initial]
 
 
 def _reading_at(session: Session, place: Place) -> Reading | None:
@@ -110,7 +110,7 @@ def _reading_at(session: Session, place: Place) -> Reading | None:
     return reading if reading is not None and reading.place == place else None
 
 
-def _first_with_values(session: Session, places: list[Place]) -> Subject:
+def _first_with_values(session: Session, places: list[Place]) -> ShownTensor:
     name, reason = tensor_name(session, places[0].port), ""
     for place in places:
         try:
@@ -122,12 +122,12 @@ def _first_with_values(session: Session, places: list[Place]) -> Subject:
             continue
         declared = session.program.nodes[place.node].outputs[place.slot].dtype
         real = reading.dtype if reading else declared or ("string" if dtype.kind in "SU" else dtype.name)
-        return Subject(place, name, real, tuple(about["shape"]), stats, dtype.kind)
+        return ShownTensor(place, name, real, tuple(about["shape"]), stats, dtype.kind)
     reading = _reading_at(session, places[0])
     missing = f"{reason}\n{_advice(session, places[0], reading)}".rstrip()
     if reading is None:
-        return Subject(places[0], name, missing=missing)
-    return Subject(places[0], name, reading.dtype, reading.shape, reading.stats, missing=missing)
+        return ShownTensor(places[0], name, missing=missing)
+    return ShownTensor(places[0], name, reading.dtype, reading.shape, reading.stats, missing=missing)
 
 
 def _advice(session: Session, place: Place, reading: Reading | None) -> str:
@@ -144,7 +144,7 @@ def measure(source: Source, place: Place, **request: Any) -> Stats:
     return Stats(*source.view(place, view="stats", **request)[0]["stats"])
 
 
-def _compare(session: Session, place: Place, against: Against) -> Comparison:
+def _compare(session: Session, place: Place, against: ComparisonRequest) -> Comparison:
     step = place.step - 1 if against.step is None else against.step
     reading = session.recording.reading(place.port, step, place.occurrence)
     other = reading.place if reading and session.launch.full_stats else place._replace(step=step)

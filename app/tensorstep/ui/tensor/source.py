@@ -1,4 +1,4 @@
-"""What the viewer's pages need of whoever has the values: a session and its runner, or arrays at hand."""
+"""What the viewer's pages need of whoever has the values: a session and its session model, or arrays at hand."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from PySide6.QtCore import SignalInstance
 
-from tensorstep.ui.worker import Lane, Result
+from tensorstep.ui.worker import Result, Worker
 from tensorstep.watch.views import Answer
 from tensorstep.wire.events import Place
 
@@ -20,7 +20,7 @@ class Source(Protocol):
 class Fetcher(Protocol):
     """Puts questions to a source, off the GUI thread."""
 
-    pulls: Lane
+    target_worker: Worker
 
     @property
     def message(self) -> SignalInstance: ...

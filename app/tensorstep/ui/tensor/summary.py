@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from tensorstep.queries.text import number_text
 from tensorstep.ui.tensor.grid_data import share_text
-from tensorstep.ui.tensor.selection import Subject, when_text
+from tensorstep.ui.tensor.selection import ShownTensor, when_text
 from tensorstep.ui.widgets.basic import Cell, label, restyle
 from tensorstep.watch.stats import Stats
 
@@ -52,13 +52,13 @@ class Summary(QWidget):
     def texts(self) -> list[list[str]]:
         return [[part.text() for part in row if not part.isHidden()] for row in self._rows]
 
-    def show_subject(self, subject: Subject | None) -> None:
+    def show_tensor(self, tensor: ShownTensor | None) -> None:
         rows: list[list[tuple[str, str, str]]] = []
-        if subject is not None and subject.stats is not None:
-            comparison = subject.comparison
-            rows = [_row(when_text(subject.place) if comparison else "", subject.stats, subject.kind)]
+        if tensor is not None and tensor.stats is not None:
+            comparison = tensor.comparison
+            rows = [_row(when_text(tensor.place) if comparison else "", tensor.stats, tensor.kind)]
             if comparison is not None:
-                rows.insert(0, _row(when_text(comparison.place), comparison.stats, subject.kind))
+                rows.insert(0, _row(when_text(comparison.place), comparison.stats, tensor.kind))
                 rows.append(_row("difference", comparison.difference, "f"))
         self.setVisible(bool(rows))
         for down, parts in enumerate(self._rows):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tensorstep.ui.state.highlights import Marker
+from tensorstep.ui.state.highlights import Highlights
 from tensorstep.ui.widgets.basic import Cell, shortened
 from tensorstep.ui.widgets.card_list import CardList
 from tensorstep.wire.events import Finding, FindingKind
@@ -12,10 +12,10 @@ _NONE = "Nothing found. Each NaN or Inf is listed here, whether it did harm or w
 
 
 class FindingsPanel(CardList):
-    def __init__(self, marker: Marker) -> None:
+    def __init__(self, highlights: Highlights) -> None:
         super().__init__("Findings", 3, _card)
-        self.chosen.connect(marker.choose)
-        marker.findings_read.connect(lambda: self.show_rows(marker.findings, _NONE))
+        self.chosen.connect(highlights.choose)
+        highlights.findings_read.connect(lambda: self.show_rows(highlights.findings, _NONE))
         self.show_rows([], _NONE)
 
 

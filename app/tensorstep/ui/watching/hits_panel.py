@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QSlider, QWidget
 
 from tensorstep.queries.text import hit_advice, hit_result, number_text, step_text
 from tensorstep.recording.recording import StoredHit
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.watching.watch_commands import WatchCommands
 from tensorstep.ui.widgets.basic import Cell, action, label, named, panel_bar, shortened, stack
 from tensorstep.ui.widgets.card_list import CardList
@@ -24,9 +24,9 @@ def _key(hit: StoredHit) -> dict[str, int]:
 
 
 class HitsPanel(QWidget):
-    def __init__(self, runner: Runner, navigator: Navigator, commands: WatchCommands) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor, commands: WatchCommands) -> None:
         super().__init__()
-        self._runner, self._navigator, self._commands = runner, navigator, commands
+        self._session_model, self._cursor, self._commands = session_model, cursor, commands
         self._chosen: StoredHit | None = None
         """The hit that the chosen card shows."""
         self.notice = Notice("Recheck", beside=True)
@@ -44,17 +44,21 @@ class HitsPanel(QWidget):
         self.slider.valueChanged.connect(self._read_hit)
         self.notice.button.clicked.connect(commands.recheck)
         self.notice.dismissed.connect(self._dismiss)
-        for signal in (runner.watchpoints_changed, runner.status_changed, commands.recheck_changed):
+        for signal in (
+            session_model.watchpoints_changed,
+            session_model.status_changed,
+            commands.recheck_changed,
+        ):
             signal.connect(self._show_notice)
-        runner.hits_changed.connect(self._read)
-        runner.session_changed.connect(lambda: self._show([]))
+        session_model.hits_changed.connect(self._read)
+        session_model.session_changed.connect(lambda: self._show([]))
         commands.recheck_changed.connect(self._forget_choice)
         self._show([])
 
     def _show_notice(self) -> None:
-        session, commands = self._runner.session, self._commands
+        session, commands = self._session_model.session, self._commands
         self.notice.button.setEnabled(commands.can_recheck)
-        if self._runner.status.busy:
+        if self._session_model.status.busy:
             commands.rechecked = None
         if commands.rechecking:
             self.notice.tell("Rechecking the recorded steps…", button=False, dismissable=False)
@@ -68,7 +72,7 @@ class HitsPanel(QWidget):
         self._show_notice()
 
     def _read(self) -> None:
-        self._runner.read("hits", lambda session: session.recording.hit_groups(), self._show)
+        self._session_model.read("hits", lambda session: session.recording.hit_groups(), self._show)
 
     def _show(self, groups: list[Group]) -> None:
         chosen, row = self._chosen, self.cards.view.currentIndex().row()
@@ -82,12 +86,12 @@ class HitsPanel(QWidget):
 
     def _forget_choice(self) -> None:
         self._chosen = None
-        self._runner.reads.cancel("hit")
+        self._session_model.recording_worker.cancel("hit")
         self.cards.view.selectionModel().clear()
         self._show_choice()
 
     def _card(self, group: Group) -> Cell:
-        (hit, count), session = group, self._runner.session
+        (hit, count), session = group, self._session_model.session
         if session is None:
             return Cell()
         if self._chosen is not None and _key(self._chosen) == _key(hit):
@@ -112,7 +116,7 @@ class HitsPanel(QWidget):
         if self._chosen is not None and _key(self._chosen) == _key(hit):
             hit = self._chosen
         else:
-            self._runner.reads.cancel("hit")
+            self._session_model.recording_worker.cancel("hit")
             with QSignalBlocker(self.slider):
                 self.slider.setMaximum(count)
                 self.slider.setValue(count)
@@ -127,14 +131,14 @@ class HitsPanel(QWidget):
         if self._chosen is not None:
             key = _key(self._chosen)
             self._show_choice()
-            self._runner.read(
+            self._session_model.read(
                 "hit", lambda session: session.recording.hits(1, number - 1, **key), self._go_to
             )
 
     def _go_to(self, hits: list[StoredHit]) -> None:
         if hits:
             self._chosen = hits[0]
-            self._navigator.go_to(hits[0].place)
+            self._cursor.go_to(hits[0].place)
             self.cards.show_rows(self.cards.model.rows, _NONE)
             self._show_choice()
 

@@ -9,8 +9,8 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from tensorstep.session.state import State
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.watching.watch_commands import WatchCommands
 from tensorstep.ui.watching.watchpoint_dialog import WatchpointDialog
 from tensorstep.ui.widgets.basic import EmptyState, Role, ask, named, panel_bar, shortened, stack, tooltip
@@ -23,9 +23,9 @@ _OFFER = "Watch for the usual faults, such as dead layers and vanishing gradient
 class WatchpointsPanel(QWidget):
     created = Signal()
 
-    def __init__(self, runner: Runner, navigator: Navigator, commands: WatchCommands) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor, commands: WatchCommands) -> None:
         super().__init__()
-        self._runner, self._navigator = runner, navigator
+        self._session_model, self._cursor = session_model, cursor
         self.list = named(QListWidget(), "Watchpoints")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setWordWrap(True)
@@ -42,15 +42,15 @@ class WatchpointsPanel(QWidget):
         self.list.itemSelectionChanged.connect(self._user_selected)
         self.list.itemChanged.connect(self._switched)
         self.list.itemActivated.connect(self.edit)
-        runner.watchpoints_changed.connect(self._show)
-        runner.session_changed.connect(lambda: self._answer(False))
-        navigator.watchpoint_selected.connect(self._show)
+        session_model.watchpoints_changed.connect(self._show)
+        session_model.session_changed.connect(lambda: self._answer(False))
+        cursor.watchpoint_selected.connect(self._show)
         self._show()
 
     @property
     def selected(self) -> Watchpoint | None:
-        session = self._runner.session
-        return session.watchpoints.get(self._navigator.watchpoint) if session else None
+        session = self._session_model.session
+        return session.watchpoints.get(self._cursor.watchpoint) if session else None
 
     def offer(self, actions: list[QAction]) -> None:
         self._bar.addActions(actions)
@@ -66,7 +66,11 @@ class WatchpointsPanel(QWidget):
             self._remove(self.selected.id)
 
     def clear(self) -> None:
-        ids = [each.id for each in self._runner.session.watchpoints] if self._runner.session else []
+        ids = (
+            [each.id for each in self._session_model.session.watchpoints]
+            if self._session_model.session
+            else []
+        )
         ask(self, "Clear watchpoints", "Delete all watchpoints?", Delete_all=lambda: self._remove(*ids))
 
     def _ask(self, editing: Watchpoint | None) -> None:
@@ -75,28 +79,28 @@ class WatchpointsPanel(QWidget):
         dialog.open()
 
     def _store(self, watchpoint: Watchpoint) -> None:
-        if (session := self._runner.session) is not None:
+        if (session := self._session_model.session) is not None:
             stored = session.watchpoints.update(watchpoint) if watchpoint.id else session.watch(watchpoint)
-            self._navigator.select_watchpoint(stored.id)
-            self._runner.refresh()
+            self._cursor.select_watchpoint(stored.id)
+            self._session_model.refresh()
             if not watchpoint.id:
                 self.created.emit()
 
     def _remove(self, *ids: int) -> None:
-        if self._runner.session is not None:
-            self._runner.session.watchpoints.remove(*ids)
-            self._navigator.select_watchpoint(None)
-            self._runner.refresh()
+        if self._session_model.session is not None:
+            self._session_model.session.watchpoints.remove(*ids)
+            self._cursor.select_watchpoint(None)
+            self._session_model.refresh()
 
     def _answer(self, answered: bool) -> None:
         self._answered = answered
         self._show()
 
     def _show(self) -> None:
-        watchpoints = list(self._runner.session.watchpoints) if self._runner.session else []
+        watchpoints = list(self._session_model.session.watchpoints) if self._session_model.session else []
         self._answered |= bool(watchpoints)
-        opened = self._runner.status.state not in (State.OPENING, State.REFUSED)
-        view_only = self._runner.session is not None and self._runner.session.info.cannot_run
+        opened = self._session_model.status.state not in (State.OPENING, State.REFUSED)
+        view_only = self._session_model.session is not None and self._session_model.session.info.cannot_run
         self.recommendation.tell(_OFFER if opened and not view_only and not self._answered else "")
         # Rows are reused, because this also runs inside the signal of a row that was just clicked.
         with QSignalBlocker(self.list):
@@ -111,7 +115,7 @@ class WatchpointsPanel(QWidget):
                 item.setToolTip(tooltip(f"{text}\n{each.condition.detects}"))
                 item.setData(Role.UserRole, each.id)
                 item.setCheckState(Qt.CheckState.Checked if each.enabled else Qt.CheckState.Unchecked)
-                item.setSelected(each.id == self._navigator.watchpoint)
+                item.setSelected(each.id == self._cursor.watchpoint)
         hint = "NaN and Inf are always traced. Press + to pause on other conditions."
         if view_only:
             hint = "Nothing runs here, so there is nothing to watch."
@@ -119,10 +123,10 @@ class WatchpointsPanel(QWidget):
 
     def _user_selected(self) -> None:
         items = self.list.selectedItems()
-        self._navigator.select_watchpoint(items[0].data(Role.UserRole) if items else None)
+        self._cursor.select_watchpoint(items[0].data(Role.UserRole) if items else None)
 
     def _switched(self, item: QListWidgetItem) -> None:
-        session = self._runner.session
+        session = self._session_model.session
         if (
             session is not None
             and (watchpoint := session.watchpoints.get(item.data(Role.UserRole))) is not None

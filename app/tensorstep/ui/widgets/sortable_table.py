@@ -29,7 +29,7 @@ class _Model(RowsModel):
         return super().headerData(section, orientation, role)
 
 
-class Listing(QWidget):
+class SortableTable(QWidget):
     """A table whose rows are numbers, such as the indices of pairs. A third click on a heading undoes its sorting."""
 
     chosen = Signal(int)

@@ -17,7 +17,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.system.paths import RESOURCES
-from tensorstep.ui.window.error_handler import Faults
+from tensorstep.ui.window.error_handler import ErrorHandler
 from tensorstep.ui.window.main_window import MainWindow
 
 _FULL_COLLECTION_EVERY = 120
@@ -46,14 +46,14 @@ def run_window(
     if screenshot is not None:
         _shoot_when_drawn(window, session, screenshot, problems)
     if session is not None:
-        window.runner.adopt(session)
+        window.session_model.adopt(session)
     window.show()
     if offered:
         window.files.open(offered)
     if sys.platform == "darwin":  # elsewhere files come as arguments, and a filter would only cost time
         app.installEventFilter(OpenedFiles(window))
     try:
-        with Faults(window).caught():
+        with ErrorHandler(window).caught():
             app.exec()
     finally:
         window.shutdown()
@@ -102,7 +102,9 @@ def _shoot_when_drawn(window: MainWindow, session: Session | None, path: Path, p
         if session is not None and session.status.state in (State.REFUSED, State.DIED):
             problems.append(session.status.message)
         elif session is not None and not (
-            window.navigator.outline and window.graph.view.settled and window.runner.reads.idle
+            window.shared_cursor.outline
+            and window.graph.view.settled
+            and window.session_model.recording_worker.idle
         ):
             return
         elif not window.grab().save(os.fspath(path), None if path.suffix else "PNG", _QUICK_TO_COMPRESS):

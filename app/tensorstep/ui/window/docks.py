@@ -46,7 +46,7 @@ class Docks(QObject):
                 self._add(title, panel, tabbed=len(panels) > 1)
         self._arrange()
         self._standard = window.saveState()
-        window.runner.shutting_down.connect(self.take_height_back)
+        window.session_model.shutting_down.connect(self.take_height_back)
 
     def __getitem__(self, panel: QWidget) -> QDockWidget:
         return self._docks[panel]
@@ -78,7 +78,9 @@ class Docks(QObject):
         window.full_screen.leave()
         self.take_layout(self._standard)
         if not self.away:
-            self.show_source(window.runner.session is not None and window.runner.session.info.grows)
+            self.show_source(
+                window.session_model.session is not None and window.session_model.session.info.grows
+            )
 
     def put_away(self) -> None:
         if not self.away:

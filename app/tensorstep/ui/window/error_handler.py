@@ -14,13 +14,13 @@ from PySide6.QtCore import QObject, Qt, Signal, Slot
 from PySide6.QtWidgets import QApplication, QMainWindow
 
 if TYPE_CHECKING:
-    from tensorstep.ui.window.report_dialogs import FaultDialog
+    from tensorstep.ui.window.report_dialogs import ErrorDialog
 
 _REPEATS_LOGGED = (10, 1000, 100_000)
 _MESSAGE_MS = 6000
 
 
-class Faults(QObject):
+class ErrorHandler(QObject):
     """Each place that fails is shown once, and there is one dialog at most: painting fails at every frame."""
 
     # Only text crosses, since an error keeps its frames alive, and with them perhaps an open painter.
@@ -31,7 +31,7 @@ class Faults(QObject):
         super().__init__(window)
         self._window = window
         self._counts: Counter[tuple[object, ...]] = Counter()
-        self._dialog: FaultDialog | None = None
+        self._dialog: ErrorDialog | None = None
         self._new.connect(self._show, Qt.ConnectionType.QueuedConnection)
         self._repeated.connect(self._mention, Qt.ConnectionType.QueuedConnection)
 
@@ -64,10 +64,10 @@ class Faults(QObject):
 
     @Slot(str, str, bool)
     def _show(self, headline: str, details: str, logged: bool) -> None:
-        from tensorstep.ui.window.report_dialogs import FaultDialog
+        from tensorstep.ui.window.report_dialogs import ErrorDialog
 
         if self._dialog is None:
-            self._dialog = FaultDialog(self._window, headline, logged)
+            self._dialog = ErrorDialog(self._window, headline, logged)
             self._dialog.finished.connect(self._forget_dialog)
             # Another dialog would keep the keys and clicks from this one.
             self._dialog.setModal(QApplication.activeModalWidget() is not None)

@@ -14,7 +14,7 @@ from tensorstep.recording.schema import SUFFIX
 from tensorstep.ui.nodes.graph_panel import GraphPanel
 from tensorstep.ui.run.attach_dialog import wait_for_job
 from tensorstep.ui.run.script_commands import ScriptCommands
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
 from tensorstep.ui.widgets.basic import ask
 from tensorstep.ui.widgets.file_dialogs import choose_destination, choose_file, choose_folder
@@ -27,19 +27,26 @@ _FILTERS = [
 
 
 class FileCommands(QObject):
-    def __init__(self, window: QWidget, runner: Runner, graph: GraphPanel, settings: Settings) -> None:
+    def __init__(
+        self, window: QWidget, session_model: SessionModel, graph: GraphPanel, settings: Settings
+    ) -> None:
         super().__init__(window)
-        self._window, self._runner, self._graph, self._settings = window, runner, graph, settings
-        self.scripts = ScriptCommands(window, runner, settings, self.after_asking)
-        runner.stopped.connect(self._opened)
+        self._window, self._session_model = window, session_model
+        self._graph, self._settings = graph, settings
+        self.scripts = ScriptCommands(window, session_model, settings, self.after_asking)
+        session_model.stopped.connect(self._opened)
 
     @property
     def _stem(self) -> str:
-        return Path(self._runner.session.launch.target).stem if self._runner.session else "tensorstep"
+        return (
+            Path(self._session_model.session.launch.target).stem
+            if self._session_model.session
+            else "tensorstep"
+        )
 
     @property
     def unsaved(self) -> bool:
-        return self._runner.session is not None and self._runner.session.unsaved_findings
+        return self._session_model.session is not None and self._session_model.session.unsaved_findings
 
     def browse(self) -> None:
         choose_file(self._window, "Open", _FILTERS, lambda path: self.open(str(path)))
@@ -48,7 +55,7 @@ class FileCommands(QObject):
         if is_script(target):
             self.scripts.open(target)
         else:
-            self.after_asking(lambda: self._runner.open(Launch(target)))
+            self.after_asking(lambda: self._session_model.open(Launch(target)))
 
     def browse_folder(self) -> None:
         choose_folder(
@@ -57,13 +64,13 @@ class FileCommands(QObject):
 
     def attach(self) -> None:
         budget = self._settings.get("budget", DEFAULT_BUDGET)
-        self.after_asking(lambda: wait_for_job(self._window, self._runner, budget))
+        self.after_asking(lambda: wait_for_job(self._window, self._session_model, budget))
 
     def restart(self) -> None:
-        self._runner.restart()
+        self._session_model.restart()
 
     def close_target(self) -> None:
-        self.after_asking(lambda: self._runner.adopt(None))
+        self.after_asking(lambda: self._session_model.adopt(None))
 
     def after_asking(self, leave: Callable[[], object]) -> None:
         """Leave the run, but first offer to save it if it has findings."""
@@ -74,25 +81,25 @@ class FileCommands(QObject):
             leave()
 
     def save(self, then: Callable[[], object] = lambda: None) -> None:
-        session = self._runner.session
+        session = self._session_model.session
         if session is None:
             return
 
         def write(path: Path) -> None:
             def written(_: None) -> None:
-                self._runner.message.emit(f"Saved {path.name}.")
+                self._session_model.message.emit(f"Saved {path.name}.")
                 self._settings.remember(os.path.abspath(path))
                 then()
 
-            self._runner.message.emit(f"Saving {path.name}…")
-            self._runner.chores.submit(f"save {path}", lambda: session.save(path), written)
+            self._session_model.message.emit(f"Saving {path.name}…")
+            self._session_model.file_worker.submit(f"save {path}", lambda: session.save(path), written)
 
         choose_destination(
             self._window, "Save the recording", "Tensorstep recording", self._stem + SUFFIX, write
         )
 
     def choose_budget(self) -> None:
-        session, dialog = self._runner.session, QInputDialog(self._window)
+        session, dialog = self._session_model.session, QInputDialog(self._window)
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.setWindowTitle("Value budget")
         dialog.setLabelText(
@@ -117,21 +124,21 @@ class FileCommands(QObject):
     def _export_pipeline(self, path: Path) -> None:
         from tensorstep.ui.pipeline.export import export_pipeline
 
-        pipeline = self._runner.session.info.pipeline if self._runner.session else None
-        self._runner.chores.submit(
+        pipeline = self._session_model.session.info.pipeline if self._session_model.session else None
+        self._session_model.file_worker.submit(
             f"export {path}",
             lambda: export_pipeline(pipeline, path),
-            lambda _: self._runner.message.emit(f"Saved {path.name}."),
+            lambda _: self._session_model.message.emit(f"Saved {path.name}."),
         )
 
     def _set_budget(self, mebibytes: int) -> None:
         self._settings.set("budget", mebibytes << 20)
-        if self._runner.session is not None:
-            self._runner.session.set_budget(mebibytes << 20)
+        if self._session_model.session is not None:
+            self._session_model.session.set_budget(mebibytes << 20)
 
     def _opened(self) -> None:
-        session = self._runner.session
-        if session is None or self._runner.status.reason is not StopReason.OPENED:
+        session = self._session_model.session
+        if session is None or self._session_model.status.reason is not StopReason.OPENED:
             return
         if session.launch.budget == DEFAULT_BUDGET:
             session.set_budget(self._settings.get("budget", DEFAULT_BUDGET))

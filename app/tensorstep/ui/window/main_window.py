@@ -36,9 +36,9 @@ from tensorstep.ui.run.run_controls import RunControls
 from tensorstep.ui.run.timeline import Timeline
 from tensorstep.ui.source.editor import Editor
 from tensorstep.ui.source.panel import SourcePanel
-from tensorstep.ui.state.cursor import Navigator
-from tensorstep.ui.state.highlights import Marker
-from tensorstep.ui.state.session_model import Runner
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
 from tensorstep.ui.watching.findings_panel import FindingsPanel
 from tensorstep.ui.watching.hits_panel import HitsPanel
@@ -50,7 +50,7 @@ from tensorstep.ui.window.actions import Actions
 from tensorstep.ui.window.docks import Docks
 from tensorstep.ui.window.file_commands import FileCommands
 from tensorstep.ui.window.full_screen import FullScreen
-from tensorstep.ui.window.saved_state import LayoutMemory, TargetMemory
+from tensorstep.ui.window.saved_state import SavedLayout, SavedTargetState
 from tensorstep.ui.window.start_page import StartPage
 from tensorstep.ui.window.tab_order import move_focus
 from tensorstep.wire.events import Place, StopReason
@@ -60,7 +60,7 @@ if TYPE_CHECKING:
     from tensorstep.ui.history.layers_panel import LayersPanel
     from tensorstep.ui.history.times_panel import TimesPanel
     from tensorstep.ui.pipeline.panel import PipelinePanel
-    from tensorstep.ui.run.input_buttons import Exhibit
+    from tensorstep.ui.run.input_buttons import InputButton
     from tensorstep.ui.tensor.panel import TensorPanel
 
 _MESSAGE_MS = 6000
@@ -74,34 +74,34 @@ class MainWindow(QMainWindow):
         self.setAcceptDrops(True)
         self.settings = Settings()
         theme.apply(self.settings.theme)
-        self.runner = runner = Runner(self)
-        self.navigator = navigator = Navigator(runner)
-        self.marker = marker = Marker(runner, navigator)
-        self.controls = RunControls(self, runner, navigator)
+        self.session_model = session_model = SessionModel(self)
+        self.shared_cursor = cursor = Cursor(session_model)
+        self.highlights = highlights = Highlights(session_model, cursor)
+        self.controls = RunControls(self, session_model, cursor)
         self.start_page = StartPage()
-        self.ranks = RankSelector(runner)
-        self.banner = Banner(runner, navigator, marker)
+        self.ranks = RankSelector(session_model)
+        self.banner = Banner(session_model, cursor, highlights)
         self.ranks.ranks_stopped.connect(self.banner.read)
-        self.graph = GraphPanel(runner, navigator, marker, layouts or LayoutProcess(), self.settings)
+        self.graph = GraphPanel(session_model, cursor, highlights, layouts or LayoutProcess(), self.settings)
         self.full_screen = FullScreen(self)
-        self.tree = NodeTree(runner, navigator, marker)
-        self.watch_commands = WatchCommands(self, runner, navigator)
-        self.watchpoints = WatchpointsPanel(runner, navigator, self.watch_commands)
-        self.hits = HitsPanel(runner, navigator, self.watch_commands)
-        self.findings = FindingsPanel(marker)
-        self.node = NodePanel(navigator, marker.values)
-        self.history = HistoryPanel(runner, navigator)
-        self.notices = Notices(runner, marker, self.banner)
-        self.editor = Editor(self, runner, self.settings)
-        self.source = SourcePanel(runner, navigator, marker, self.editor)
-        self.output = OutputPanel(runner)
-        self.files = FileCommands(self, runner, self.graph, self.settings)
-        self.comparisons = CompareCommands(self, runner)
+        self.tree = NodeTree(session_model, cursor, highlights)
+        self.watch_commands = WatchCommands(self, session_model, cursor)
+        self.watchpoints = WatchpointsPanel(session_model, cursor, self.watch_commands)
+        self.hits = HitsPanel(session_model, cursor, self.watch_commands)
+        self.findings = FindingsPanel(highlights)
+        self.node = NodePanel(cursor, highlights.values)
+        self.history = HistoryPanel(session_model, cursor)
+        self.notices = Notices(session_model, highlights, self.banner)
+        self.editor = Editor(self, session_model, self.settings)
+        self.source = SourcePanel(session_model, cursor, highlights, self.editor)
+        self.output = OutputPanel(session_model)
+        self.files = FileCommands(self, session_model, self.graph, self.settings)
+        self.comparisons = CompareCommands(self, session_model)
         self.extracts = ExtractCommands(self)
         self.fusion = FusionCommands(self)
         self.commands = Actions(self)
         moves = self.commands.some("step back", "step forward", "latest step")
-        self.timeline = Timeline(runner, navigator, marker, self.controls.travel, moves)
+        self.timeline = Timeline(session_model, cursor, highlights, self.controls.navigation, moves)
         self.tensor: TensorPanel | None = None
         self.layers: LayersPanel | None = None
         self.times: TimesPanel | None = None
@@ -119,8 +119,8 @@ class MainWindow(QMainWindow):
         self.resize(QSize(1440, 900).boundedTo(room.expandedTo(QSize(1366, 700))))
         self._show_page()
         if remembers:
-            LayoutMemory(self)
-            TargetMemory(self)
+            SavedLayout(self)
+            SavedTargetState(self)
 
     def set_theme(self, mode: str) -> None:
         self.settings.set("theme", mode)
@@ -152,7 +152,7 @@ class MainWindow(QMainWindow):
         if not self._closed:
             self._closed = True
             self.graph.shutdown()
-            self.runner.shutdown()
+            self.session_model.shutdown()
             self.settings.save()
 
     def focusNextPrevChild(self, forward: bool) -> bool:
@@ -189,22 +189,22 @@ class MainWindow(QMainWindow):
         if self.tabs.currentWidget() is self._tensor_host and self.tensor is None:
             from tensorstep.ui.tensor.panel import TensorPanel
 
-            self.tensor = TensorPanel(self.runner, self.navigator)
+            self.tensor = TensorPanel(self.session_model, self.shared_cursor)
             stack(self._tensor_host, self.tensor)
         if self.tabs.currentWidget() is self._layers_host and self.layers is None:
             from tensorstep.ui.history.layers_panel import LayersPanel
 
-            self.layers = LayersPanel(self.runner, self.navigator)
+            self.layers = LayersPanel(self.session_model, self.shared_cursor)
             stack(self._layers_host, self.layers)
         if self.tabs.currentWidget() is self._times_host and self.times is None:
             from tensorstep.ui.history.times_panel import TimesPanel
 
-            self.times = TimesPanel(self.runner, self.navigator)
+            self.times = TimesPanel(self.session_model, self.shared_cursor)
             stack(self._times_host, self.times)
         if self.tabs.currentWidget() is self.pipeline_host and self.pipeline is None:
             from tensorstep.ui.pipeline.panel import PipelinePanel
 
-            self.pipeline = PipelinePanel(self.runner, self.commands["full screen"])
+            self.pipeline = PipelinePanel(self.session_model, self.commands["full screen"])
             stack(self.pipeline_host, self.pipeline)
             self.pipeline_host.setFocusProxy(self.pipeline)
 
@@ -240,28 +240,28 @@ class MainWindow(QMainWindow):
         )
 
     def _connect(self) -> None:
-        runner, navigator = self.runner, self.navigator
+        session_model, cursor = self.session_model, self.shared_cursor
         for signal in (
-            runner.status_changed,
-            runner.watchpoints_changed,
-            navigator.selection_changed,
-            navigator.outline_changed,
-            self.controls.travel.moved,
-            navigator.watchpoint_selected,
+            session_model.status_changed,
+            session_model.watchpoints_changed,
+            cursor.selection_changed,
+            cursor.outline_changed,
+            self.controls.navigation.moved,
+            cursor.watchpoint_selected,
             self.watch_commands.recheck_changed,
-            self.graph.trail.changed,
-            self.marker.finder.answered,
-            self.marker.trace_changed,
+            self.graph.back_forward.changed,
+            self.highlights.search.answered,
+            self.highlights.trace_changed,
             self.full_screen.changed,
         ):
             signal.connect(self.commands.update)
-        runner.session_changed.connect(self._show_page)
-        runner.nodes_changed.connect(self._suit_the_target)
-        runner.stopped.connect(self._stopped)
-        runner.status_changed.connect(self._uncover_state)
-        runner.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
-        runner.problem.connect(lambda text: ask(self, "Tensorstep", text))
-        navigator.tensor_requested.connect(self.show_tensor)
+        session_model.session_changed.connect(self._show_page)
+        session_model.nodes_changed.connect(self._suit_the_target)
+        session_model.stopped.connect(self._stopped)
+        session_model.status_changed.connect(self._uncover_state)
+        session_model.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
+        session_model.problem.connect(lambda text: ask(self, "Tensorstep", text))
+        cursor.tensor_requested.connect(self.show_tensor)
         self.watchpoints.created.connect(lambda: self.raise_panel(self.watchpoints))
         self.watch_commands.recheck_begun.connect(lambda: self.raise_panel(self.hits))
         self.start_page.chosen.connect(self.files.open)
@@ -269,17 +269,17 @@ class MainWindow(QMainWindow):
         self.start_page.browse_folder.connect(self.files.browse_folder)
         self.banner.restart_wanted.connect(self.files.restart)
         self.banner.findings_wanted.connect(lambda: self.raise_panel(self.findings))
-        self.banner.evidence.chosen.connect(self._show_exhibit)
+        self.banner.button_row.chosen.connect(self._show_input)
         self.graph.menu_wanted.connect(self._fill_context_menu)
-        self.graph.trail.listen_to(self.graph.view, self.tree.view, self.node.rows)
+        self.graph.back_forward.listen_to(self.graph.view, self.tree.view, self.node.rows)
 
-    def _show_exhibit(self, exhibit: Exhibit) -> None:
-        self.show_tensor(exhibit.place, exhibit.element)
+    def _show_input(self, input_button: InputButton) -> None:
+        self.show_tensor(input_button.place, input_button.element)
 
     def _suit_the_target(self) -> None:
         """Once for each session, so that the source stays away if the user closes it."""
-        session = self.runner.session
-        if session is None or not self.runner.ready or self._arranged:
+        session = self.session_model.session
+        if session is None or not self.session_model.ready or self._arranged:
             return
         self._arranged = True
         wanted = session.info.grows or any(each.stack for each in session.program.nodes)
@@ -295,7 +295,7 @@ class MainWindow(QMainWindow):
         menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit", "extract"))
 
     def _show_page(self) -> None:
-        session, self._arranged = self.runner.session, False
+        session, self._arranged = self.session_model.session, False
         if session is None:
             self.full_screen.leave()
         self.setWindowTitle(
@@ -307,7 +307,7 @@ class MainWindow(QMainWindow):
         self.start_page.show_problem("")
         if session is None:
             self._list_recent([])
-            self.runner.chores.submit("interrupted runs", interrupted_runs, self._list_recent)
+            self.session_model.file_worker.submit("interrupted runs", interrupted_runs, self._list_recent)
             self.docks.put_away()
         else:
             self.docks.bring_back()
@@ -320,22 +320,24 @@ class MainWindow(QMainWindow):
 
     def _uncover_state(self) -> None:
         """A message lies over the run's state, which matters more once the run moves."""
-        if self.runner.status.state is State.RUNNING:
+        if self.session_model.status.state is State.RUNNING:
             self.statusBar().clearMessage()
 
     def _stopped(self) -> None:
-        status, session = self.runner.status, self.runner.session
+        status, session = self.session_model.status, self.session_model.session
         if session is not None and status.reason is StopReason.OPENED:
             self.docks[self.output if session.info.grows and not status.begun else self.history].raise_()
         elif status.reason.is_finding:
             self.docks[self.history].raise_()
         if status.state is State.REFUSED:
-            self.runner.adopt(None)
+            self.session_model.adopt(None)
             self.start_page.show_problem(status.message)
         elif status.reason.is_finding:
             self.raise_panel(self.hits if status.reason is StopReason.HIT else self.findings)
         elif status.reason is StopReason.OPENED and status.begun:
-            self.runner.read("any hit", lambda session: session.recording.hits(1), self._show_recorded_hits)
+            self.session_model.read(
+                "any hit", lambda session: session.recording.hits(1), self._show_recorded_hits
+            )
 
     def _show_recorded_hits(self, hits: list[StoredHit]) -> None:
         if hits:

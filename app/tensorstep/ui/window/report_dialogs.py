@@ -14,7 +14,7 @@ from tensorstep import __version__
 from tensorstep.system.log import log_path
 from tensorstep.ui.state.settings import settings_path
 from tensorstep.ui.widgets.basic import code_view, label, stack
-from tensorstep.ui.worker import Lane
+from tensorstep.ui.worker import Worker
 
 _LIBRARIES = ("numpy", "onnx", "onnxruntime", "onnxruntime-gpu", "protobuf", "pygraphviz", "pyqtgraph")
 _FAULTS_LISTED = 20
@@ -38,15 +38,15 @@ class _ReportDialog(QDialog):
 
 
 class AboutDialog(_ReportDialog):
-    def __init__(self, parent: QWidget, chores: Lane) -> None:
+    def __init__(self, parent: QWidget, file_worker: Worker) -> None:
         about = label("A debugger for neural networks. Free under the Apache License 2.0.", "muted")
         super().__init__(parent, "About Tensorstep", "versions", label("Tensorstep", "title"), about)
         self.resize(620, 440)
-        chores.submit("versions", _versions, self.text.setPlainText)
-        self.finished.connect(lambda: chores.cancel("versions"))
+        file_worker.submit("versions", _versions, self.text.setPlainText)
+        self.finished.connect(lambda: file_worker.cancel("versions"))
 
 
-class FaultDialog(_ReportDialog):
+class ErrorDialog(_ReportDialog):
     def __init__(self, parent: QWidget, headline: str, logged: bool) -> None:
         where = f"They are also in {log_path()}" if logged else f"They could not be written to {log_path()}"
         advice = f"You can go on, but save the run if it matters. Please report the details below. {where}"

@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from tensorstep.ui.window.main_window import MainWindow
 
 
-class LayoutMemory(QObject):
+class SavedLayout(QObject):
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
         self._window = window
         window.restoreGeometry(window.settings.get_bytes("geometry"))
         window.docks.take_layout(window.settings.get_bytes("layout"))
         window.full_screen.beginning.connect(self._keep)
-        window.runner.shutting_down.connect(self._keep)
+        window.session_model.shutting_down.connect(self._keep)
 
     def _keep(self) -> None:
         window = self._window
@@ -36,23 +36,27 @@ class LayoutMemory(QObject):
             window.settings.set_bytes("layout", window.docks.layout)
 
 
-class TargetMemory(QObject):
+class SavedTargetState(QObject):
     """Waits until the target has opened, so that nothing stored can keep it from opening."""
 
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
-        self._runner = runner = window.runner
+        self._session_model = session_model = window.session_model
         self._settings = window.settings
         self._session: Session | None = None
         """The one whose memory has been brought back, and so may be overwritten."""
         self._kept: list[Watchpoint] = []
-        runner.status_changed.connect(self._recall)
-        runner.launch_changed.connect(self._keep_launch)
-        for signal in (runner.watchpoints_changed, runner.session_changed, runner.shutting_down):
+        session_model.status_changed.connect(self._recall)
+        session_model.launch_changed.connect(self._keep_launch)
+        for signal in (
+            session_model.watchpoints_changed,
+            session_model.session_changed,
+            session_model.shutting_down,
+        ):
             signal.connect(self._keep_watchpoints)
 
     def _recall(self) -> None:
-        session, state = self._runner.session, self._runner.status.state
+        session, state = self._session_model.session, self._session_model.status.state
         if session is self._session:
             return
         self._session = None
@@ -65,7 +69,7 @@ class TargetMemory(QObject):
         if _choices(session.launch):
             self._keep_launch()
         elif session.info.can(Capability.SET_INPUTS) and (choices := _checked(stored.get("launch"))):
-            self._runner.pull("last launch", partial(_apply, choices), self._applied)
+            self._session_model.pull("last launch", partial(_apply, choices), self._applied)
 
     def _recall_watchpoints(self, session: Session, text: object) -> None:
         self._kept = []
@@ -75,9 +79,11 @@ class TargetMemory(QObject):
             try:
                 self._kept = read_watchpoints(text.encode(errors="replace"), "settings.ini")
             except TensorstepError as error:
-                self._runner.message.emit(f"Last time's watchpoints were left out. {error}")
+                self._session_model.message.emit(f"Last time's watchpoints were left out. {error}")
         if added := session.watchpoints.add_missing(self._kept):
-            self._runner.message.emit(f"Brought back {count_text(len(added), 'watchpoint')} from last time.")
+            self._session_model.message.emit(
+                f"Brought back {count_text(len(added), 'watchpoint')} from last time."
+            )
 
     def _keep_watchpoints(self) -> None:
         if self._session is None:
@@ -90,7 +96,7 @@ class TargetMemory(QObject):
             try:
                 text = watchpoints_text(listed) if listed else ""
             except TensorstepError as error:
-                self._runner.message.emit(f"These watchpoints will not come back next time. {error}")
+                self._session_model.message.emit(f"These watchpoints will not come back next time. {error}")
             else:
                 self._settings.note_for_target(_name(self._session), watchpoints=text)
 
@@ -100,7 +106,9 @@ class TargetMemory(QObject):
 
     def _applied(self, problems: list[str]) -> None:
         assert self._session is not None
-        self._runner.message.emit(" ".join(problems) or f"As last time: {_described(self._session.launch)}.")
+        self._session_model.message.emit(
+            " ".join(problems) or f"As last time: {_described(self._session.launch)}."
+        )
 
 
 def _name(session: Session) -> str:

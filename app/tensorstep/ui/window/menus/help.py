@@ -19,7 +19,7 @@ def entries(window: MainWindow) -> list[Entry]:
     def about() -> None:
         from tensorstep.ui.window.report_dialogs import AboutDialog
 
-        AboutDialog(window, window.runner.chores).open()
+        AboutDialog(window, window.session_model.file_worker).open()
 
     return [
         Entry("shortcuts", "&Keyboard shortcuts", shortcuts, shortcut="F1"),

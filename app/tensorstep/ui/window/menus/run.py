@@ -13,55 +13,59 @@ if TYPE_CHECKING:
 
 
 def entries(window: MainWindow) -> list[Entry]:
-    runner, navigator, run = window.runner, window.navigator, window.controls
-    travel, scripts = run.travel, window.files.scripts
+    session_model, cursor, run = window.session_model, window.shared_cursor, window.controls
+    navigation, scripts = run.navigation, window.files.scripts
 
     def can_run() -> bool:
-        return runner.can(Command.RUN)
+        return session_model.can(Command.RUN)
 
     def can_run_to() -> bool:
-        return can_run() and navigator.node is not None and navigator.node.kind != "constant"
+        return can_run() and cursor.node is not None and cursor.node.kind != "constant"
 
     def can_terminate() -> bool:
         return (
-            runner.can(Command.TERMINATE)
-            and runner.session is not None
-            and not runner.session.info.cannot_run
+            session_model.can(Command.TERMINATE)
+            and session_model.session is not None
+            and not session_model.session.info.cannot_run
         )
 
     def can_step_over() -> bool:
-        graphs = runner.session.program.graphs if runner.session else ()
+        graphs = session_model.session.program.graphs if session_model.session else ()
         return can_run() and any(graph.kind != "main" for graph in graphs)
 
     def can_step_out() -> bool:
-        session, current = runner.session, runner.status.current
+        session, current = session_model.session, session_model.status.current
         if session is None or current is None:
             return False
         return can_run() and session.program.graphs[session.program.nodes[current].graph].kind != "main"
 
     def takes_inputs() -> bool:
-        return can_run() and runner.session is not None and runner.session.info.can(Capability.SET_INPUTS)
+        return (
+            can_run()
+            and session_model.session is not None
+            and session_model.session.info.can(Capability.SET_INPUTS)
+        )
 
     return [
         Entry("continue", "&Continue", run.resume, can_run, "F5", "continue", "current"),
-        Entry("pause", "Paus&e", run.pause, lambda: runner.can(Command.PAUSE), "F6", "pause", "accent"),
+        Entry("pause", "Paus&e", run.pause, lambda: session_model.can(Command.PAUSE), "F6", "pause", "accent"),
         Entry("step", "&Step", run.step, can_run, "F10", "step", "accent", starts_group=True),
-        Entry("next op", "&Next op", run.next_op, lambda: can_run() or travel.can_walk, "F11", "next-op", "accent"),
+        Entry("next op", "&Next op", run.next_op, lambda: can_run() or navigation.can_walk, "F11", "next-op", "accent"),
         Entry("step over", "Step o&ver bodies and calls", run.step_over, can_step_over, "Ctrl+F11"),
         Entry("step out", "Step o&ut of this body", run.step_out, can_step_out, "Ctrl+Shift+F11"),
         Entry("run to", "Run to selected n&ode", run.run_to_selected, can_run_to, "Ctrl+F10", "run-to", "accent"),
         Entry("go to current", "&Go to current node", run.go_to_current,
-              lambda: runner.status.current is not None, "Ctrl+G", "locate"),
-        Entry("step back", "Step &back", lambda: travel.by_steps(-1), lambda: navigator.step > 0,
+              lambda: session_model.status.current is not None, "Ctrl+G", "locate"),
+        Entry("step back", "Step &back", lambda: navigation.by_steps(-1), lambda: cursor.step > 0,
               "Shift+F10", "step-back", "accent", starts_group=True),
-        Entry("step forward", "Step &forward", lambda: travel.by_steps(1), lambda: navigator.step < travel.last_step,
+        Entry("step forward", "Step &forward", lambda: navigation.by_steps(1), lambda: cursor.step < navigation.last_step,
               "Ctrl+Shift+F10", "right"),
-        Entry("previous op", "Previous o&p", lambda: travel.by_ops(-1), lambda: travel.can_walk,
+        Entry("previous op", "Previous o&p", lambda: navigation.by_ops(-1), lambda: navigation.can_walk,
               "Shift+F11", "previous-op", "accent"),
-        Entry("latest step", "Go to &latest step", travel.to_latest, lambda: travel.in_past, "Ctrl+L", "latest"),
+        Entry("latest step", "Go to &latest step", navigation.to_latest, lambda: navigation.in_past, "Ctrl+L", "latest"),
         Entry("inputs", "&Inputs…", run.choose_inputs, takes_inputs, "Ctrl+I", starts_group=True),
         Entry("launch", "Interpreter and &arguments…", scripts.relaunch, lambda: scripts.can_relaunch),
-        Entry("restart", "&Restart", window.files.restart, lambda: runner.can(Command.RESTART),
+        Entry("restart", "&Restart", window.files.restart, lambda: session_model.can(Command.RESTART),
               "Ctrl+Shift+F5", "restart"),
         Entry("terminate", "&Terminate", run.terminate, can_terminate,
               "Shift+F5", "stop", "origin"),

@@ -15,5 +15,5 @@ def entries(window: MainWindow) -> list[Entry]:
     return [
         Entry("plan fusion", "&Plan fusion", fusion.plan, shortcut="Ctrl+U", why_not=fusion.why_not),
         Entry("score selection", "&Score this selection", fusion.score_selection,
-              lambda: not fusion.why_not() and not fusion.working and window.navigator.selected, "Ctrl+Shift+U"),
+              lambda: not fusion.why_not() and not fusion.working and window.shared_cursor.selected, "Ctrl+Shift+U"),
     ]  # fmt: skip

@@ -35,19 +35,20 @@ def entries(window: MainWindow) -> list[Entry]:
 
 
 def _moving(window: MainWindow) -> list[Entry]:
-    navigator, finder, trail = window.navigator, window.marker.finder, window.graph.trail
+    cursor, search, back_forward = window.shared_cursor, window.highlights.search, window.graph.back_forward
 
     def drawn() -> bool:
-        return navigator.outline is not None
+        return cursor.outline is not None
 
     return [
         Entry("search", "&Search nodes", window.focus_search, drawn, "Ctrl+F", "search"),
-        Entry("next match", "Ne&xt match", lambda: finder.move(1), lambda: finder.matches, "F3", "down"),
-        Entry("previous match", "Pre&vious match", lambda: finder.move(-1), lambda: finder.matches, "Shift+F3", "up"),
-        Entry("back", "&Back", trail.back, lambda: drawn() and trail.behind, "Alt+Left", "back", starts_group=True),
-        Entry("forward", "For&ward", trail.forward, lambda: drawn() and trail.ahead, "Alt+Right", "forward"),
-        Entry("previous node", "&Previous node", lambda: navigator.walk(-1), drawn, "Alt+Up", "up"),
-        Entry("next node", "&Next node", lambda: navigator.walk(1), drawn, "Alt+Down", "down"),
+        Entry("next match", "Ne&xt match", lambda: search.move(1), lambda: search.matches, "F3", "down"),
+        Entry("previous match", "Pre&vious match", lambda: search.move(-1), lambda: search.matches, "Shift+F3", "up"),
+        Entry("back", "&Back", back_forward.back,
+              lambda: drawn() and back_forward.behind, "Alt+Left", "back", starts_group=True),
+        Entry("forward", "For&ward", back_forward.forward, lambda: drawn() and back_forward.ahead, "Alt+Right", "forward"),
+        Entry("previous node", "&Previous node", lambda: cursor.walk(-1), drawn, "Alt+Up", "up"),
+        Entry("next node", "&Next node", lambda: cursor.walk(1), drawn, "Alt+Down", "down"),
     ]  # fmt: skip
 
 
@@ -55,28 +56,34 @@ def _tracing(window: MainWindow) -> list[Entry]:
     def trace(towards: Towards, text: str, shortcut: str) -> Entry:
         def run() -> None:
             window.tabs.setCurrentWidget(window.graph)
-            window.marker.trace_selection(towards)
+            window.highlights.trace_selection(towards)
 
-        return Entry(f"trace {towards}", text, run, lambda: window.navigator.selected, shortcut,
+        return Entry(f"trace {towards}", text, run, lambda: window.shared_cursor.selected, shortcut,
                      f"trace-{towards}", starts_group=towards == "inputs")  # fmt: skip
 
     return [
         trace("inputs", "Trace &inputs", "Ctrl+Shift+I"),
         trace("outputs", "Trace o&utputs", "Ctrl+Shift+O"),
-        Entry("clear trace", "Cl&ear trace", window.marker.clear_trace, lambda: window.marker.tracing, "Esc"),
+        Entry(
+            "clear trace",
+            "Cl&ear trace",
+            window.highlights.clear_trace,
+            lambda: window.highlights.tracing,
+            "Esc",
+        ),
     ]
 
 
 def _scopes(window: MainWindow) -> list[Entry]:
-    navigator = window.navigator
+    cursor = window.shared_cursor
 
     def to_depth(name: str, text: str, depth: int, shortcut: str) -> Entry:
-        return Entry(name, text, lambda: window.graph.expand_to(depth), lambda: navigator.outline, shortcut,
+        return Entry(name, text, lambda: window.graph.expand_to(depth), lambda: cursor.outline, shortcut,
                      submenu=SCOPES_MENU)  # fmt: skip
 
     def inside(name: str, text: str, opened: bool, shortcut: str) -> Entry:
-        return Entry(name, text, lambda: navigator.expand_inside(opened),
-                     lambda: navigator.selected and navigator.selected.children, shortcut, submenu=SCOPES_MENU,
+        return Entry(name, text, lambda: cursor.expand_inside(opened),
+                     lambda: cursor.selected and cursor.selected.children, shortcut, submenu=SCOPES_MENU,
                      starts_group=opened)  # fmt: skip
 
     return [
@@ -89,11 +96,11 @@ def _scopes(window: MainWindow) -> list[Entry]:
 
 
 def _colours(window: MainWindow) -> list[Entry]:
-    values = window.marker.values
+    values = window.highlights.values
 
     def colour(number: int, measure: str, text: str) -> Entry:
         return Entry(f"colour {measure or 'kind'}", f"&{text}", lambda: values.colour_by(measure),
-                     lambda: window.runner.session, f"Alt+{number}",
+                     lambda: window.session_model.session, f"Alt+{number}",
                      checked=lambda: values.measure == measure, submenu=COLOUR_MENU, starts_group=number == 1)  # fmt: skip
 
     texts = {"": "Kind of op"} | {name: measure.title for name, measure in MEASURES.items()}
@@ -125,7 +132,7 @@ def _zooming(window: MainWindow) -> list[Entry]:
         return window.tabs.currentWidget().findChild(ZoomView) or window.graph.view
 
     def opened() -> bool:
-        return window.runner.session is not None
+        return window.session_model.session is not None
 
     return [
         Entry("zoom in", "&Zoom in", lambda: canvas().zoom_in(), opened, "Ctrl++", "zoom-in", starts_group=True),

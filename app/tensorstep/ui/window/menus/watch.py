@@ -12,16 +12,16 @@ if TYPE_CHECKING:
 
 
 def entries(window: MainWindow) -> list[Entry]:
-    runner, watch, commands = window.runner, window.watchpoints, window.watch_commands
+    session_model, watch, commands = window.session_model, window.watchpoints, window.watch_commands
 
     def any_set() -> bool:
-        return runner.session is not None and len(runner.session.watchpoints) > 0
+        return session_model.session is not None and len(session_model.session.watchpoints) > 0
 
     def opened() -> bool:
-        return runner.session is not None and runner.status.state is not State.OPENING
+        return session_model.session is not None and session_model.status.state is not State.OPENING
 
     return [
-        Entry("add watchpoint", "&New watchpoint…", watch.create_one, lambda: runner.session, "Ctrl+B", "add"),
+        Entry("add watchpoint", "&New watchpoint…", watch.create_one, lambda: session_model.session, "Ctrl+B", "add"),
         Entry("edit watchpoint", "&Edit watchpoint…", watch.edit, lambda: watch.selected, icon="edit"),
         Entry("delete watchpoint", "&Delete watchpoint", watch.delete, lambda: watch.selected, icon="remove"),
         Entry("clear watchpoints", "&Clear all watchpoints", watch.clear, any_set, icon="trash"),
