@@ -28,6 +28,11 @@ def test_format_1_still_loads(tmp_path, encoding, newline):
     ]
 
 
+def test_one_name_needs_no_list(tmp_path):
+    (tmp_path / "set.toml").write_text(OVERFLOW + "rules = [{ops = 'Relu'}]")
+    assert load_watchpoints(tmp_path / "set.toml")[0].rules == (Rule(ops=frozenset(["Relu"])),)
+
+
 def test_what_is_saved_loads_as_it_was(tmp_path):
     odd = Rule(graph="é", nodes=frozenset(['a"\n[[watchpoint]]', "b\\"]))
     watchpoints = [
@@ -43,6 +48,7 @@ def test_what_is_saved_loads_as_it_was(tmp_path):
     ("text", "complaint"),
     [
         ("format = 2\nnew = 1", "format 2.*upgrade"),
+        ("format = true", "whole number"),
         ("", "has 0"),
         ("[watchpoint]", "double brackets"),
         ("[[watchpoints]]", "did you mean watchpoint"),
@@ -52,6 +58,7 @@ def test_what_is_saved_loads_as_it_was(tmp_path):
         (OVERFLOW + 'enabled = "no"', "true or false"),
         (OVERFLOW + "rules = [{role = 'weights'}]", "one of weight"),
         (OVERFLOW + "rules = [{ops = [1]}]", "list of names"),
+        (OVERFLOW + "rules = [{nodes = []}]", "list of names"),
         (OVERFLOW + "glob = ''", "a name or a pattern"),
         (OVERFLOW + "glob = 'a'\nrules = []", "not both"),
         ('[[watchpoint]]\ncondition = "tensor_too_large"\nmax_gt = nan', "finite"),

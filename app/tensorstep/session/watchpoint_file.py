@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import difflib
-import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
+import msgspec
 import tomli_w
 import tomllib
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Phase, Role
-from tensorstep.system.files import error_text, replacing
+from tensorstep.system.files import decode_text, error_text, replacing
 from tensorstep.system.wrong_file_types import refuse_pointer
 from tensorstep.watch.conditions import condition_named
 from tensorstep.watch.rules import Rule
@@ -23,9 +23,40 @@ from tensorstep.watch.watchpoint import Watchpoint, default_rules
 FORMAT_VERSION = 1
 MAX_BYTES = 2 << 20
 MAX_WATCHPOINTS = 1000
-_KEYS = ("condition", "glob", "rules", "enabled")
-_RULE_DEFAULTS = {each.name: each.default for each in fields(Rule)}
-_CHOICES = {"role": [*filter(None, get_args(Role))], "phase": [*get_args(Phase)]}
+
+
+class _Field(NamedTuple):
+    """The type that msgspec holds a key's value to, and how a message words it."""
+
+    type: Any
+    wanted: str = ""
+
+
+def _one_of(choices: Iterable[str]) -> _Field:
+    names = tuple(filter(None, choices))
+    return _Field(Literal[names], f"one of {', '.join(names)}")
+
+
+def _tables_of(header: str) -> _Field:
+    return _Field(list[dict[str, Any]], f"tables that each start with [[{header}]], in double brackets")
+
+
+_NOT_EMPTY = msgspec.Meta(min_length=1)
+_FLAG = _Field(bool, "true or false, without quotes")
+_NAME = _Field(Annotated[str, _NOT_EMPTY], "a name or a pattern in quotes")
+_NAMES = _Field(str | Annotated[frozenset[str], _NOT_EMPTY], "a list of names in quotes")
+_VERSION = _Field(Annotated[int, msgspec.Meta(ge=1)], "a whole number from 1 up")
+_LEFT_TO_CONDITION = _Field(Any)
+
+_DOCUMENT = {"format": _VERSION, "watchpoint": _tables_of("watchpoint")}
+_WATCHPOINT = {
+    "condition": _LEFT_TO_CONDITION,
+    "glob": _NAME,
+    "rules": _tables_of("watchpoint.rules"),
+    "enabled": _FLAG,
+}
+_RULE = {each.name: {bool: _FLAG, str: _NAME, frozenset: _NAMES}[type(each.default)] for each in fields(Rule)}
+_RULE |= {"role": _one_of(get_args(Role)), "phase": _one_of(get_args(Phase))}
 
 
 def load_watchpoints(path: Path) -> list[Watchpoint]:
@@ -87,9 +118,7 @@ def _parse(data: bytes, name: str) -> dict[str, Any]:
         raise TensorstepError(f"{name} is over {MAX_BYTES >> 20} MiB, the limit for a watchpoint file.")
     refuse_pointer(name, data)
     try:
-        return tomllib.loads(data.decode(json.detect_encoding(data)))
-    except UnicodeDecodeError:
-        raise TensorstepError(f"{name} is not text in UTF-8 or UTF-16: save it again as UTF-8.") from None
+        return tomllib.loads(decode_text(data, name))
     except RecursionError:
         raise TensorstepError(f"{name} is nested too deeply to be a watchpoint file.") from None
     except ValueError as error:
@@ -97,15 +126,13 @@ def _parse(data: bytes, name: str) -> dict[str, Any]:
 
 
 def _tables(document: dict[str, Any]) -> list[dict[str, Any]]:
-    version = document.get("format", FORMAT_VERSION)
-    if type(version) is not int or version < 1:
-        raise TensorstepError(f"format must be a whole number from 1 up, not {version!r:.40}.")
+    # Before the other keys, of which a newer format may have more.
+    version = _convert("format", document.get("format", FORMAT_VERSION), _VERSION)
     if version > FORMAT_VERSION:
         raise TensorstepError(
             f"it has format {version}, and this Tensorstep reads up to {FORMAT_VERSION}: upgrade to open it."
         )
-    _refuse_unknown(document, ("format", "watchpoint"))
-    tables = _list_of_tables(document.get("watchpoint", []), "watchpoint")
+    tables = _validated(document, _DOCUMENT).get("watchpoint", [])
     if not 0 < len(tables) <= MAX_WATCHPOINTS:
         raise TensorstepError(
             f"it has {len(tables):,} [[watchpoint]] tables, and needs 1 to {MAX_WATCHPOINTS:,}."
@@ -117,51 +144,38 @@ def _watchpoint(table: dict[str, Any]) -> Watchpoint:
     if "condition" not in table:
         raise TensorstepError('it needs a line such as condition = "tensor_overflow".')
     condition = condition_named(table["condition"])
-    parameters = [each.name for main in condition.parameters for each in (main, *main.supports)]
-    _refuse_unknown(table, dict.fromkeys([*_KEYS, *parameters, *dict(condition.fixed)]))
+    names = [each.name for main in condition.parameters for each in (main, *main.supports)]
+    table = _validated(
+        table, _WATCHPOINT | dict.fromkeys([*names, *dict(condition.fixed)], _LEFT_TO_CONDITION)
+    )
     if "glob" in table and "rules" in table:
         raise TensorstepError("it takes glob or rules, not both; a rule can have a glob of its own.")
-    if "rules" in table:
-        rules = tuple(map(_rule, _list_of_tables(table["rules"], "watchpoint.rules")))
-    else:
-        rules = default_rules(condition, _checked("glob", table["glob"], "") if "glob" in table else "")
-    given = {key: value for key, value in table.items() if key not in _KEYS}
-    enabled = _checked("enabled", table.get("enabled", True), True)
-    return replace(Watchpoint.create(condition.id, given, rules), enabled=enabled)
+    glob = table.get("glob", "")
+    rules = tuple(map(_rule, table["rules"])) if "rules" in table else default_rules(condition, glob)
+    parameters = {key: value for key, value in table.items() if key not in _WATCHPOINT}
+    return replace(Watchpoint.create(condition.id, parameters, rules), enabled=table.get("enabled", True))
 
 
 def _rule(table: dict[str, Any]) -> Rule:
-    _refuse_unknown(table, _RULE_DEFAULTS)
-    return Rule(**{key: _checked(key, value, _RULE_DEFAULTS[key]) for key, value in table.items()})
+    values = _validated(table, _RULE)
+    for key, value in values.items():
+        if _RULE[key] is _NAMES and isinstance(value, str):
+            values[key] = frozenset([value])
+    return Rule(**values)
 
 
-def _checked(key: str, value: Any, default: Any) -> Any:
-    """The value, if it is of the default's kind."""
-    if isinstance(default, frozenset):
-        names = [value] if isinstance(value, str) else value
-        if isinstance(names, list) and names and all(isinstance(each, str) for each in names):
-            return frozenset(names)
-        wanted = "a list of names in quotes"
-    elif key in _CHOICES and value not in _CHOICES[key]:
-        wanted = f"one of {', '.join(_CHOICES[key])}"
-    elif value == default == "":
-        wanted = "a name or a pattern"
-    elif type(value) is type(default):
-        return value
-    else:
-        wanted = "true or false, without quotes" if isinstance(default, bool) else "text in quotes"
-    raise TensorstepError(f"{key} must be {wanted}, not {value!r:.40}.")
-
-
-def _list_of_tables(value: Any, header: str) -> list[dict[str, Any]]:
-    if isinstance(value, list) and all(isinstance(each, dict) for each in value):
-        return value
-    raise TensorstepError(f"each entry of {header} starts with the line [[{header}]], in double brackets.")
-
-
-def _refuse_unknown(table: dict[str, Any], known: Collection[str]) -> None:
+def _validated(table: dict[str, Any], schema: Mapping[str, _Field]) -> dict[str, Any]:
+    """Key by key, since msgspec's own messages speak of Python's types and suggest no spelling."""
     for key in table:
-        if key not in known:
-            close = difflib.get_close_matches(key[:60].lower(), known, 1)
-            hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}."
+        if key not in schema:
+            close = difflib.get_close_matches(key[:60].lower(), schema, 1)
+            hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(schema)}."
             raise TensorstepError(f"there is no key {key!r:.60}; {hint}")
+    return {key: _convert(key, value, schema[key]) for key, value in table.items()}
+
+
+def _convert(key: str, value: Any, field: _Field) -> Any:
+    try:
+        return msgspec.convert(value, field.type)
+    except msgspec.ValidationError:
+        raise TensorstepError(f"{key} must be {field.wanted}, not {value!r:.40}.") from None

@@ -1,8 +1,9 @@
-"""Write files so that they appear whole or not at all, and say why that failed."""
+"""Decode users' text files, write files so that they appear whole or not at all, and say why that failed."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,14 @@ from tensorstep.errors import TensorstepError
 def error_text(error: Exception) -> str:
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return " ".join(text.lower().split())[:200]
+
+
+def decode_text(data: bytes, name: str, errors: str = "strict") -> str:
+    """The contents of a user's file, in UTF-8 or UTF-16. `errors` is as for `bytes.decode`."""
+    try:
+        return data.decode(json.detect_encoding(data), errors)
+    except UnicodeDecodeError:
+        raise TensorstepError(f"{name} is not text in UTF-8 or UTF-16: save it again as UTF-8.") from None
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.pipeline import Description
+from tensorstep.system.files import decode_text
 from tensorstep.targets.mindspore.file_types import reading
 from tensorstep.targets.mindspore.pipeline import pipeline_from_tree
 
@@ -23,13 +24,11 @@ def read_pipeline(path: Path) -> Description:
             f"{path.name} is larger than {MAX_FILE >> 20} MiB, the limit for a data pipeline."
         )
     try:
-        tree = json.loads(data)
+        tree = json.loads(decode_text(data, path.name))
     except json.JSONDecodeError as error:
         problem = (
             f"is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
         )
-    except UnicodeDecodeError:
-        problem = "is not text in UTF-8 or UTF-16: save it again as UTF-8"
     except RecursionError:
         problem = "is nested too deeply to be a data pipeline"
     except ValueError:

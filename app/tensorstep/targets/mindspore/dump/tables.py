@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import math
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tensorstep.errors import TensorstepError
+from tensorstep.system.files import decode_text
 from tensorstep.system.wrong_file_types import refuse_pointer
 from tensorstep.targets.mindspore.dump.names import Label
 from tensorstep.targets.mindspore.dump.tensors import Summary
@@ -60,7 +60,7 @@ def _text(path: Path) -> str:
     with reading(path) as file:
         data = file.read()
     refuse_pointer(str(path), data)
-    return data.decode(json.detect_encoding(data), "replace")
+    return decode_text(data, str(path), "replace")
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
