@@ -16,6 +16,7 @@ from drawing.sample_graphs import all_open
 from tensorstep.drawing.look import Look
 from tensorstep.graph.model import Program, TensorSpec
 from tensorstep.graph.outline import Outline
+from tensorstep.recording.program_json import extend_program
 from tensorstep.targets.onnx.input_files import read_inputs
 from tensorstep.targets.registry import open_target
 from tensorstep.wire.launch import Launch
@@ -60,7 +61,7 @@ def damaged_model(folder, chance):
 
 def open_and_draw(path):
     target, program = open_target(Launch(str(path))), Program()
-    program.extend(json.loads(json.dumps(target.program.to_json())))
+    extend_program(program, json.loads(json.dumps(target.program.to_json())))
     json.dumps(target.info.to_json())
     draw(outline := Outline(program), all_open(outline), None, look=Look(True, "ports"))
 

@@ -6,6 +6,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Graph, Node, Port, Program, TensorSpec
 from tensorstep.graph.outline import Outline
 from tensorstep.graph.search import Query, find_tensor, search
+from tensorstep.recording.program_json import extend_program
 
 
 def chain(*names):
@@ -44,22 +45,8 @@ def test_breadth_first_visits_both_branches_before_going_deeper():
 
 def test_a_program_survives_json():
     program, copy = chain("a/b/Add", "a/Mul"), Program()
-    copy.extend(json.loads(json.dumps(program.to_json())))
+    extend_program(copy, json.loads(json.dumps(program.to_json())))
     assert (copy.nodes, copy.graphs) == (program.nodes, program.graphs)
-
-
-@pytest.mark.parametrize(
-    ("source", "port", "complaint"),
-    [
-        (Port(9), 0, "no node 9"),
-        (Port(0, 3), 0, "no output 3"),
-        (Port(0), 4, "no input 4"),
-        (Port(0), 0, "already"),
-    ],
-)
-def test_bad_links_name_node_and_port(source, port, complaint):
-    with pytest.raises(TensorstepError, match=complaint):
-        chain("a", "b").link(source, 1, port)
 
 
 def test_tensors_are_found_by_name_or_slot():

@@ -78,10 +78,9 @@ def test_the_boundary_is_what_crosses_it(graph, data):
 def test_a_subgraph_is_the_same_however_it_was_put_together(graph, data):
     within, _ = graph
     ours, theirs = some_ops(data, within), some_ops(data, within)
-    grown = first = within.subgraph(ours)
-    for op in data.draw(st.permutations(sorted(theirs))):
-        grown = grown.with_op(op)
-    assert len({grown, within.subgraph(theirs).merged(first), within.subgraph(ours | theirs)}) == 1
+    first = within.subgraph(ours)
+    shuffled = data.draw(st.permutations([*ours, *theirs]))
+    assert len({within.subgraph(shuffled), within.subgraph(ours | theirs)}) == 1
     assert first.ops == tuple(sorted(ours))
 
 
@@ -93,7 +92,7 @@ def test_a_plan_is_valid_unless_it_shares_an_op_or_closes_a_cycle(graph, data):
     cyclic = any(a == b for a, b in paths(reads, lambda op: names.get(op, op)))
     assert is_valid_plan(groups) == (not cyclic)
     for op in groups[0].ops:
-        assert not is_valid_plan([groups[0], groups[1].with_op(op)])
+        assert not is_valid_plan([groups[0], within.subgraph((*groups[1].ops, op))])
 
 
 def test_two_valid_groups_can_wait_for_each_other():

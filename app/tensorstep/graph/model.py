@@ -88,20 +88,6 @@ class Node:
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Node:
-        node = cls(**data)
-        node.scope, node.control, node.calls = tuple(node.scope), tuple(node.control), tuple(node.calls)
-        node.inputs = tuple([None if port is None else Port(*port) for port in node.inputs])
-        node.outputs = tuple(
-            [
-                TensorSpec(name, dtype, None if shape is None else tuple(shape))
-                for name, dtype, shape in node.outputs
-            ]
-        )
-        node.stack = tuple([Frame(*frame) for frame in node.stack])
-        return node
-
 
 _DEFAULTS = [(each.name, {} if each.name == "attributes" else each.default) for each in fields(Node)]
 
@@ -155,35 +141,12 @@ class Program:
             node.label = f"{wanted}#{self._labels[node.graph, node.scope, wanted]}"
         self._labels[node.graph, node.scope, node.label] = 1
 
-    def link(self, source: Port, node: int, port: int) -> None:
-        """Connect an input that `add` left open, for sources that come after their consumer."""
-        for end in (source.node, node):
-            if not 0 <= end < len(self.nodes):
-                raise TensorstepError(f"Cannot link port {port} of node {node}: there is no node {end}.")
-        producer, consumer = self.nodes[source.node], self.nodes[node]
-        if not 0 <= source.slot < len(producer.outputs):
-            raise TensorstepError(f"Node {producer.name} has no output {source.slot}.")
-        if not 0 <= port < len(consumer.inputs):
-            raise TensorstepError(f"Node {consumer.name} has no input {port}.")
-        if consumer.inputs[port] is not None:
-            raise TensorstepError(f"Input {port} of node {consumer.name} is already linked.")
-        consumer.inputs = (*consumer.inputs[:port], source, *consumer.inputs[port + 1 :])
-
     def to_json(
         self, first_graph: int = 0, first_node: int = 0, last_node: int | None = None
     ) -> dict[str, Any]:
+        """`recording.program_json` reads this on the window's side."""
         nodes = self.nodes[first_node:last_node]
         return {"graphs": self.graphs[first_graph:], "nodes": [node.to_json() for node in nodes]}
-
-    def extend(self, data: dict[str, Any]) -> None:
-        """Take in what `to_json` gave on the other side."""
-        self.graphs += [
-            Graph(name, kind, parent, tuple(scope), *rest)
-            for name, kind, parent, scope, *rest in data["graphs"]
-        ]
-        self.nodes += [Node.from_json(node) for node in data["nodes"]]
-        for node in map(Node.from_json, data.get("changed", ())):
-            self.nodes[node.id] = node
 
     @property
     def main_graphs(self) -> list[int]:

@@ -77,12 +77,6 @@ class Subgraph:
     def __len__(self) -> int:
         return len(self.ops)
 
-    def with_op(self, op: int) -> Subgraph:
-        return self.within.subgraph((*self.ops, op))
-
-    def merged(self, other: Subgraph) -> Subgraph:
-        return self.within.subgraph(self.ops + other.ops)
-
     @cached_property
     def inputs(self) -> tuple[Port, ...]:
         """What is computed or fed outside, in the order of first use."""

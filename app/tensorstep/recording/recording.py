@@ -15,6 +15,7 @@ import numpy as np
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port, Program
 from tensorstep.recording import schema
+from tensorstep.recording.program_json import extend_program
 from tensorstep.recording.series import Series
 from tensorstep.system.files import error_text, staged
 from tensorstep.watch.stats import Stats
@@ -116,7 +117,7 @@ class Recording:
         self._database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
 
     def add_nodes(self, data: dict[str, Any]) -> None:
-        self.program.extend(data)
+        extend_program(self.program, data)
         self._database.execute("INSERT INTO program (json) VALUES (?)", (json.dumps(data),))
 
     def add_rows(self, rows: bytes, specs: Iterable[Any] = ()) -> None:

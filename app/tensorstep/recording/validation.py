@@ -15,7 +15,8 @@ import msgspec
 import numpy as np
 
 from tensorstep.errors import TensorstepError
-from tensorstep.graph.model import MAX_NODES, MAX_SCOPE_DEPTH, Graph, Node, Program
+from tensorstep.graph.model import MAX_SCOPE_DEPTH, Program
+from tensorstep.recording.program_json import extend_program
 from tensorstep.watch.conditions import CONDITIONS
 from tensorstep.watch.rules import Rule
 from tensorstep.watch.tensor_adapter import Spec
@@ -30,13 +31,6 @@ _ODD_HIT = """SELECT 1 FROM hits WHERE NOT (
     AND min(occurrence, watchpoint, error) >= 0 AND max(node, slot, occurrence, watchpoint, error) < 1 << 31
     AND typeof(actual) IN ('real', 'null') AND typeof(threshold) IN ('real', 'null')
     AND typeof(limit_text) = 'text')"""
-
-
-@dataclass
-class _Piece:
-    graphs: list[Graph]
-    nodes: list[Node]
-    changed: list[Node] = field(default_factory=list)
 
 
 @dataclass
@@ -67,13 +61,7 @@ class _Meta:
 
 def read_program(database: sqlite3.Connection, program: Program) -> None:
     for (text,) in database.execute("SELECT json FROM program ORDER BY id"):
-        piece = _typed(json.loads(text), _Piece, "its graph")
-        program.graphs += piece.graphs
-        program.nodes += piece.nodes
-        _require(len(program.nodes) <= MAX_NODES, f"it has more than {MAX_NODES:,} nodes, which is the limit")
-        for node in piece.changed:
-            _require(0 <= node.id < len(program.nodes), "it changes a node that it does not have")
-            program.nodes[node.id] = node
+        extend_program(program, json.loads(text))
     _check_links(program)
 
 

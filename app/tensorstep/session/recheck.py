@@ -12,8 +12,8 @@ from tensorstep.errors import TensorstepError
 from tensorstep.queries.text import count_text
 from tensorstep.watch.conditions import RANGE_END, RANGE_START
 from tensorstep.watch.rules import covers
-from tensorstep.watch.stats import HAS_INF, HAS_NAN, PREVIOUS_NOT_FINITE, Stats, count_in_range
-from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.watch.stats import PREVIOUS_NOT_FINITE, Stats, count_in_range
+from tensorstep.watch.watchpoint import Watchpoint, error_bits
 from tensorstep.wire.events import INITIAL_STEP, ROW, Hit, Place
 
 if TYPE_CHECKING:
@@ -136,11 +136,8 @@ class _Judge:
         if parameter is None:
             assert condition.flag is not None
             return condition.flag(stats), actual, np.zeros(len(rows), int)
-        error = HAS_NAN * (rows["nan"] > 0) | HAS_INF * (rows["posinf"] + rows["neginf"] > 0)
-        has_numbers = (error > 0) | ~np.isnan(rows["min"])
-        if condition.compares_steps:
-            error |= rows["previous"] * has_numbers
-        sound = has_numbers & (error == 0)
+        error = error_bits(condition, stats)
+        sound = (error == 0) & ~np.isnan(rows["min"])
         actual[sound] = (
             parameter.measure(stats)[sound] if parameter.measure else self._percentages(rows[sound])
         )

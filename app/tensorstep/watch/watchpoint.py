@@ -42,6 +42,15 @@ def error_text(error: int) -> str:
     return "could not be checked: " + " and ".join(text for bit, text in _REASONS.items() if error & bit)
 
 
+def error_bits(condition: Condition, stats: Stats) -> Any:
+    """Why a threshold cannot be checked, or 0. The fields of `stats` may be numbers or arrays of them."""
+    error = codes.HAS_NAN * (stats.nan > 0) | codes.HAS_INF * (stats.inf > 0)
+    if condition.compares_steps:
+        has_numbers = (error > 0) | (stats.min == stats.min)
+        error = error | stats.previous * has_numbers
+    return error
+
+
 def default_rules(condition: Condition, glob: str = "") -> tuple[Rule, ...]:
     return (Rule(glob=glob, role="" if condition.collection == "tensor" else condition.collection),)
 
@@ -135,13 +144,10 @@ class Watchpoint:
         if parameter is None:
             assert condition.flag is not None
             return Verdict() if condition.flag(stats) else None
-        error = codes.HAS_NAN * bool(stats.nan) | codes.HAS_INF * bool(stats.inf)
-        if not error and stats.min != stats.min:
+        if error := error_bits(condition, stats):
+            return Verdict(error=int(error))
+        if stats.min != stats.min:
             return None  # empty, or text
-        if condition.compares_steps:
-            error |= stats.previous
-        if error:
-            return Verdict(error=error)
         if parameter.measure is not None:
             actual = parameter.measure(stats)
         else:

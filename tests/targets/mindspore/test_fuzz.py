@@ -28,6 +28,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
 from tensorstep.graph.outline import Outline
 from tensorstep.graph.pipeline import read_pipelines
+from tensorstep.recording.program_json import extend_program
 from tensorstep.wire.events import INITIAL_STEP, Place
 
 ROUNDS = 100
@@ -53,7 +54,7 @@ SAMPLES = {
 
 def look_at_everything(path):
     target, program = opened(path), Program()
-    program.extend(json.loads(json.dumps(target.program.to_json())))
+    extend_program(program, json.loads(json.dumps(target.program.to_json())))
     outline = Outline(program)
     for look in (Look(), Look(True, "ports")) if outline.leaves else ():
         draw(outline, all_open(outline), None, look=look)

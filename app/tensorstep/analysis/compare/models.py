@@ -11,6 +11,7 @@ from tensorstep.analysis.compare.result import Compared
 from tensorstep.analysis.jobs import Progress, quiet, run_job
 from tensorstep.errors import TargetFailed
 from tensorstep.graph.model import Program
+from tensorstep.recording.program_json import extend_program
 from tensorstep.session.session import Session
 from tensorstep.wire.comparison import Comparison, Pair
 
@@ -36,7 +37,7 @@ def compare_models(
     if "failed" in answer:
         raise TargetFailed(answer["failed"])
     program = Program()
-    program.extend(answer["program"])
+    extend_program(program, answer["program"])
 
     def values(pair: Pair) -> tuple[np.ndarray, np.ndarray]:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
