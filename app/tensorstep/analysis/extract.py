@@ -110,7 +110,10 @@ class Extracted:
 
 
 class Extractor(Task):
-    """Works in a process of its own, so no open run is touched. `run` closes it."""
+    """Extracts one part, in a target process of its own, so no open run is touched.
+
+    `run` blocks and then closes it, so the window calls it on a worker thread.
+    """
 
     def __init__(self, request: Request) -> None:
         super().__init__()

@@ -29,6 +29,8 @@ def op_of(program: Program, about: Finding | Place) -> Node:
 
 
 class Selector:
+    """Turns the names or nodes that a user picked into a set of ops that can run by itself."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._callers = {graph: node for node in reversed(program.nodes) for graph in node.calls}

@@ -65,12 +65,12 @@ def _level(members: list[Item], cells: list[Cell], wiring: ScopeWiring, labels: 
     first_entry, first_exit = len(members), len(members) + len(wiring.entries)
     rooms = {wire: labels.room(tensor) for wire, tensor in labels.tensors(wiring).items()}
     wires = []
-    lanes: dict[Port | None, int] = {}
+    nets: dict[Port | None, int] = {}
     for wire, piece in enumerate(wiring.pieces):
         tail = (index[piece.tail], piece.tail_port) if piece.tail else (first_entry + piece.tail_port, -1)
         head = (index[piece.head], piece.head_port) if piece.head else (first_exit + piece.head_port, -1)
-        lane = lanes.setdefault(wiring.tensors.get(wire), len(lanes))
-        wires.append(Wire(*tail, *head, piece.arrow, lane, rooms.get(wire)))
+        net = nets.setdefault(wiring.tensors.get(wire), len(nets))
+        wires.append(Wire(*tail, *head, piece.arrow, net, rooms.get(wire)))
     return Level(tuple(cells), len(wiring.entries), len(wiring.exits), tuple(wires))
 
 

@@ -29,7 +29,7 @@ def dot_text(level: Level, scale: float = 1.0) -> str:
     inch = 72 / scale
     lines = [
         "digraph {",
-        f"nodesep={NODE_GAP / inch:.4f}; ranksep={level.rank_gap / inch:.4f};",
+        f"nodesep={NODE_GAP / inch:.4f}; ranksep={level.layer_gap / inch:.4f};",
         'node [shape=box, fixedsize=true, label=""]; edge [dir=none];',
     ]
     if len(level.wires) >= HURRY_FROM:
@@ -44,17 +44,17 @@ def dot_text(level: Level, scale: float = 1.0) -> str:
         else:
             lines.append(f"n{index} [width={cell.width / inch:.4f}, height={cell.height / inch:.4f}];")
     first = len(level.cells)
-    for rank, count in (("source", level.entries), ("sink", level.exits)):
+    for end, count in (("source", level.entries), ("sink", level.exits)):
         if count:
-            lines.append(f"{{rank={rank}; {' '.join(f'n{first + each};' for each in range(count))}}}")
+            lines.append(f"{{rank={end}; {' '.join(f'n{first + each};' for each in range(count))}}}")
         first += count
     # Labelled tensors are the main flow, which is to run straighter than weights and bundles do.
-    flow = {(wire.tail, wire.lane) for wire in level.wires if wire.label}
+    flow = {(wire.tail, wire.net) for wire in level.wires if wire.label}
     for index, wire in enumerate(level.wires):
         tail = _end(wire.tail, f"o{wire.tail_port}", "s", tables) if wire.tail_port >= 0 else f"n{wire.tail}"
         head = _end(wire.head, f"i{wire.head_port}", "n", tables) if wire.head_port >= 0 else f"n{wire.head}"
         lines.append(
-            f"{tail} -> {head} [id=e{index}{', weight=4' if (wire.tail, wire.lane) in flow else ''}];"
+            f"{tail} -> {head} [id=e{index}{', weight=4' if (wire.tail, wire.net) in flow else ''}];"
         )
     return "\n".join([*lines, "}"])
 

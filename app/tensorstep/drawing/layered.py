@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tensorstep.drawing.level import NODE_GAP, RANK_GAP, Arrangement, Level, Point
+from tensorstep.drawing.level import LAYER_GAP, NODE_GAP, Arrangement, Level, Point
 
 
 def arrange_in_layers(level: Level) -> Arrangement:
@@ -11,8 +11,8 @@ def arrange_in_layers(level: Level) -> Arrangement:
     for wire in level.wires:
         sources[wire.head].append(wire.tail)
     rows: dict[int, list[int]] = {}
-    for index, rank in enumerate(_ranks(level, sources)):
-        rows.setdefault(rank, []).append(index)
+    for index, layer in enumerate(_layers(level, sources)):
+        rows.setdefault(layer, []).append(index)
     centres: dict[int, Point] = {}
     top = 0.0
     for _, row in sorted(rows.items()):
@@ -26,14 +26,14 @@ def arrange_in_layers(level: Level) -> Arrangement:
         for index in row:
             centres[index] = (left + cells[index].width / 2, top + height / 2)
             left += cells[index].width + NODE_GAP
-        top += height + RANK_GAP
+        top += height + LAYER_GAP
     return Arrangement([centres[index] for index in range(len(cells))], [[] for _ in level.wires])
 
 
-def _ranks(level: Level, sources: list[list[int]]) -> list[int]:
+def _layers(level: Level, sources: list[list[int]]) -> list[int]:
     """Longest paths by depth-first search, which ignores the edge that closes a cycle."""
     count = len(level.cells)
-    ranks = [0] * count
+    layers = [0] * count
     seen = [False] * count
     for start in range(count):
         stack = [] if seen[start] else [(start, iter(sources[start]))]
@@ -42,17 +42,17 @@ def _ranks(level: Level, sources: list[list[int]]) -> list[int]:
             index, rest = stack[-1]
             source = next((each for each in rest if each < count and not seen[each]), None)
             if source is None:
-                ranks[index] = 1 + max((ranks[each] for each in sources[index] if each < count), default=0)
+                layers[index] = 1 + max((layers[each] for each in sources[index] if each < count), default=0)
                 stack.pop()
             else:
                 seen[source] = True
                 stack.append((source, iter(sources[source])))
-    ranks += [0] * level.entries + [max(ranks, default=0) + 1] * level.exits
+    layers += [0] * level.entries + [max(layers, default=0) + 1] * level.exits
     # A weight belongs just above its first reader, not at the top of the level.
     first_reader: dict[int, int] = {}
     for wire in level.wires:
         if wire.tail < count and not sources[wire.tail]:
-            first_reader[wire.tail] = min(ranks[wire.head], first_reader.get(wire.tail, ranks[wire.head]))
-    for index, rank in first_reader.items():
-        ranks[index] = max(1, rank - 1)
-    return ranks
+            first_reader[wire.tail] = min(layers[wire.head], first_reader.get(wire.tail, layers[wire.head]))
+    for index, layer in first_reader.items():
+        layers[index] = max(1, layer - 1)
+    return layers

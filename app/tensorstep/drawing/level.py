@@ -6,7 +6,7 @@ import math
 from typing import Literal, NamedTuple
 
 NODE_GAP = 22.0
-RANK_GAP = 32.0
+LAYER_GAP = 32.0
 TERMINAL_SIZE = 2.0
 
 Point = tuple[float, float]
@@ -15,6 +15,8 @@ ArrowEnd = Literal["head", "tail", "none"]
 
 
 class Cell(NamedTuple):
+    """A box to be placed: a node, or a scope whose own inside is already laid out."""
+
     width: float
     height: float
     corner: float = 0.0
@@ -40,13 +42,15 @@ class Wire(NamedTuple):
     head: int
     head_port: int
     arrow: ArrowEnd = "head"
-    lane: int = 0
-    """Wires that leave a cell with the same tensor have the same."""
+    net: int = 0
+    """Wires that leave a cell with the same tensor have the same net."""
     label: Size | None = None
     """Room to keep free around its start."""
 
 
 class Level(NamedTuple):
+    """What a layout engine is given: the cells and wires inside one open scope."""
+
     cells: tuple[Cell, ...]
     entries: int
     """How many terminals lie above all cells: one for each net that enters the scope."""
@@ -59,12 +63,12 @@ class Level(NamedTuple):
         return self.cells + (Cell(TERMINAL_SIZE, TERMINAL_SIZE),) * (self.entries + self.exits)
 
     @property
-    def rank_gap(self) -> float:
+    def layer_gap(self) -> float:
         """Edges between ports far apart run almost level, and need more room to bend."""
         widest = max(
             (cell.width for cell in self.cells if max(len(cell.inlets), len(cell.outlets)) > 1), default=0
         )
-        return RANK_GAP + min(widest / 12, RANK_GAP)
+        return LAYER_GAP + min(widest / 12, LAYER_GAP)
 
     def turned(self) -> Level:
         """Mirrored in the diagonal. Engines lay out downwards, and mirroring that gives left to right."""
@@ -90,5 +94,5 @@ def straight(start: Point, end: Point) -> list[Point]:
 def bend(start: Point, end: Point) -> list[Point]:
     """Like `straight`, but leaving and arriving downwards."""
     drop = end[1] - start[1]
-    reach = min(drop / 2, 3 * RANK_GAP) if drop > 0 else RANK_GAP
+    reach = min(drop / 2, 3 * LAYER_GAP) if drop > 0 else LAYER_GAP
     return [(start[0], start[1] + reach), (end[0], end[1] - reach), end]

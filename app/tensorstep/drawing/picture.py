@@ -44,6 +44,8 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """A laid-out graph. A worker thread builds it, and the GUI thread then paints and hit-tests it."""
+
     bounds: Rect
     boxes: list[Box]
     """A scope comes before everything in it."""

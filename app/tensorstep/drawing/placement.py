@@ -8,10 +8,10 @@ from itertools import chain
 import numpy as np
 
 from tensorstep.drawing.dot import arrange_with_dot
-from tensorstep.drawing.lanes import with_aprons
+from tensorstep.drawing.label_bands import with_label_bands
 from tensorstep.drawing.layered import arrange_in_layers
 from tensorstep.drawing.layout_process import LayoutProcess
-from tensorstep.drawing.level import RANK_GAP, Cell, Level, Point, Size, Wire, bend, straight
+from tensorstep.drawing.level import LAYER_GAP, Cell, Level, Point, Size, Wire, bend, straight
 from tensorstep.drawing.picture import TITLE_HEIGHT, Floats, Ints
 
 PADDING = 16.0
@@ -51,10 +51,10 @@ def place(level: Level, least_width: float, sideways: bool, layouts: LayoutProce
 def _place_downwards(level: Level, least: Size, title: Size, layouts: LayoutProcess | None) -> Placement:
     """`title` is the room that the title bar takes on the left and at the top."""
     cells, count = level.all_cells, len(level.cells)
-    grown, aprons = with_aprons(level)
+    grown, bands = with_label_bands(level)
     worthwhile = len(cells) > 1 and len(cells) + len(level.wires) <= DOT_LIMIT
     spots, splines = (worthwhile and layouts and arrange_with_dot(grown, layouts)) or arrange_in_layers(grown)
-    centres = [aprons[index].centre(spot) if index in aprons else spot for index, spot in enumerate(spots)]
+    centres = [bands[index].centre(spot) if index in bands else spot for index, spot in enumerate(spots)]
     labels: dict[int, Point] = {}
     grown_cells = grown.all_cells
     for index, (wire, spline) in enumerate(zip(level.wires, splines)):
@@ -66,10 +66,10 @@ def _place_downwards(level: Level, least: Size, title: Size, layouts: LayoutProc
         if wire.head >= count:
             end = spots[wire.head]
         splines[index] = _snap(wire, spline, start, end, count) if spline else [start, *bend(start, end)]
-        if wire.tail in aprons:
-            splines[index][:0] = aprons[wire.tail].lead(wire, centres[wire.tail], start)
+        if wire.tail in bands:
+            splines[index][:0] = bands[wire.tail].lead(wire, centres[wire.tail], start)
             if wire.label:
-                labels[index] = start[0], start[1] - aprons[wire.tail].label_height / 2
+                labels[index] = start[0], start[1] - bands[wire.tail].label_height / 2
 
     middles = np.array([*centres, *labels.values()])
     halves = np.array([*(cell[:2] for cell in cells), *(level.wires[wire].label for wire in labels)]) / 2
@@ -123,9 +123,9 @@ def _snap(wire: Wire, spline: list[Point], start: Point, end: Point, count: int)
     second, last_but_one = _follow(spline[1], spline[0], start), _follow(spline[-2], spline[-1], end)
     # A net runs straight through a border, so both halves meet it at a right angle.
     if wire.tail >= count:
-        second = (start[0], max(second[1], start[1] + RANK_GAP / 2))
+        second = (start[0], max(second[1], start[1] + LAYER_GAP / 2))
     if wire.head >= count:
-        last_but_one = (end[0], min(last_but_one[1], end[1] - RANK_GAP / 2))
+        last_but_one = (end[0], min(last_but_one[1], end[1] - LAYER_GAP / 2))
     # An arrow that came in at a slant would lie across the next port.
     elif wire.head_port >= 0:
         last_but_one = (end[0], min(last_but_one[1], end[1] - 1.5 * ARROW_LENGTH))

@@ -17,6 +17,8 @@ _MOST_LOOSE_OPS = 24
 
 
 class Arranger:
+    """Bundles or groups the members of crowded folders, while an `Outline` is being built."""
+
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._nodes = nodes
         self._aggregates = 0

@@ -12,6 +12,8 @@ ItemKind = Literal["root", "graph", "body", "scope", "aggregate", "group", "leaf
 
 @dataclass(slots=True, eq=False)
 class Item:
+    """A row of the Nodes tree and a box of the drawing: a node, or a folder of other items."""
+
     kind: ItemKind
     label: str
     key: str

@@ -42,6 +42,8 @@ class Frame(NamedTuple):
 
 @dataclass(slots=True)
 class Node:
+    """An op, input, output, weight or constant. Its id is its index in `Program.nodes`."""
+
     name: str
     """As in the user's file. It need not be unique."""
     op: str

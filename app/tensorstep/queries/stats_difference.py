@@ -48,7 +48,7 @@ def apart(
         return np.array([np.abs(expected[name] - actual[name]) > limits[name] for name in STATISTICS])
 
 
-def gap_text(statistic: str, row: np.void, where: str, other: np.void, elsewhere: str) -> str:
+def difference_text(statistic: str, row: np.void, where: str, other: np.void, elsewhere: str) -> str:
     """Such as "its max is 2 in B and 1 in A", with enough digits to tell the two apart."""
     for digits in (5, 9, 17):
         one, another = (number_text(float(each[statistic]), digits) for each in (row, other))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorstep.graph.model import Port
-from tensorstep.queries.stats_difference import STATISTICS, apart, gap_text
+from tensorstep.queries.stats_difference import STATISTICS, apart, difference_text
 from tensorstep.session.session import Session
 from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind
 
@@ -73,7 +73,7 @@ def _differences(sessions: Sequence[Session], role: str) -> Iterator[Divergence]
                 when = "before the first step" if step == INITIAL_STEP else f"step {step}"
                 text = (
                     f"Replicas first differ in the {'parameter' if role == 'weight' else role} {name}, {when}: "
-                    f"{gap_text(statistic, row, f'on rank {session.rank}', expected[at], f'on rank {base.rank}')}."
+                    f"{difference_text(statistic, row, f'on rank {session.rank}', expected[at], f'on rank {base.rank}')}."
                 )
                 finding = Finding(FindingKind.DIVERGENCE, step, text, named[name], 0, int(row["occurrence"]))
                 yield Divergence(session, finding, base.rank, int(row["order"]))

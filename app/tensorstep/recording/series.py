@@ -17,6 +17,8 @@ BLOCK_ROWS = 1 << 17
 
 
 class Series:
+    """The rows of statistics of one `Recording`, which calls it only under its own lock."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._tail: bytearray | None = None

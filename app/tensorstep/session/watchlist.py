@@ -11,6 +11,8 @@ from tensorstep.watch.watchpoint import Watchpoint
 
 
 class Watchlist:
+    """The watchpoints of one `Session`. It gives them their ids, and tells the session of each change."""
+
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self._current: dict[int, Watchpoint] = {}

@@ -23,6 +23,8 @@ _COMPARISONS = {">": operator.gt, "<": operator.lt, "≥": operator.ge, "≤": o
 
 @dataclass(frozen=True)
 class Parameter:
+    """A threshold that a condition can take, and the statistic that is compared with it."""
+
     name: str
     statistic: str
     sign: str = ""
@@ -58,6 +60,8 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Condition:
+    """A kind of check, such as `tensor_too_large`. A `Watchpoint` applies one to some nodes."""
+
     id: str
     collection: str
     title: str

@@ -78,7 +78,7 @@ Source = np.ndarray | _Difference
 
 
 def _boxes(source: Source, index: Index = ()) -> Iterator[tuple[list[int], np.ndarray]]:
-    """The chosen values in C order, as boxes of full rank, each with its corner counted within the choice."""
+    """The chosen values in C order, as boxes with every dimension, each with its corner counted within the choice."""
     ranges = _ranges(source.shape, index)
     if not all(ranges):
         return

@@ -57,6 +57,11 @@ def default_rules(condition: Condition, glob: str = "") -> tuple[Rule, ...]:
 
 @dataclass(frozen=True)
 class Watchpoint:
+    """A condition, its threshold and the rules that pick its nodes.
+
+    It is immutable, so any thread may hold one. The agent judges each tensor with a copy that it was sent.
+    """
+
     condition: Condition
     parameters: dict[str, float]
     rules: tuple[Rule, ...]

@@ -33,7 +33,10 @@ class Request:
 
 
 class Comparer(Task):
-    """One comparison. Its values can be asked for until this is closed."""
+    """One comparison. Its values can be asked for until this is closed.
+
+    `run` blocks, so the window calls it on a worker thread.
+    """
 
     def __init__(self, request: Request, output: IO[str] | None = None) -> None:
         """`output` gets what scripts print."""

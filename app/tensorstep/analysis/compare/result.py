@@ -18,6 +18,8 @@ from tensorstep.wire.events import Place
 
 @dataclass
 class Compared:
+    """Both programs and what was found between them. `values` blocks, so the window calls it on a worker thread."""
+
     a: Program
     b: Program
     found: Comparison

@@ -102,6 +102,8 @@ class _OpCost(NamedTuple):
 
 
 class Describer:
+    """Turns a group of ops into its `GroupFeatures`, or says why an op cannot be in a group."""
+
     def __init__(self, survey: Survey) -> None:
         self.survey, self._nodes = survey, survey.program.nodes
         self._cost, self._bytes, self._input = (

@@ -31,7 +31,10 @@ _STREAMING = ("elementwise", "broadcast", "reduce", "complex")
 
 
 class Planner(Task):
-    """Call `prepare` first. All but `cancel` block."""
+    """Plans fusion for one model, and times groups in a target process of its own.
+
+    Call `prepare` first. All but `cancel` block, so the window calls them on a worker thread.
+    """
 
     def __init__(self, launch: Launch, predictor: Predictor | None = None) -> None:
         super().__init__()

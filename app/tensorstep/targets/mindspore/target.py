@@ -32,6 +32,8 @@ _REFUSALS: dict[Kind, str] = {
 
 
 class MindSporeTarget(Target):
+    """Holds a file's graphs and stored values, and answers requests for them on the target's main thread."""
+
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         path = Path(launch.target)

@@ -20,6 +20,8 @@ from tensorstep.wire.launch import Launch, TargetInfo
 
 
 class MockTarget(Target):
+    """The `demo` target: trains a small net in NumPy, on the main thread of the target process."""
+
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._settings = settings = settings_for(launch.target)

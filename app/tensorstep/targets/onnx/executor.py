@@ -1,4 +1,4 @@
-"""Run a model op by op, into its bodies and functions, and tell a witness of each."""
+"""Run a model op by op, into its bodies and functions, and tell an observer of each."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Frame:
     occurrence: int = 0
 
 
-class Witness:
+class Observer:
     """Is told what a run does. This one only raises its failures."""
 
     def begin(self, frame: Frame) -> None:
@@ -83,7 +83,7 @@ class Witness:
 
 
 class Executor:
-    """Keeps the kernels from run to run."""
+    """Runs a model one op at a time, on the caller's thread, and keeps the kernels from run to run."""
 
     def __init__(self, model: Model, runtime: Runtime) -> None:
         self.model, self.runtime = model, runtime
@@ -92,33 +92,33 @@ class Executor:
     def start(self, inputs: Mapping[str, Any]) -> Frame:
         return Frame(self.top, {"": None, **self.model.all_stored(self.model.main), **inputs})
 
-    def run(self, frame: Frame, witness: Witness | None = None) -> list[Any]:
+    def run(self, frame: Frame, observer: Observer | None = None) -> list[Any]:
         """The whole model, from `start`, to its outputs."""
-        return _Run(self, witness or Witness()).through(frame)
+        return _Run(self, observer or Observer()).through(frame)
 
     def apply(
-        self, instruction: Instruction, inputs: Sequence[Any], witness: Witness | None = None
+        self, instruction: Instruction, inputs: Sequence[Any], observer: Observer | None = None
     ) -> list[Any]:
         """One op of the main graph, on values that line up with `instruction.entry.reads`."""
         frame = Frame(self.top, dict(zip(instruction.entry.reads, inputs)))
-        _Run(self, witness or Witness()).perform(frame, [instruction], frees=False)
+        _Run(self, observer or Observer()).perform(frame, [instruction], frees=False)
         return [frame.alive[name] if name else None for name in instruction.entry.writes]
 
 
 class _Run:
-    def __init__(self, executor: Executor, witness: Witness) -> None:
-        self.model, self.runtime, self.witness = executor.model, executor.runtime, witness
+    def __init__(self, executor: Executor, observer: Observer) -> None:
+        self.model, self.runtime, self.observer = executor.model, executor.runtime, observer
         self.passes: Counter[int] = Counter()
         self._seconds = 0.0
 
     def through(self, frame: Frame) -> list[Any]:
         plan = frame.site.plan
-        self.witness.begin(frame)
+        self.observer.begin(frame)
         self.perform(frame, plan.instructions)
         return [frame.alive[node.name] for node in plan.outputs]
 
     def perform(self, frame: Frame, instructions: Sequence[Instruction], frees: bool = True) -> None:
-        alive, kernels, witness = frame.alive, frame.site.kernels, self.witness
+        alive, kernels, observer = frame.alive, frame.site.kernels, self.observer
         for instruction in instructions:
             node, entry = instruction.node, instruction.entry
             inputs = [alive[name] for name in entry.reads]
@@ -134,10 +134,10 @@ class _Run:
             except TensorstepError:
                 raise
             except Exception as error:  # the runtime's errors share no narrower base
-                witness.fail(frame, node, plain_message(error), inputs)
+                observer.fail(frame, node, plain_message(error), inputs)
             for name, value in zip(entry.writes, outputs):
                 alive[name] = value
-            (witness.op if kernel else witness.call)(
+            (observer.op if kernel else observer.call)(
                 frame, instruction, inputs, outputs, self._seconds - before
             )
             if frees:
@@ -147,7 +147,7 @@ class _Run:
     def _kernel(self, site: Site, instruction: Instruction, inputs: Sequence[Any]) -> Kernel:
         entry = instruction.entry._replace(proto=with_attributes(instruction.entry.proto, site))
         kernel = self.runtime.kernel(
-            entry, inputs, site.plan, partial(self.witness.fell_back, instruction.node)
+            entry, inputs, site.plan, partial(self.observer.fell_back, instruction.node)
         )
         kernel = site.kernels[instruction.node.id] = remembering(kernel) if instruction.repeats else kernel
         return kernel
@@ -185,7 +185,7 @@ class _Callees:
         return run.through(Frame(self._site(attribute), alive, occurrence))
 
     def carry(self, sources: Sequence[Any], made: np.ndarray) -> np.ndarray:
-        self.outer_run.witness.carry(sources, made)
+        self.outer_run.observer.carry(sources, made)
         return made
 
     def _site(self, attribute: str) -> Site:

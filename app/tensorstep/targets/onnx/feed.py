@@ -23,6 +23,8 @@ _NOT_TENSORS = ("map", "sparse_tensor", "opaque")
 
 
 class Feed:
+    """Gives the model's input arrays for any step, the same each time that it is asked."""
+
     def __init__(self, model: Model, file: str | None, dims: dict[str, int]) -> None:
         self._program, self._nodes = model.program, model.main.inputs
         self.is_given, self.dims = bool(file), dims

@@ -27,7 +27,7 @@ class _Field(NamedTuple):
     end: int
 
 
-def skim(path: Path) -> ModelProto:
+def parse_lazily(path: Path) -> ModelProto:
     """Raises DecodeError for a file that it cannot follow."""
     model = ModelProto()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -38,11 +38,11 @@ def skim(path: Path) -> ModelProto:
             tensors, rest = _taken_apart(data, graph, GraphProto.INITIALIZER_FIELD_NUMBER)
             model.graph.MergeFromString(rest)
             for tensor in tensors:
-                _skim_tensor(data, tensor, model.graph.initializer.add())
+                _parse_tensor(data, tensor, model.graph.initializer.add())
     return model
 
 
-def _skim_tensor(data: mmap.mmap, field: _Field, tensor: TensorProto) -> None:
+def _parse_tensor(data: mmap.mmap, field: _Field, tensor: TensorProto) -> None:
     if field.end - field.content >= _WORTH_SKIPPING:
         raw, rest = _taken_apart(data, field, TensorProto.RAW_DATA_FIELD_NUMBER)
         tensor.MergeFromString(rest)

@@ -10,7 +10,7 @@ from tensorstep.targets.onnx.calls import call_problem
 from tensorstep.targets.onnx.describe import unwrapped
 from tensorstep.targets.onnx.plan import Plan, plan_model
 from tensorstep.targets.onnx.reader import expecting_text, read_model
-from tensorstep.targets.onnx.scopes import adopt_strays
+from tensorstep.targets.onnx.scopes import place_unscoped_ops
 from tensorstep.targets.onnx.stored import Storage
 
 
@@ -23,7 +23,7 @@ class Model:
         with expecting_text(proto, path):
             self.plans = plan_model(proto, program)
             _join_names(self.plans, program)
-        adopt_strays(program)
+        place_unscoped_ops(program)
         self.main = self.plans[0]
         self.functions = [plan.function for plan in self.plans if plan.function is not None]
 

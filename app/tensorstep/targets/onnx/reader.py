@@ -11,13 +11,13 @@ from google.protobuf.message import DecodeError
 
 from tensorstep.errors import TensorstepError
 from tensorstep.system.wrong_file_types import refuse_lookalike
-from tensorstep.targets.onnx.lazy_parser import skim
+from tensorstep.targets.onnx.lazy_parser import parse_lazily
 from tensorstep.targets.onnx.protos import ModelProto
 
 MAX_FILE = 2**31
 MAX_BODY_DEPTH = 30
 """Protobuf follows messages 100 deep, and each body is three."""
-_WORTH_SKIMMING = 1 << 24
+_PARSE_LAZILY_FROM = 1 << 24
 _IR_VERSION_TAG = b"\x08"
 
 
@@ -65,7 +65,9 @@ def _read(path: Path) -> tuple[bytes, ModelProto]:
             raise TensorstepError(f"{path.name} is not an ONNX model: the format ends at 2 GB a file.")
         with path.open("rb") as file:
             beginning = file.read(len(_IR_VERSION_TAG))
-        return beginning, skim(path) if size >= _WORTH_SKIMMING else ModelProto.FromString(path.read_bytes())
+        return beginning, parse_lazily(path) if size >= _PARSE_LAZILY_FROM else ModelProto.FromString(
+            path.read_bytes()
+        )
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise TensorstepError(

@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node
-from tensorstep.targets.onnx.executor import Executor, Frame, Witness
+from tensorstep.targets.onnx.executor import Executor, Frame, Observer
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.wire.events import Place
 
@@ -106,7 +106,7 @@ class _Found(BaseException):
     pass
 
 
-class _Seeker(Witness):
+class _Seeker(Observer):
     """Ends the run at a place, or where the live run is, which may be in a loop that never ends."""
 
     def __init__(self, place: Place, most_events: float) -> None:

@@ -9,14 +9,16 @@ import numpy as np
 
 from tensorstep.agent.target import AgentApi
 from tensorstep.graph.model import Node
-from tensorstep.targets.onnx.executor import Frame, Witness
+from tensorstep.targets.onnx.executor import Frame, Observer
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.targets.onnx.values import shown
 
 RUNS_ON = "runs on"
 
 
-class Reporter(Witness):
+class Reporter(Observer):
+    """The observer of a debugged run. It hands each op to the agent, which may pause the run inside that call."""
+
     def __init__(self, agent: AgentApi, weights: Sequence[tuple[Node, Any]]) -> None:
         self._agent, self._weights = agent, weights
         self._tainted = agent.taints.tainted

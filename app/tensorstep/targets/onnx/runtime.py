@@ -38,6 +38,8 @@ OnFallback = Callable[[str], object]
 
 
 class Runtime:
+    """Makes the kernel, a plain function of arrays, that the `Executor` calls for one op."""
+
     def __init__(self, model: Model, threads: int | None = None, provider: str | None = None) -> None:
         self._model = model
         self.provider = find_provider(provider)

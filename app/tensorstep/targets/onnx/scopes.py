@@ -7,32 +7,32 @@ from collections import defaultdict
 from tensorstep.graph.model import Node, Program
 
 
-def adopt_strays(program: Program) -> None:
-    """Move each cluster of strays to the scope that all its neighbours share. Their weights go along."""
+def place_unscoped_ops(program: Program) -> None:
+    """Move each cluster of ops without a scope to the scope that all its neighbours share. Their weights go along."""
     ops = [node for node in program.nodes if node.kind == "op"]
-    strays = {node.id: node for node in ops if _is_stray(node)}
+    unscoped = {node.id: node for node in ops if _is_unscoped(node)}
     # Where names are the exception, they say nothing about the rest.
-    if len(strays) * 2 > len(ops):
+    if len(unscoped) * 2 > len(ops):
         return
     neighbours: dict[int, list[Node]] = defaultdict(list)
-    for node in program.nodes if strays else ():
+    for node in program.nodes if unscoped else ():
         for port in filter(None, node.inputs):
             source = program.nodes[port.node]
             if (
-                (source.id in strays or node.id in strays)
+                (source.id in unscoped or node.id in unscoped)
                 and _computes(source)
                 and source.graph == node.graph
             ):
                 neighbours[node.id].append(source)
                 neighbours[source.id].append(node)
-    waiting = dict(strays)
+    waiting = dict(unscoped)
     while waiting:
         cluster, around = [waiting.popitem()[1]], set()
         for node in cluster:
             for other in neighbours[node.id]:
                 if other.id in waiting:
                     cluster.append(waiting.pop(other.id))
-                elif other.id not in strays:
+                elif other.id not in unscoped:
                     around.add(other.scope)
         if scope := _shared(around):
             for node in reversed(cluster):
@@ -52,7 +52,7 @@ def _move_stored(program: Program, ops: list[Node]) -> None:
                     program.move(source, node.scope)
 
 
-def _is_stray(node: Node) -> bool:
+def _is_unscoped(node: Node) -> bool:
     # A leading slash or a source line says that the op belongs to the top module.
     return not (node.scope or node.stack or node.calls or node.name.startswith("/"))
 

@@ -35,6 +35,8 @@ _JOBS = {
 
 
 class OnnxTarget(Target):
+    """Opens a model and runs one inference a step, on the main thread of the target process."""
+
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         _check_threads(launch.threads)

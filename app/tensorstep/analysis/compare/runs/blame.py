@@ -1,4 +1,4 @@
-"""Charge a difference to an op, and say what happened in words."""
+"""Blame a difference on an op, and say what happened in words."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from tensorstep.analysis.compare.runs.op_traits import (
     read_ports,
     reorders,
 )
-from tensorstep.analysis.compare.runs.search import Parting, Spot
-from tensorstep.analysis.compare.runs.step_trail import Step, Trail
+from tensorstep.analysis.compare.runs.paired_step import Step, StepTensors
+from tensorstep.analysis.compare.runs.search import Divergence, Spot
 from tensorstep.graph.model import Node
 from tensorstep.queries.text import source_text
 from tensorstep.watch.mismatch import percent_text
@@ -22,43 +22,43 @@ from tensorstep.wire.comparison import Difference
 from tensorstep.wire.events import INITIAL_STEP
 
 
-class Charge(NamedTuple):
+class Blame(NamedTuple):
     node: Node
     """Of B."""
     reason: str = ""
     """How the runs differ in the ops that lead to the tensor, if they do."""
 
 
-def charge(step: Step, at: int, are_full: bool) -> Charge:
+def assign_blame(step: Step, at: int, are_full: bool) -> Blame:
     node, twin = step.b.nodes[at], step.b.twins[at]
     if not are_full:
-        return Charge(node)
+        return Blame(node)
     if not _is_given_the_same(step, at):
         added, left_out = _culprit(step.b, at), _culprit(step.a, twin)
         if added is not None:
             instead = f", in place of {title(left_out)}" if left_out else ""
-            return Charge(added, f"Only B runs it here{instead}.")
+            return Blame(added, f"Only B runs it here{instead}.")
         if left_out is not None:
             where = f" at {source_text(left_out)}" if left_out.stack else ""
-            return Charge(node, f"Before it A runs {title(left_out)}{where}, which B leaves out.")
+            return Blame(node, f"Before it A runs {title(left_out)}{where}, which B leaves out.")
     for source in step.b.sources(at).paired:
         other = step.b.nodes[source]
         is_unseen = node.kind == "weight" or (reorders(other) and source not in step.by_values)
         if is_unseen and other.kind == "op" and is_altered(step.twin_node(source), other):
-            return Charge(other)
-    return Charge(node, _other_input(step, at))
+            return Blame(other)
+    return Blame(node, _other_input(step, at))
 
 
-def accusation(
-    parting: Parting,
+def cause_sentences(
+    divergence: Divergence,
     onset: Spot | None,
-    blamed: Charge,
+    blamed: Blame,
     differences: list[Difference],
     rank: str,
     are_full: bool,
     undumped: str = "",
 ) -> list[str]:
-    (judged, at), step = parting.spot, parting.spot.judged.step
+    (judged, at), step = divergence.spot, divergence.spot.judged.step
     node, text = step.b.nodes[at], step.measure(at).text
     if step.b.places[at].step == INITIAL_STEP:
         return [f"The runs part{rank} before the first step, at the initial value of {node.name}: {text}."]
@@ -102,13 +102,13 @@ def accusation(
         and not (changes or blamed.reason)
     ):
         sentences.append("A setting of the optimizer, such as the learning rate, may differ.")
-    if parting.grown:
-        grown, there = parting.grown.judged.step, parting.grown.at
+    if divergence.grown:
+        grown, there = divergence.grown.judged.step, divergence.grown.at
         sentences.append(
             f"No op is out of tolerance by itself, but by step {grown.number:,} the difference has grown "
             f"to {percent_text(grown.measure(there).size)} at {grown.b.nodes[there].name}."
         )
-    elif onset is not None and onset != parting.spot and at not in judged.doubts:
+    elif onset is not None and onset != divergence.spot and at not in judged.doubts:
         sentences.append(onset_text(onset))
     return [*filter(None, sentences)]
 
@@ -121,58 +121,52 @@ def onset_text(onset: Spot) -> str:
 def _is_given_the_same(step: Step, at: int) -> bool:
     """Whether the ops that only one run has came to nothing, as a copy does."""
     given = []
-    for trail, reader in ((step.a, step.b.twins[at]), (step.b, at)):
-        if _side_writers(trail, reader) or any(
-            reorders(trail.nodes[each]) for each in trail.sources(reader).lone
-        ):
+    for run, reader in ((step.a, step.b.twins[at]), (step.b, at)):
+        if _side_writers(run, reader) or any(reorders(run.nodes[each]) for each in run.sources(reader).lone):
             return False
-        direct = [trail.latest(port, reader) for port in trail.reads(reader)]
-        given.append([each is not None and (trail.summaries[each], trail.spec(each)) for each in direct])
+        direct = [run.latest(port, reader) for port in run.reads(reader)]
+        given.append([each is not None and (run.summaries[each], run.spec(each)) for each in direct])
     return given[0] == given[1]
 
 
-def _culprit(trail: Trail, at: int) -> Node | None:
+def _culprit(run: StepTensors, at: int) -> Node | None:
     """Of the ops before a tensor that only this run has, the first to change what both runs have."""
 
-    def guilt(each: int) -> tuple[int, ...]:
-        node, direct = trail.nodes[each], [trail.latest(port, each) for port in trail.reads(each)]
+    def suspicion(each: int) -> tuple[int, ...]:
+        node, direct = run.nodes[each], [run.latest(port, each) for port in run.reads(each)]
         is_idle = not reorders(node) and any(
             source is not None
-            and (trail.summaries[source], trail.spec(source)) == (trail.summaries[each], trail.spec(each))
+            and (run.summaries[source], run.spec(source)) == (run.summaries[each], run.spec(each))
             for source in direct
         )
-        shapes = [trail.spec(source)[1] for source in trail.sources(each).paired]
-        return is_idle, node.plumbing, trail.spec(each)[1] not in shapes, not shapes, each
+        shapes = [run.spec(source)[1] for source in run.sources(each).paired]
+        return is_idle, node.plumbing, run.spec(each)[1] not in shapes, not shapes, each
 
-    lone = [
-        each
-        for each in (*trail.sources(at).lone, *_side_writers(trail, at))
-        if trail.nodes[each].kind == "op"
-    ]
-    return trail.nodes[min(lone, key=guilt)] if lone else None
+    lone = [each for each in (*run.sources(at).lone, *_side_writers(run, at)) if run.nodes[each].kind == "op"]
+    return run.nodes[min(lone, key=suspicion)] if lone else None
 
 
-def _side_writers(trail: Trail, at: int) -> list[int]:
+def _side_writers(run: StepTensors, at: int) -> list[int]:
     """Lone ops that no edge leads from: they write into an input, or stand on a branch that the run left later."""
 
     def touched(each: int) -> set[int]:
-        sources = trail.sources(each, filter(None, trail.nodes[each].inputs))
-        return {trail.nodes[source].id for source in sources.paired} | {port.node for port in sources.absent}
+        sources = run.sources(each, filter(None, run.nodes[each].inputs))
+        return {run.nodes[source].id for source in sources.paired} | {port.node for port in sources.absent}
 
-    inputs = touched(at) | {trail.nodes[at].id}
+    inputs = touched(at) | {run.nodes[at].id}
     return [
         each
-        for each, node in enumerate(trail.nodes[:at])
-        if each not in trail.twins
-        and all(reader.phase != node.phase for reader in trail.readers[node.id])
-        and (is_in_place(node) or trail.spec(each)[1] in _input_shapes(trail, at))
+        for each, node in enumerate(run.nodes[:at])
+        if each not in run.twins
+        and all(reader.phase != node.phase for reader in run.readers[node.id])
+        and (is_in_place(node) or run.spec(each)[1] in _input_shapes(run, at))
         and not inputs.isdisjoint(touched(each))
     ]
 
 
-def _input_shapes(trail: Trail, at: int) -> list[object]:
-    nodes = trail.program.nodes
-    return [nodes[port.node].outputs[port.slot].shape for port in read_ports(trail.nodes[at])]
+def _input_shapes(run: StepTensors, at: int) -> list[object]:
+    nodes = run.program.nodes
+    return [nodes[port.node].outputs[port.slot].shape for port in read_ports(run.nodes[at])]
 
 
 def _other_input(step: Step, at: int) -> str:

@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 
 from tensorstep.analysis.compare.result import Compared
-from tensorstep.analysis.compare.runs.blame import accusation, charge, onset_text
+from tensorstep.analysis.compare.runs.blame import assign_blame, cause_sentences, onset_text
 from tensorstep.analysis.compare.runs.node_pairing import title
 from tensorstep.analysis.compare.runs.notes import (
     basis_note,
@@ -19,9 +19,9 @@ from tensorstep.analysis.compare.runs.notes import (
     undumped_input,
 )
 from tensorstep.analysis.compare.runs.op_traits import is_result, phase_of
+from tensorstep.analysis.compare.runs.paired_step import Step, StepTensors
 from tensorstep.analysis.compare.runs.row_matching import Matcher, pick
 from tensorstep.analysis.compare.runs.search import Judged, Search
-from tensorstep.analysis.compare.runs.step_trail import Step, Trail
 from tensorstep.analysis.jobs import Progress, quiet
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.graph.model import Phase, Port
@@ -34,7 +34,7 @@ from tensorstep.wire.comparison import Comparison, Difference, Pair
 from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind
 from tensorstep.wire.launch import MAX_STEPS
 
-_RANKED = 20
+_MOST_SUSPECTS = 20
 _RESULTS_FOLLOWED = 4
 _SECONDS_PER_REPORT = 0.2
 
@@ -88,16 +88,16 @@ class _Runs:
         """What a rank receives from the others comes after what any of them makes."""
         if (origin := self._unseen_origin()) is not None:
             return (origin[0].b.step, self._b.program.nodes[origin[0].b.node].collective)
-        if (parting := self.search.parting) is None:
+        if (divergence := self.search.divergence) is None:
             return (math.inf, not report.errors(self._b), self.search.onset is None)
-        trail, at = parting.spot.judged.step.b, parting.spot.at
-        received = any(self._b.program.nodes[port.node].collective for port in trail.sources(at).absent)
-        step = trail.places[at].step
-        return (step, received, get_args(Phase).index(phase_of(trail.nodes[at], step)))
+        run, at = divergence.spot.judged.step.b, divergence.spot.at
+        received = any(self._b.program.nodes[port.node].collective for port in run.sources(at).absent)
+        step = run.places[at].step
+        return (step, received, get_args(Phase).index(phase_of(run.nodes[at], step)))
 
     def compared(self) -> Compared:
-        a, b, parting, origin = self._a, self._b, self.search.parting, self._unseen_origin()
-        judged = parting.spot.judged if parting else self.search.last
+        a, b, divergence, origin = self._a, self._b, self.search.divergence, self._unseen_origin()
+        judged = divergence.spot.judged if divergence else self.search.last
         step, pairing = judged.step, self._matcher.pairing
         found = Comparison(
             unpaired_a=_unpaired(step.a, pairing.in_b),
@@ -106,7 +106,7 @@ class _Runs:
             twins=sorted(pairing.in_b.items()),
         )
         # Unless one of them is the cause, figures about uninitialised memory would only mislead.
-        is_blank = parting is not None and parting.spot.at in judged.doubts
+        is_blank = divergence is not None and divergence.spot.at in judged.doubts
         hidden = {at for at, doubt in judged.doubts.items() if doubt.is_blank and not is_blank}
         pairs = self._pairs(judged, hidden)
         positions = {at: index for index, at in enumerate(pairs)}
@@ -115,19 +115,22 @@ class _Runs:
         sentences = []
         if origin is not None:
             found.cause, found.pairs, sentences = len(pairs), [*found.pairs, origin[0]], [origin[1]]
-        elif parting is not None:
-            blamed, found.cause = charge(step, parting.spot.at, self._are_full), positions[parting.spot.at]
+        elif divergence is not None:
+            blamed, found.cause = (
+                assign_blame(step, divergence.spot.at, self._are_full),
+                positions[divergence.spot.at],
+            )
             found.pairs[found.cause] = found.pairs[found.cause]._replace(blamed=blamed.node.id)
-            sentences = accusation(
-                parting,
+            sentences = cause_sentences(
+                divergence,
                 self.search.onset,
                 blamed,
                 found.differences,
                 self._rank,
                 self._are_full,
-                undumped_input(a, b, parting),
+                undumped_input(a, b, divergence),
             )
-            sentences += [] if parting.grown else self._outcome(step, parting.spot.at)
+            sentences += [] if divergence.grown else self._outcome(step, divergence.spot.at)
         elif not pairs:
             raise self._nothing_in_common()
         first = [] if found.cause is None else [found.cause]
@@ -136,14 +139,14 @@ class _Runs:
             b.program.nodes[found.pairs[each].b.node].name: each
             for each in reversed([*first, *map(positions.__getitem__, suspects)])
         }
-        found.ranking = sorted(by_op.values(), key=lambda each: (each != found.cause, each))[:_RANKED]
+        found.ranking = sorted(by_op.values(), key=lambda each: (each != found.cause, each))[:_MOST_SUSPECTS]
         error = self._failure(found)
         found.verdict = " ".join(sentences or self._agreement(step))
         found.verdict += f" In B, {found.failure[1]}" if found.failure else ""
         by_statistics = {pair.b for pair in found.pairs} - {step.b.places[at] for at in step.by_values}
         notes = [
             basis_note(found.pairs, by_statistics),
-            doubt_note(judged, parting),
+            doubt_note(judged, divergence),
             *extent_notes(a, b, self._steps),
         ]
         found.notes = [
@@ -196,7 +199,7 @@ class _Runs:
                 matcher.b.history(Port(node.id)),
             )
             left, right = matcher.match(ours, theirs)
-            steps = theirs["step"][right][matcher.gaps(pick(ours, left), pick(theirs, right)).beyond]
+            steps = theirs["step"][right][matcher.row_errors(pick(ours, left), pick(theirs, right)).beyond]
             if len(steps := steps[steps < matcher.end]):
                 return [f"The difference reaches {node.name} in step {int(steps.min()):,}."]
         return []
@@ -213,7 +216,7 @@ class _Runs:
 
     def _unseen_origin(self) -> tuple[Pair, str] | None:
         """Even a light recording tells where a NaN was born, and that the other run had none there."""
-        parting, pairing = self.search.parting, self._matcher.pairing
+        divergence, pairing = self.search.divergence, self._matcher.pairing
         ours, theirs = (each.recording.findings(FindingKind.ORIGIN)[:1] for each in (self._a, self._b))
         for side, origins, others, twins in (
             ("B", theirs, ours, pairing.in_a),
@@ -226,7 +229,7 @@ class _Runs:
                 or place.node not in twins
             ):
                 continue
-            is_known = parting is not None and parting.spot.judged.step.number < place.step
+            is_known = divergence is not None and divergence.spot.judged.step.number < place.step
             if is_known or place.step >= self._matcher.end or (others and others[0].step <= place.step):
                 continue
             twin = place._replace(node=twins[place.node])
@@ -281,13 +284,13 @@ class _Runs:
         return ours, theirs
 
 
-def _unpaired(trail: Trail, paired: dict[int, int]) -> list[str]:
+def _unpaired(run: StepTensors, paired: dict[int, int]) -> list[str]:
     """In this step, and of the nodes that the other run never has."""
-    ports = [place.port for at, place in enumerate(trail.places) if at not in trail.twins]
+    ports = [place.port for at, place in enumerate(run.places) if at not in run.twins]
     ports += [
         Port(node.id, slot)
-        for node in trail.program.nodes
+        for node in run.program.nodes
         if node.id not in paired
         for slot in range(len(node.outputs))
     ]
-    return [*map(trail.program.tensor_name, dict.fromkeys(ports))]
+    return [*map(run.program.tensor_name, dict.fromkeys(ports))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator
 
-from tensorstep.analysis.compare.runs.search import Judged, Parting
+from tensorstep.analysis.compare.runs.search import Divergence, Judged
 from tensorstep.queries.text import count_text
 from tensorstep.session import report
 from tensorstep.session.session import Session
@@ -30,9 +30,9 @@ def basis_note(pairs: list[Pair], by_statistics: Collection[Place]) -> str:
     )
 
 
-def doubt_note(judged: Judged, parting: Parting | None) -> str:
-    passed = [at for at in judged.doubts if parting is None or at < parting.spot.at]
-    if not passed or (parting is not None and judged.step.b.places[parting.spot.at].step < 0):
+def doubt_note(judged: Judged, divergence: Divergence | None) -> str:
+    passed = [at for at in judged.doubts if divergence is None or at < divergence.spot.at]
+    if not passed or (divergence is not None and judged.step.b.places[divergence.spot.at].step < 0):
         return ""
     return (
         f"Passed over, as uninitialised memory or values that never took effect: {count_text(len(passed), 'tensor')} "
@@ -40,12 +40,12 @@ def doubt_note(judged: Judged, parting: Parting | None) -> str:
     )
 
 
-def undumped_input(a: Session, b: Session, parting: Parting) -> str:
+def undumped_input(a: Session, b: Session, divergence: Divergence) -> str:
     """The name of what the op read, if a dump lacks it, so that it may differ already."""
-    step, at = parting.spot.judged.step, parting.spot.at
-    for session, trail, reader in ((b, step.b, at), (a, step.a, step.b.twins[at])):
-        for port in trail.sources(reader).absent if session.info.stored_steps else ():
-            node, last = trail.program.nodes[port.node], trail.recording.reading(port, step.number - 1)
+    step, at = divergence.spot.judged.step, divergence.spot.at
+    for session, run, reader in ((b, step.b, at), (a, step.a, step.b.twins[at])):
+        for port in run.sources(reader).absent if session.info.stored_steps else ():
+            node, last = run.program.nodes[port.node], run.recording.reading(port, step.number - 1)
             is_known = last is not None and last.place.step == step.number - 1
             if (node.trainable and not is_known) or (node.kind in ("op", "input") and not node.plumbing):
                 return node.name

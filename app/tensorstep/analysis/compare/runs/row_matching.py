@@ -26,7 +26,7 @@ _BITS = np.dtype(
 )
 
 
-class Gaps(NamedTuple):
+class RowErrors(NamedTuple):
     """One entry for each pair of rows."""
 
     inexact: np.ndarray
@@ -37,6 +37,8 @@ class Gaps(NamedTuple):
 
 
 class Matcher:
+    """Finds the row of run A that answers to each row of run B, and measures how far apart they are."""
+
     def __init__(self, a: Recording, b: Recording, rtol: float | None, atol: float | None, end: int) -> None:
         """Steps from `end` on are left out."""
         self.a, self.b, self.pairing = a, b, Pairing(a, b)
@@ -86,7 +88,7 @@ class Matcher:
         one, other = self._about(self.a, ours), self._about(self.b, theirs)
         return found | (one[0] != other[0]) | (one[1] != other[1]) | self.kept_for(theirs)[1]
 
-    def gaps(self, ours: np.ndarray, theirs: np.ndarray) -> Gaps:
+    def row_errors(self, ours: np.ndarray, theirs: np.ndarray) -> RowErrors:
         one, other = self._about(self.a, ours), self._about(self.b, theirs)
         retyped = one[1] != other[1]
         # Whoever gives a tolerance may well compare two precisions on purpose.
@@ -98,7 +100,7 @@ class Matcher:
             scales = np.fmax([np.abs(ours[name]) for name in MAGNITUDES], ours["abs_mean"])
             relative = np.nan_to_num(np.where(scales > 0, moved / scales, moved > 0)).max(axis=0)
         signs = (ours["zeros"] != theirs["zeros"]) | (ours["negatives"] != theirs["negatives"])
-        return Gaps(
+        return RowErrors(
             unlike | retyped | signs | (relative > _DOUBLE_SUM_TOLERANCE) | self.kept_for(theirs)[1],
             unlike | self.apart(ours, theirs, np.maximum(one[2], other[2])).any(axis=0),
             np.where(unlike, np.inf, moved.max(axis=0)),

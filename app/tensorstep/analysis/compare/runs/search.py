@@ -1,4 +1,4 @@
-"""Find where two runs part. Rows are sifted in bulk, and only steps with news are looked at closely."""
+"""Find where two runs part. Rows are filtered in bulk, and only steps with news are looked at closely."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorstep.analysis.compare.runs.op_traits import blank_nodes, is_altered, is_result, setup_nodes
+from tensorstep.analysis.compare.runs.paired_step import Sources, Step
 from tensorstep.analysis.compare.runs.row_matching import Matcher, pick
-from tensorstep.analysis.compare.runs.step_trail import Sources, Step
 from tensorstep.analysis.jobs import Progress
 from tensorstep.graph.model import Port
 from tensorstep.watch.mismatch import Precision
@@ -22,6 +22,8 @@ _FAINTEST = np.finfo(float).tiny
 
 @dataclass
 class Judged:
+    """A step, with what the search has concluded about its tensors."""
+
     step: Step
     own: set[int] = field(default_factory=set)
     """The tensors that differ though their ops' inputs agree."""
@@ -29,6 +31,8 @@ class Judged:
 
 
 class Spot(NamedTuple):
+    """One tensor of run B: a step, and the tensor's position in it."""
+
     judged: Judged
     at: int
 
@@ -41,13 +45,17 @@ class Doubt(NamedTuple):
     """Memory that may be uninitialised. Otherwise a value that may be overwritten before it is used."""
 
 
-class Parting(NamedTuple):
+class Divergence(NamedTuple):
+    """The tensor at which the two runs begin to differ."""
+
     spot: Spot
     grown: Spot | None = None
     """Where a difference that began within tolerance has outgrown it."""
 
 
 class Search:
+    """Goes through the steps of two runs in order, looking for their `Divergence`."""
+
     def __init__(self, matcher: Matcher, are_full: bool, rank: int) -> None:
         self._matcher, self._are_full = matcher, are_full
         program = matcher.b.program
@@ -62,21 +70,21 @@ class Search:
         self._doubts: dict[Port, Doubt] = {}
         self.onset: Spot | None = None
         """The first difference, however small."""
-        self.parting: Parting | None = None
+        self.divergence: Divergence | None = None
         self.first = self.last = self._judge(0)
 
     def run(self, progress: Progress) -> None:
         last = 0
-        for ours, theirs in () if self.parting else self._matcher.stretches():
+        for ours, theirs in () if self.divergence else self._matcher.stretches():
             last = int(theirs["step"].max())
             self._sift(ours, theirs)
-            if self.parting:
+            if self.divergence:
                 return
             progress(last / self._matcher.end, f"Comparing step {last:,}")
-        if not self.parting and self.last.step.number != last:
+        if not self.divergence and self.last.step.number != last:
             self.last = self._judge(last)
-        if not self.parting and self.onset and not self._is_result.any():
-            self.parting = self._lasting_drift(self.onset)
+        if not self.divergence and self.onset and not self._is_result.any():
+            self.divergence = self._lasting_drift(self.onset)
 
     def _sift(self, ours: np.ndarray, theirs: np.ndarray) -> None:
         matcher = self._matcher
@@ -85,12 +93,16 @@ class Search:
             return
         which = which[np.argsort(theirs["step"][which], kind="stable")]
         ours, theirs = pick(ours, which), pick(theirs, which)
-        gaps = matcher.gaps(ours, theirs)
+        row_errors = matcher.row_errors(ours, theirs)
         tensors = self._first_slot[theirs["node"]] + theirs["slot"]
-        steps, tensors, beyond = (each[gaps.inexact] for each in (theirs["step"], tensors, gaps.beyond))
-        errors = np.maximum([gaps.absolute[gaps.inexact], gaps.relative[gaps.inexact]], _FAINTEST)
+        steps, tensors, beyond = (
+            each[row_errors.inexact] for each in (theirs["step"], tensors, row_errors.beyond)
+        )
+        errors = np.maximum(
+            [row_errors.absolute[row_errors.inexact], row_errors.relative[row_errors.inexact]], _FAINTEST
+        )
         start = 0
-        while start < len(steps) and not self.parting:
+        while start < len(steps) and not self.divergence:
             levels, is_result = self._levels[1, tensors[start:]], self._is_result[tensors[start:]]
             is_news = (errors[1, start:] / _JUMP > levels) | (not matcher.by_default)
             is_news = (levels == 0) | (beyond[start:] & is_news & ~self._is_doubted[tensors[start:]])
@@ -117,12 +129,12 @@ class Search:
                 if self._is_own(spot, sources):
                     judged.own.add(at)
                 self.onset = self.onset or spot
-                self.parting = self.parting or self._parting_at(spot, self.onset)
+                self.divergence = self.divergence or self._divergence_at(spot, self.onset)
                 continue
             reader = node.kind == "output" if doubt.is_blank else node.kind == "input" or node.phase != "data"
             matters = reader and doubt.root != spot
             if matters and step.is_beyond(at):
-                self.parting = self.parting or Parting(doubt.root)
+                self.divergence = self.divergence or Divergence(doubt.root)
             elif matters and not doubt.is_blank:
                 self.onset = self.onset or doubt.root
                 continue
@@ -179,23 +191,23 @@ class Search:
         is_smooth = Precision.of(step.b.spec(spot.at)[0]) > Precision.EXACT
         return is_smooth and bool((np.divide(step.errors[spot.at], _JUMP) > np.max(given, axis=0)).all())
 
-    def _parting_at(self, spot: Spot, onset: Spot) -> Parting | None:
+    def _divergence_at(self, spot: Spot, onset: Spot) -> Divergence | None:
         (judged, at), step = spot, spot.judged.step
         if not self._matcher.by_default:
-            return Parting(spot) if step.is_beyond(at) else None
+            return Divergence(spot) if step.is_beyond(at) else None
         # The default tolerances are there to forgive rounding, which another setting is not.
         if at in judged.own and (step.is_beyond(at) or _is_reset(spot, onset)):
-            return Parting(spot)
+            return Divergence(spot)
         if is_result(step.b.nodes[at]) and step.is_beyond(at):
-            return Parting(onset, spot)
+            return Divergence(onset, spot)
         return None
 
-    def _lasting_drift(self, onset: Spot) -> Parting | None:
+    def _lasting_drift(self, onset: Spot) -> Divergence | None:
         """Without a loss or an output to judge by, any tensor of the last step will do."""
         judged = self.last
         for at in judged.step.errors:
             if at not in judged.doubts and judged.step.is_beyond(at):
-                return Parting(onset, Spot(judged, at))
+                return Divergence(onset, Spot(judged, at))
         return None
 
     def _number(self, port: Port) -> int:

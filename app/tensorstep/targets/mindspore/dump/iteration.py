@@ -64,21 +64,23 @@ class Names:
             nodes = [node for node in nodes if node.name == name] or nodes
             if len({node.name for node in nodes}) == 1:
                 found[name] = nodes
-        strays = defaultdict(list)
+        unmatched = defaultdict(list)
         for name in names - found.keys():
-            strays[without_serial(name)].append(name)
-        if strays:
-            found |= self._renumbered(strays, {node.id for nodes in found.values() for node in nodes})
+            unmatched[without_serial(name)].append(name)
+        if unmatched:
+            found |= self._renumbered(unmatched, {node.id for nodes in found.values() for node in nodes})
         return found
 
-    def _renumbered(self, strays: dict[str, list[str]], taken: set[int]) -> dict[str, list[Node]]:
+    def _renumbered(self, unmatched: dict[str, list[str]], taken: set[int]) -> dict[str, list[Node]]:
         """An op may have another serial number in its files than in the graph."""
         left = defaultdict(list)
         for node in self._ops:
             if node.id not in taken:
                 for spelt in spellings(without_serial(node.name)):
                     left[spelt].append(node)
-        return {names[0]: left[stem] for stem, names in strays.items() if len(names) == len(left[stem]) == 1}
+        return {
+            names[0]: left[stem] for stem, names in unmatched.items() if len(names) == len(left[stem]) == 1
+        }
 
 
 class Iteration:
@@ -90,7 +92,7 @@ class Iteration:
         for entry in listed:
             for node in nodes.get(entry[0].name, ()):
                 self._tensors[node.id, entry[0].is_input, entry[0].slot].append(entry)
-        self.strays = sorted({label.name for label, _ in listed} - nodes.keys())
+        self.unmatched = sorted({label.name for label, _ in listed} - nodes.keys())
 
     def tensor(self, node: Node, is_input: bool, slot: int, occurrence: int) -> Stored | Summary | None:
         """Occurrence -1 is the last."""

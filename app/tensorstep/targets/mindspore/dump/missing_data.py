@@ -13,7 +13,9 @@ from tensorstep.watch.watchpoint import Watchpoint
 _MOST_TOLD = 50
 
 
-class Gaps:
+class MissingData:
+    """Tells the user once of each kind of data that a dump lacks."""
+
     def __init__(self, say: Callable[[str], None]) -> None:
         self.say = say
         self._told: set[object] = set()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from tensorstep.agent.target import AgentApi
 from tensorstep.graph.model import Node, Port
 from tensorstep.targets.mindspore.dump.graphs import DumpGraph
-from tensorstep.targets.mindspore.dump.missing_data import Gaps
+from tensorstep.targets.mindspore.dump.missing_data import MissingData
 from tensorstep.targets.mindspore.dump.store import Store
 from tensorstep.targets.mindspore.dump.tensors import DumpAdapter, Summary, Tensor
 from tensorstep.targets.mindspore.ops import plain_type
@@ -20,8 +20,13 @@ _MOST_SOURCES = 8
 class Replay:
     """NaN is traced by the identity of values, so each tensor is one object from its op to its readers."""
 
-    def __init__(self, agent: AgentApi, store: Store, gaps: Gaps, pauses: bool = True) -> None:
-        self._agent, self._store, self._gaps, self._adapter = agent, store, gaps, DumpAdapter()
+    def __init__(self, agent: AgentApi, store: Store, missing_data: MissingData, pauses: bool = True) -> None:
+        self._agent, self._store, self._missing_data, self._adapter = (
+            agent,
+            store,
+            missing_data,
+            DumpAdapter(),
+        )
         self._taints = agent.taints
         self._pauses = pauses
         self._weights: dict[str, Tensor] = {}
@@ -38,7 +43,7 @@ class Replay:
             for node in graph.of_kind("weight"):
                 value = None if step is None else self._store.first_sound(self._store.before(node, step))
                 if value is None:
-                    self._gaps.no_initial_value(node, self._agent.watchpoints_on(node))
+                    self._missing_data.no_initial_value(node, self._agent.watchpoints_on(node))
                 else:
                     self._hand_down(node, value)
                     self._agent.initial(node, value)
@@ -61,11 +66,11 @@ class Replay:
     def _begin(self, graph: DumpGraph) -> None:
         step = self._agent.step
         iteration = self._store.iteration(graph, step)
-        if iteration is not None and iteration.strays:
-            self._gaps.once(
-                ("strays", graph.root),
+        if iteration is not None and iteration.unmatched:
+            self._missing_data.once(
+                ("unmatched", graph.root),
                 f"{iteration.folder} has tensors that fit no single node of the graph and are left out: "
-                f"{', '.join(iteration.strays):.300}.",
+                f"{', '.join(iteration.unmatched):.300}.",
             )
         for node in graph.of_kind("weight"):
             value = self._store.first_sound(self._store.before(node, step))
@@ -84,7 +89,7 @@ class Replay:
     def _run(self, graph: DumpGraph, occurrence: int) -> None:
         agent, lacking = self._agent, []
         if occurrence:
-            self._gaps.once(
+            self._missing_data.once(
                 "passes",
                 f"Step {agent.step:,} has several files for one tensor, which show as passes: "
                 "either a loop ran, or several runs were dumped into one folder.",
@@ -108,7 +113,7 @@ class Replay:
                 agent.reach(node, value, "the graph's output", spare_intentional=True)
         if lacking:
             name = self._store.program.graphs[lacking[0].graph].name
-            self._gaps.lacks_ops(name, agent.step, lacking, len(graph.ops))
+            self._missing_data.lacks_ops(name, agent.step, lacking, len(graph.ops))
 
     def _fetch(self, node: Node, occurrence: int) -> list[Tensor | None]:
         store, found = self._store, []
@@ -121,7 +126,7 @@ class Replay:
             else:
                 self._values[port] = value
             if isinstance(value, Summary):
-                self._gaps.only_statistics(node, value, self._agent.watchpoints_on(node))
+                self._missing_data.only_statistics(node, value, self._agent.watchpoints_on(node))
         return found
 
     def _op(self, graph: DumpGraph, node: Node, outputs: Sequence[Tensor | None]) -> None:

@@ -99,8 +99,8 @@ def _entry(row: dict[str, str], decimal_comma: bool) -> tuple[Label, Summary]:
     is_counted = None not in (nan, posinf, neginf)
     if nan is None:
         # The mean of +Inf and −Inf is NaN too.
-        witnesses = (low, high, norm) if (low, high) == (-math.inf, math.inf) else (low, high, norm, mean)
-        nan = int(size > 0 and any(each != each for each in witnesses))
+        indicators = (low, high, norm) if (low, high) == (-math.inf, math.inf) else (low, high, norm, mean)
+        nan = int(size > 0 and any(each != each for each in indicators))
     posinf = int(size > 0 and high == math.inf) if posinf is None else posinf
     neginf = int(size > 0 and low == -math.inf) if neginf is None else neginf
     low, high, mean = (

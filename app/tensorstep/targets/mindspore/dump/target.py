@@ -10,7 +10,7 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
 from tensorstep.targets.mindspore.dump.folder import RankFolder
-from tensorstep.targets.mindspore.dump.missing_data import Gaps
+from tensorstep.targets.mindspore.dump.missing_data import MissingData
 from tensorstep.targets.mindspore.dump.replay import Replay
 from tensorstep.targets.mindspore.dump.store import Store
 from tensorstep.targets.mindspore.dump.tensors import DumpAdapter, Stored, Tensor
@@ -19,13 +19,15 @@ from tensorstep.wire.launch import Launch, TargetInfo, steps_text
 
 
 class DumpTarget(Target):
+    """Replays a dump's files to the agent as if the ops ran now, on the main thread of the target process."""
+
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self.adapter = DumpAdapter()
         notes: list[str] = []
-        self._gaps = Gaps(notes.append)
-        folder = RankFolder(Path(launch.target), launch.rank, self._gaps.damaged)
-        self._store = store = Store(folder, self.program, self._gaps.damaged)
+        self._missing_data = MissingData(notes.append)
+        folder = RankFolder(Path(launch.target), launch.rank, self._missing_data.damaged)
+        self._store = store = Store(folder, self.program, self._missing_data.damaged)
         if not store.graphs:
             raise TensorstepError(
                 notes[0] if notes else f"{folder.path} holds no graph and no tensor of a MindSpore dump."
@@ -33,7 +35,7 @@ class DumpTarget(Target):
         if 0 < len(store.steps) < max(store.steps_run, max(store.steps, default=0) + 1):
             notes.append(f"The dump holds only some iterations: {steps_text(store.steps)}.")
         if folder.settings.get("saved_data") == "statistic":
-            self._gaps.no_values()
+            self._missing_data.no_values()
         self._read: set[int] = set()
         version, device = (folder.config.get(key) for key in ("ms_version", "device_target"))
         self.info = TargetInfo(
@@ -51,9 +53,9 @@ class DumpTarget(Target):
         )
 
     def run(self, agent: AgentApi) -> None:
-        self._gaps.say = agent.notice
+        self._missing_data.say = agent.notice
         self.services["read_step"] = lambda step: self._read_aside(agent, step)
-        replay, steps, at = Replay(agent, self._store, self._gaps), self._store.steps, 0
+        replay, steps, at = Replay(agent, self._store, self._missing_data), self._store.steps, 0
         replay.initial_values()
         agent.checkpoint()
         while (at := bisect_left(steps, agent.wanted_step or 0, at)) < len(steps):
@@ -97,5 +99,5 @@ class DumpTarget(Target):
         if step < agent.step and step not in self._read and not self.info.lacks_step(step):
             self._read.add(step)
             with agent.skipped_step(step):
-                Replay(agent, self._store, self._gaps, pauses=False).step()
+                Replay(agent, self._store, self._missing_data, pauses=False).step()
         return {}

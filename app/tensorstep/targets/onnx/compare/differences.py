@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorstep.graph.model import Node
-from tensorstep.targets.onnx.compare.model_run import Side
+from tensorstep.targets.onnx.compare.model_run import ModelRun
 from tensorstep.targets.onnx.compare.pairing import Match, match_names
 from tensorstep.targets.onnx.order import bodies
 from tensorstep.targets.onnx.plan import Instruction, Plan
@@ -19,7 +19,7 @@ from tensorstep.wire.comparison import Difference
 
 
 class Differences:
-    def __init__(self, a: Side, b: Side, matches: dict[str, Match]) -> None:
+    def __init__(self, a: ModelRun, b: ModelRun, matches: dict[str, Match]) -> None:
         self._a, self._b = a, b
         self.found: list[Difference] = []
         self.edits: list[Difference] = []
@@ -125,7 +125,7 @@ def _is_default(op: Instruction, one: AttributeProto | None, other: AttributePro
     )
 
 
-def _stored_node(side: Side, op: Instruction, name: str) -> Node | None:
+def _stored_node(side: ModelRun, op: Instruction, name: str) -> Node | None:
     """The weight or constant behind an input, through any conversions of it."""
     nodes, port = side.model.program.nodes, op.entry.reads.index(name)
     if not op.node.graph and name in side.maker and name not in side.live:
@@ -139,7 +139,7 @@ def _stored_node(side: Side, op: Instruction, name: str) -> Node | None:
     )
 
 
-def _value(side: Side, node: Node) -> Any:
+def _value(side: ModelRun, node: Node) -> Any:
     return side.model.stored(side.model.plans[node.graph], node.outputs[0].name)
 
 

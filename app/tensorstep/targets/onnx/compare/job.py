@@ -15,7 +15,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
 from tensorstep.targets.onnx.compare.differences import Differences
 from tensorstep.targets.onnx.compare.lockstep import Lockstep
-from tensorstep.targets.onnx.compare.model_run import Side
+from tensorstep.targets.onnx.compare.model_run import ModelRun
 from tensorstep.targets.onnx.compare.optimised import save_optimised
 from tensorstep.targets.onnx.compare.pairing import Pairing, match_names
 from tensorstep.targets.onnx.compare.verdict import judge
@@ -43,8 +43,8 @@ def compare(
     if problem := model.obstacle():
         raise TensorstepError(problem)
     feed = _feed_for_both(context, model)
-    a = Side(executor, feed.arrays(0))
-    b = Side(context.executor(model), _inputs_for(model, a))
+    a = ModelRun(executor, feed.arrays(0))
+    b = ModelRun(context.executor(model), _inputs_for(model, a))
     yield from _counted(a.first_run(), a, 0.0, 0.25, "Running A")
     if a.failure:
         return {"failed": f"In {a.model.path.name}, {a.failure}"}
@@ -63,13 +63,13 @@ def compare(
     return {"comparison": comparison, "program": model.program.to_json()}
 
 
-def _computed(side: Side) -> list[str]:
+def _computed(side: ModelRun) -> list[str]:
     """The ops' results, without the weights that are only converted."""
     return [name for name, op in side.maker.items() if name in side.live or side.converted(op) is None]
 
 
 def _counted(
-    work: Iterator[None], side: Side, start: float, share: float, doing: str
+    work: Iterator[None], side: ModelRun, start: float, share: float, doing: str
 ) -> Iterator[tuple[float, str]]:
     for done, _ in enumerate(work):
         yield start + share * done / len(side.instructions), doing
@@ -92,7 +92,7 @@ def _feed_for_both(context: JobContext, other: Model) -> Feed:
     return Feed(context.model, None, dims | context.feed.dims)
 
 
-def _inputs_for(model: Model, a: Side) -> dict[str, Any]:
+def _inputs_for(model: Model, a: ModelRun) -> dict[str, Any]:
     declared = {spec.name: (wrappers, spec) for wrappers, spec in map(unwrapped, model.main.input_types)}
     names = match_names([*a.inputs], [*declared])
     # The runtime leaves an old model's folded weights behind as inputs.
@@ -111,7 +111,7 @@ def _inputs_for(model: Model, a: Side) -> dict[str, Any]:
         raise TensorstepError(str(error).replace("the model takes", f"{model.path.name} takes")) from None
 
 
-def _save_pair(a: Side, b: Side, ours: list[int], theirs: list[int], path: str) -> dict[str, Any]:
+def _save_pair(a: ModelRun, b: ModelRun, ours: list[int], theirs: list[int], path: str) -> dict[str, Any]:
     """Makes both tensors again, and saves the numbers that they stand for as `a` and `b` of an .npz file."""
     arrays = {}
     for key, side, (node, slot) in (("a", a, ours), ("b", b, theirs)):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.onnx.compare.model_run import Side
+from tensorstep.targets.onnx.compare.model_run import ModelRun
 from tensorstep.targets.onnx.compare.pairing import Match
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.watch.mismatch import Mismatch, Precision, Tolerance, mismatch
@@ -33,7 +33,7 @@ class _Stretch(NamedTuple):
 
 
 class Lockstep:
-    def __init__(self, a: Side, b: Side, matches: dict[str, Match], tolerance: Tolerance) -> None:
+    def __init__(self, a: ModelRun, b: ModelRun, matches: dict[str, Match], tolerance: Tolerance) -> None:
         self._a, self._b, self._matches, self.tolerance = a, b, matches, tolerance
         self._alive, self._ahead = a.start(), iter(a.instructions)
         self._awaited = Counter(each.name for each in matches.values())

@@ -47,7 +47,9 @@ class Code(NamedTuple):
     zero: np.float32
 
 
-class Side:
+class ModelRun:
+    """Model A or B of a comparison, ready to run op by op. Jobs use it on the target's main thread."""
+
     def __init__(self, executor: Executor, inputs: dict[str, Any]) -> None:
         self.executor, self.inputs, self.model = executor, inputs, executor.model
         self.plan = self.model.main

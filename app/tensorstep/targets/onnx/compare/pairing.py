@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.onnx.compare.model_run import Side
+from tensorstep.targets.onnx.compare.model_run import ModelRun
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.watch.mismatch import Precision, Tolerance
 
@@ -38,7 +38,7 @@ def match_names(ours: list[str], theirs: list[str]) -> dict[str, str]:
 
 
 class Pairing:
-    def __init__(self, a: Side, b: Side) -> None:
+    def __init__(self, a: ModelRun, b: ModelRun) -> None:
         self._a, self._b = a, b
         self.matches = {
             theirs: Match(ours, "name" if ours == theirs else "structure")
@@ -205,11 +205,11 @@ class Pairing:
         return distance if math.isfinite(distance) else 1e9
 
 
-def _main_ports(side: Side, op: Instruction) -> list[int]:
+def _main_ports(side: ModelRun, op: Instruction) -> list[int]:
     """Those of its data. Exporters compute shapes and indices in many ways, so they count only if there is no other."""
     live = [port for port, name in enumerate(op.entry.reads) if name in side.live and name in side.samples]
     return [port for port in live if side.samples[op.entry.reads[port]].is_real] or live
 
 
-def _used_as(side: Side, name: str) -> Counter[str]:
+def _used_as(side: ModelRun, name: str) -> Counter[str]:
     return Counter(each.node.op for each in side.users(name) if side.converted(each) is None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorstep.targets.onnx.compare.differences import Differences
 from tensorstep.targets.onnx.compare.lockstep import Lockstep
-from tensorstep.targets.onnx.compare.model_run import Side
+from tensorstep.targets.onnx.compare.model_run import ModelRun
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.watch.mismatch import Mismatch, Tolerance, percent_text
 from tensorstep.wire.comparison import Comparison, Difference, Pair
@@ -16,7 +16,7 @@ _WEIGHT_WITHIN_TOLERANCE = 0.1
 _GLUE = ("Cast", "DequantizeLinear", "Identity", "Reshape", "Shape", "Unsqueeze", "Squeeze")
 
 
-def judge(a: Side, b: Side, lockstep: Lockstep, differences: Differences) -> Comparison:
+def judge(a: ModelRun, b: ModelRun, lockstep: Lockstep, differences: Differences) -> Comparison:
     reach = _reach(b, lockstep.pairs)
     pairs = [
         pair._replace(
@@ -61,7 +61,7 @@ def judge(a: Side, b: Side, lockstep: Lockstep, differences: Differences) -> Com
     return found
 
 
-def _change_behind(b: Side, pairs: list[Pair], changes: list[Difference]) -> int | None:
+def _change_behind(b: ModelRun, pairs: list[Pair], changes: list[Difference]) -> int | None:
     """A changed op right before the one that failed, whose values are right but not their type."""
     failed, changed = b.instructions[b.ran], {each.user for each in changes if each.kind == "attribute"}
     suspects = (
@@ -90,7 +90,7 @@ def _ranking(pairs: list[Pair]) -> list[int]:
     return list(worst_of_op.values())[:_RANKED]
 
 
-def _reach(b: Side, pairs: list[Pair]) -> dict[str, float]:
+def _reach(b: ModelRun, pairs: list[Pair]) -> dict[str, float]:
     """For each tensor, the largest error that holds all along some path from it to an output."""
     totals = {pair.name: pair.total.size for pair in pairs}
     # Where B failed, nothing is known of what lies behind.
@@ -105,7 +105,9 @@ def _reach(b: Side, pairs: list[Pair]) -> dict[str, float]:
     return reach
 
 
-def _blamed(a: Side, b: Side, pair: Pair, ops: tuple[Instruction, ...], differences: Differences) -> int:
+def _blamed(
+    a: ModelRun, b: ModelRun, pair: Pair, ops: tuple[Instruction, ...], differences: Differences
+) -> int:
     """Of the ops since the last pairs: one that was changed, else the one that does the work, else a new one."""
     *before, last = ops
     before = [op for op in before if not b.live.isdisjoint(op.entry.writes)]
@@ -130,7 +132,9 @@ def _inner_ops(caller: Instruction) -> set[int]:
     return {op.node.id for plan in plans for op in plan.instructions}
 
 
-def _accusation(a: Side, b: Side, pair: Pair, pairs: list[Pair], differences: Differences) -> list[str]:
+def _accusation(
+    a: ModelRun, b: ModelRun, pair: Pair, pairs: list[Pair], differences: Differences
+) -> list[str]:
     node, own = b.model.program.nodes[pair.blamed or 0], _own(pair)
     bearing = [
         each for each in differences.found if each.kind == "node" and each.a is not None
@@ -150,7 +154,7 @@ def _accusation(a: Side, b: Side, pair: Pair, pairs: list[Pair], differences: Di
     ]
 
 
-def _left_out(a: Side, pair: Pair, differences: Differences) -> list[str]:
+def _left_out(a: ModelRun, pair: Pair, differences: Differences) -> list[str]:
     """The ops that only A runs on the way into a tensor's op."""
     lone = {each.a for each in differences.found if each.b is None}
     ops = [op for op in a.instructions if op.node.id == pair.a.node and op.node.id not in lone]
@@ -163,7 +167,7 @@ def _left_out(a: Side, pair: Pair, differences: Differences) -> list[str]:
     return [f"Before it A runs {listed}{more}, which B leaves out."] if nodes else []
 
 
-def _magnifier(b: Side, pairs: list[Pair]) -> list[str]:
+def _magnifier(b: ModelRun, pairs: list[Pair]) -> list[str]:
     """The first op to blow up an error that it did not make, as quantizing does when a value tips to the next step."""
     before = 0.0
     for pair in pairs:

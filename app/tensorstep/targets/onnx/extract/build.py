@@ -161,7 +161,7 @@ def _add_stored(part: ModelProto, model: Model, nodes: list[Node], store: Store,
 
 
 def _infer_outputs(part: ModelProto, model: Model, ops: Subgraph) -> None:
-    """The checker wants a type and a rank even of an op that fails. The last resort is the first input's."""
+    """The checker wants a dtype and an ndim even of an op that fails. The last resort is the first input's."""
     untyped = [each for each in part.graph.output if not each.HasField("type")]
     if not untyped:
         return

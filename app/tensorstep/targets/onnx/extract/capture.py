@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from tensorstep.graph.model import Node
 from tensorstep.graph.subgraph import Subgraph
-from tensorstep.targets.onnx.executor import Executor, Frame, Site, Witness
+from tensorstep.targets.onnx.executor import Executor, Frame, Observer, Site
 from tensorstep.targets.onnx.extract.build import instructions_of, result_names
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.targets.onnx.replay import is_random
@@ -90,7 +90,7 @@ class _Arrived(BaseException):
     pass
 
 
-class _Watcher(Witness):
+class _Watcher(Observer):
     """Ends the run where one pass through a graph begins."""
 
     def __init__(self, graph: int | None, occurrence: int | None) -> None:

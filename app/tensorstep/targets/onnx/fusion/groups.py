@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import helper, numpy_helper
 
-from tensorstep.targets.onnx.compare.model_run import Side
+from tensorstep.targets.onnx.compare.model_run import ModelRun
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.targets.onnx.protos import ModelProto, code_of
 from tensorstep.targets.onnx.runtime import IR_VERSION, for_runtime
@@ -24,7 +24,7 @@ def entering(ops: Iterable[Instruction]) -> list[str]:
 
 
 def group_model(
-    side: Side, ops: list[Instruction], values: Mapping[str, Any]
+    side: ModelRun, ops: list[Instruction], values: Mapping[str, Any]
 ) -> tuple[ModelProto, dict[str, np.ndarray]]:
     """And what to feed it. Shapes are fixed, so what follows from them or from weights alone is a constant."""
     model = ModelProto(ir_version=IR_VERSION, opset_import=side.plan.opsets, functions=side.model.functions)

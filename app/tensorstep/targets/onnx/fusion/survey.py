@@ -12,7 +12,7 @@ import onnxruntime as ort
 from tensorstep.agent.jobs import Job
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program, TensorSpec
-from tensorstep.targets.onnx.compare.model_run import Side
+from tensorstep.targets.onnx.compare.model_run import ModelRun
 from tensorstep.targets.onnx.compare.optimised import save_optimised
 from tensorstep.targets.onnx.compare.pairing import Pairing
 from tensorstep.targets.onnx.fusion.groups import group_model
@@ -25,7 +25,7 @@ LEVEL = "extended"
 
 def survey(context: JobContext, folder: str) -> Job:
     executor = context.executor()
-    side = Side(executor, context.feed.arrays(0))
+    side = ModelRun(executor, context.feed.arrays(0))
     for _ in side.first_run():
         yield side.ran / len(side.instructions) / 2, "Running the model"
     notes = [context.feed.notice] * bool(context.feed.notice)
@@ -57,14 +57,14 @@ def survey(context: JobContext, folder: str) -> Job:
     }
 
 
-def _real(side: Side, spec: TensorSpec) -> TensorSpec:
+def _real(side: ModelRun, spec: TensorSpec) -> TensorSpec:
     sample = side.samples.get(spec.name)
     if sample is None:
         return TensorSpec(spec.name)
     return TensorSpec(spec.name, "int8" if spec.name in side.codes else sample.dtype, sample.shape)
 
 
-def _optimised(context: JobContext, side: Side, folder: Path) -> Side:
+def _optimised(context: JobContext, side: ModelRun, folder: Path) -> ModelRun:
     path = context.model.path
     if side.failure and side.ran:
         part, _ = group_model(side, side.instructions[: side.ran], side.start())
@@ -72,12 +72,12 @@ def _optimised(context: JobContext, side: Side, folder: Path) -> Side:
     model = Model(
         save_optimised(path, folder, LEVEL, side.executor.runtime.provider, context.launch.threads), Program()
     )
-    return Side(
+    return ModelRun(
         context.executor(model), {node.name: side.inputs.get(node.name) for node in model.main.inputs}
     )
 
 
-def _rewritten(side: Side, pairing: Pairing) -> Iterator[list[int]]:
+def _rewritten(side: ModelRun, pairing: Pairing) -> Iterator[list[int]]:
     """The sets of ops that are joined by tensors which no longer exist."""
     kept = {each.name for each in pairing.matches.values()}
     ops = [op for op in side.instructions[: side.ran] if not op.node.computes_shape]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensorstep.agent.jobs import Job
-from tensorstep.targets.onnx.compare.model_run import Side
+from tensorstep.targets.onnx.compare.model_run import ModelRun
 from tensorstep.targets.onnx.compare.optimised import optimising_options
 from tensorstep.targets.onnx.fusion.groups import entering, group_model
 from tensorstep.targets.onnx.fusion.survey import LEVEL
@@ -32,7 +32,7 @@ def time_groups(
     context: JobContext, groups: list[list[int]], rounds: int, seconds: float, folder: str, doing: str
 ) -> Job:
     """In the order given, until the time is up. A group that was not timed gets null."""
-    side = Side(context.executor(), context.feed.arrays(0))
+    side = ModelRun(context.executor(), context.feed.arrays(0))
     by_node = {op.node.id: op for op in side.instructions}
     chosen = [[by_node[node] for node in sorted(group)] for group in groups]
     values = yield from _inputs_of(side, chosen, doing)
@@ -51,30 +51,32 @@ def time_groups(
 
 
 def _inputs_of(
-    side: Side, groups: list[list[Instruction]], doing: str
+    side: ModelRun, groups: list[list[Instruction]], doing: str
 ) -> Generator[tuple[float, str], None, dict[str, Any]]:
     """Those of the first groups, as far as they fit in memory."""
-    rank: dict[str, int] = {}
+    first_use: dict[str, int] = {}
     for index, ops in enumerate(groups):
         for name in entering(ops):
-            rank.setdefault(name, index)
+            first_use.setdefault(name, index)
     alive = side.start()
     given, held, size = dict(alive), {}, 0
-    last = max((side.maker[name].node.id for name in rank if name in side.maker), default=-1)
+    last = max((side.maker[name].node.id for name in first_use if name in side.maker), default=-1)
     for op in (each for each in side.instructions if each.node.id <= last):
         yield 0.0, doing
         for name, value in zip(op.entry.writes, side.apply(op, [alive[name] for name in op.entry.reads])):
             alive[name] = value
-            if name in rank and isinstance(value, np.ndarray):
+            if name in first_use and isinstance(value, np.ndarray):
                 held[name], size = value, size + value.nbytes
         while size > _HELD_BYTES:
-            size -= held.pop(max(held, key=rank.__getitem__)).nbytes
+            size -= held.pop(max(held, key=first_use.__getitem__)).nbytes
         for name in op.frees:
             del alive[name]
     return given | held
 
 
-def _timed(side: Side, ops: list[Instruction], values: dict[str, Any], rounds: int, scratch: Path) -> Timing:
+def _timed(
+    side: ModelRun, ops: list[Instruction], values: dict[str, Any], rounds: int, scratch: Path
+) -> Timing:
     model, feeds = group_model(side, ops, values)
     names, inputs = (list(feeds), [each.name for each in model.graph.output]), list(feeds.values())
     provider = side.executor.runtime.provider

@@ -14,7 +14,7 @@ import numpy as np
 from tensorstep.analysis.compare.runs.op_traits import is_blank, read_ports
 from tensorstep.analysis.compare.runs.row_matching import Matcher, pick
 from tensorstep.graph.model import Node, Port, shape_text
-from tensorstep.queries.stats_difference import FAULTS, MAGNITUDES, STATISTICS, gap_text
+from tensorstep.queries.stats_difference import FAULTS, MAGNITUDES, STATISTICS, difference_text
 from tensorstep.recording.recording import Recording
 from tensorstep.watch.mismatch import Mismatch, Precision, Tolerance, mismatch, unlike
 from tensorstep.watch.tensor_adapter import Spec
@@ -31,7 +31,7 @@ class Sources(NamedTuple):
     """Those that this step did not record."""
 
 
-class Trail:
+class StepTensors:
     """One run's side of the step. Tensors go by their positions in it."""
 
     def __init__(self, recording: Recording, step: int, is_full: bool) -> None:
@@ -105,20 +105,20 @@ class Step:
 
     def __init__(self, matcher: Matcher, number: int, are_full: bool) -> None:
         self._matcher, self.number = matcher, number
-        self.a, self.b = Trail(matcher.a, number, are_full), Trail(matcher.b, number, are_full)
+        self.a, self.b = StepTensors(matcher.a, number, are_full), StepTensors(matcher.b, number, are_full)
         left, right = matcher.match(self.a.rows, self.b.rows)
         self.a.twins, self.b.twins = (
             dict(zip(one.tolist(), other.tolist())) for one, other in ((left, right), (right, left))
         )
         ours, theirs = pick(self.a.rows, left), pick(self.b.rows, right)
-        gaps, (kept, differ) = matcher.gaps(ours, theirs), matcher.kept_for(theirs)
+        row_errors, (kept, differ) = matcher.row_errors(ours, theirs), matcher.kept_for(theirs)
         self.by_values: set[int] = set(right[kept].tolist())
-        self._beyond = set(right[gaps.beyond].tolist())
+        self._beyond = set(right[row_errors.beyond].tolist())
         self._measured: dict[int, Mismatch] = {}
-        inexact = gaps.inexact & (differ | ~kept | np.isinf(gaps.relative))
+        inexact = row_errors.inexact & (differ | ~kept | np.isinf(row_errors.relative))
         self.errors: dict[int, tuple[float, float]] = {
             at: (absolute, relative)
-            for at, absolute, relative in zip(*(each[inexact].tolist() for each in (right, *gaps[2:])))
+            for at, absolute, relative in zip(*(each[inexact].tolist() for each in (right, *row_errors[2:])))
             # NaN and zero each have more than one pattern of bits.
             if relative or at not in self.by_values or self.measure(at).max_abs
         }
@@ -160,14 +160,14 @@ class Step:
             assert expected is not None and actual is not None
             found = mismatch(actual, expected, tolerance)
         else:
-            gaps, (absolute, relative) = (
+            row_errors, (absolute, relative) = (
                 matcher.apart(ours, theirs, tolerance.precision)[:, 0],
                 self.errors[at],
             )
             differing = [name for name in STATISTICS if abs(ours[name][0] - theirs[name][0]) > 0]
-            names = [name for name, is_apart in zip(STATISTICS, gaps) if is_apart] or differing
+            names = [name for name, is_apart in zip(STATISTICS, row_errors) if is_apart] or differing
             text = (
-                gap_text(names[0], theirs[0], "in B", ours[0], "in A")
+                difference_text(names[0], theirs[0], "in B", ours[0], "in A")
                 if names
                 else "its statistics are the same"
             )
