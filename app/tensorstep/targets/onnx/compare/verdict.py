@@ -9,7 +9,7 @@ from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.watch.mismatch import Mismatch, Tolerance, percent_text
 from tensorstep.wire.comparison import Comparison, Difference, Pair
 
-_RANKED = 20
+_MOST_SUSPECTS = 20
 _OPS_LISTED = 3
 _MAGNIFIED = 100
 _WEIGHT_WITHIN_TOLERANCE = 0.1
@@ -47,7 +47,7 @@ def judge(a: ModelRun, b: ModelRun, lockstep: Lockstep, differences: Differences
             edited = {each.user for each in differences.edits}
             found.cause = next((index for index in found.ranking if pairs[index].blamed in edited), None)
     cause = None if found.cause is None else pairs[found.cause]
-    sentences = _accusation(a, b, cause, pairs, differences) if cause else []
+    sentences = _cause_sentences(a, b, cause, pairs, differences) if cause else []
     if b.failure:
         found.failure = b.instructions[b.ran].node.id, b.failure
         sentences.append(f"In B, {b.failure}")
@@ -79,15 +79,15 @@ def _own(pair: Pair) -> Mismatch:
 def _ranking(pairs: list[Pair]) -> list[int]:
     """An error counts as far as it lasts to an output: a sigmoid's overflow, for one, does no harm."""
 
-    def guilt(index: int) -> tuple[float, float]:
+    def suspicion(index: int) -> tuple[float, float]:
         own = _own(pairs[index])
         return min(own.size, pairs[index].reach) * (1 if own.beyond else _WEIGHT_WITHIN_TOLERANCE), own.size
 
     worst_of_op: dict[int | None, int] = {}
-    for index in sorted(range(len(pairs)), key=guilt, reverse=True):
+    for index in sorted(range(len(pairs)), key=suspicion, reverse=True):
         if _own(pairs[index]).size:
             worst_of_op.setdefault(pairs[index].blamed, index)
-    return list(worst_of_op.values())[:_RANKED]
+    return list(worst_of_op.values())[:_MOST_SUSPECTS]
 
 
 def _reach(b: ModelRun, pairs: list[Pair]) -> dict[str, float]:
@@ -132,7 +132,7 @@ def _inner_ops(caller: Instruction) -> set[int]:
     return {op.node.id for plan in plans for op in plan.instructions}
 
 
-def _accusation(
+def _cause_sentences(
     a: ModelRun, b: ModelRun, pair: Pair, pairs: list[Pair], differences: Differences
 ) -> list[str]:
     node, own = b.model.program.nodes[pair.blamed or 0], _own(pair)
