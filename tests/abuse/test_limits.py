@@ -106,6 +106,7 @@ def said_by_the_window(user, path, options):
 @pytest.mark.parametrize(
     "builder", CASES if SCALE > 1 else (oversized.as_sparse_initializer, oversized.cycle)
 )
+@pytest.mark.cold
 def test_the_window(tmp_path, qtbot, builder):
     path, *options = builder(tmp_path)
     user = User(qtbot)

@@ -42,6 +42,7 @@ def drive(seed, actions, folder):
 
 @pytest.mark.timeout(200 + BATCH)
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + -(-ACTIONS // BATCH)))
+@pytest.mark.cold
 def test_any_order_of_actions_on_every_kind_of_target(seed, tmp_path):
     if not find_spec("torch"):
         pytest.skip("PyTorch is not installed")

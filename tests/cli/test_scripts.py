@@ -188,6 +188,7 @@ def test_pictures_of_a_script_come_after_its_first_step(tmp_path, command):
 
 
 @posix
+@pytest.mark.cold
 def test_ctrl_c_leaves_no_process(tmp_path):
     script = write(
         tmp_path,

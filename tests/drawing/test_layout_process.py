@@ -27,6 +27,7 @@ def test_an_overrun_is_killed_and_the_next_request_is_served():
         assert set(layouts.run(EASY)["nodes"]) == {"a", "b"}
 
 
+@pytest.mark.cold
 def test_close_unblocks_a_caller_in_mid_layout():
     with ThreadPoolExecutor(1) as pool, closing(LayoutProcess(timeout=100)) as layouts:
         layouts.run(EASY)

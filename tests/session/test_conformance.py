@@ -96,6 +96,7 @@ def test_a_killed_target_is_reported_and_the_record_stays(session):
         session.run()
 
 
+@pytest.mark.cold
 def test_closing_does_not_wait_for_a_stuck_target(session):
     os.kill(session.process.pid, signal.SIGSTOP)
     session.run()

@@ -113,6 +113,7 @@ def test_watchpoints_come_back_and_join_those_of_the_command_line_once(start, tm
     assert watched(start(model)) == []
 
 
+@pytest.mark.cold
 def test_inputs_and_threads_come_back_and_a_vanished_file_is_asked_for(start, tmp_path):
     model, x = onnx_models.mlp(tmp_path), onnx_models.normal(3, 8)
     user = start(model, threads=23)

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import psutil
+import pytest
 from onnx import TensorProto, helper
 
 from onnx_models import build, mlp, normal, save_inputs
@@ -90,6 +91,7 @@ def test_mismatched_types_do_not_slip_through_the_reference(tmp_path):
     assert (code, found["error"]["node"]) == (3, "add") and "different types" in found["error"]["message"]
 
 
+@pytest.mark.cold
 def test_external_data_is_mapped_and_may_pass_2_gb(tmp_path):
     rows, width = 2**19 + 1, 1024
     with (tmp_path / "table.bin").open("wb") as file:

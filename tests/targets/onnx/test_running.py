@@ -134,6 +134,7 @@ def test_shape_arithmetic_follows_a_change_of_inputs(tmp_path):
         assert_matches_plain(session, path, inputs, step=2)
 
 
+@pytest.mark.cold
 def test_every_tensor_of_minilm(tmp_path):
     path = real_model("MiniLM")
     with ran(path, dims={"batch_size": 2}, threads=2) as session:

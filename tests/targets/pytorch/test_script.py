@@ -80,6 +80,7 @@ def test_the_graph_has_real_names_and_holds_from_step_to_step(tmp_path):
         assert ["torch.compile" in each.explanation for each in recording.findings("notice")] == [True]
 
 
+@pytest.mark.cold
 def test_it_runs_as_under_python_and_its_files_end_whole(tmp_path):
     (tmp_path / "beside.py").write_text("NAME = 'beside'")
     script = write(
