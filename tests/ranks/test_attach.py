@@ -8,8 +8,8 @@ import pytest
 
 from ranks.launching import JOB, ranks
 from support import refusal, tensorstep
-from tensorstep.ranks import attach
 from tensorstep.session.state import State
+from tensorstep.wire import handshake
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_the_window_listens_on_loopback_only(waiting):
 def test_a_wrong_secret_or_version_is_refused(waiting, user, monkeypatch):
     dialog, port, secret = waiting
     assert "TENSORSTEP_SECRET is not set" in refusal("attach", "demo", "--port", port)
-    monkeypatch.setattr(attach, "__version__", "0.0.0")
+    monkeypatch.setattr(handshake, "__version__", "0.0.0")
     for variables, cause in (({"TENSORSTEP_SECRET": "other"}, "secret is wrong"), (secret, "same version")):
         done = tensorstep("attach", "demo", "--port", port, env={**os.environ, **variables})
         assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr

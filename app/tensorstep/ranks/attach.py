@@ -12,14 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from tensorstep import __version__
 from tensorstep.errors import TensorstepError
 from tensorstep.ranks.group import Group
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
 from tensorstep.session.temporary import ScratchSession
-from tensorstep.wire.channel import LOOPBACK, PROTOCOL, SECONDS_TO_GREET, Channel, Disconnected, Message
+from tensorstep.wire.channel import LOOPBACK, Channel, Disconnected, Message
 from tensorstep.wire.events import StopReason
+from tensorstep.wire.handshake import greet_target
 from tensorstep.wire.launch import DEFAULT_BUDGET, Launch
 
 _HEARTBEAT_SECONDS = 5
@@ -124,10 +124,7 @@ class Listener:
 
     def _greet(self, channel: Channel) -> None:
         try:
-            with channel.deadline(SECONDS_TO_GREET):
-                channel.authenticate(self.secret, listening=True)
-                hello = channel.receive()[0]
-            self._admit(channel, hello)
+            self._admit(channel, greet_target(channel, self.secret))
             self.refusal = ""
         except TensorstepError as error:
             self.refusal = str(error)
@@ -139,11 +136,6 @@ class Listener:
             self._callers.pop(threading.current_thread(), None)
 
     def _admit(self, channel: Channel, hello: Message) -> None:
-        if (hello.get("protocol"), hello.get("version")) != (PROTOCOL, __version__):
-            raise TensorstepError(
-                f"The connection was refused, because the job has Tensorstep {hello.get('version')!s:.40} "
-                f"and the window has {__version__}: install the same version on both sides."
-            )
         launch = replace(Launch.from_json(hello.get("launch", {})), budget=self._budget)
         rank = launch.rank or 0
         with self._lock:

@@ -17,6 +17,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.session.interpreter import check_interpreter
 from tensorstep.system.subprocesses import helper_command
 from tensorstep.wire.channel import LOOPBACK, PORT_VARIABLE, SECRET_VARIABLE, Channel, Disconnected
+from tensorstep.wire.handshake import greet_target
 
 
 class TargetProcess:
@@ -52,7 +53,7 @@ class TargetProcess:
                 if select.select([self._listener], [], [], 0.05)[0]:
                     channel = Channel(self._listener.accept()[0])
                     with contextlib.suppress(Disconnected):
-                        channel.authenticate(self._secret, listening=True)
+                        greet_target(channel, self._secret)
                         return channel
         raise Disconnected("The target ended before it connected.")
 

@@ -311,7 +311,6 @@ class Session:
         try:
             if not self._ending:
                 self._connection.channel = process.accept()
-                self._connection.channel.receive()
                 self._converse(self._connection.channel)
         except Disconnected:
             ending = "" if self._ending else process.ending()

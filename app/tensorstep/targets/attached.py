@@ -9,49 +9,25 @@ import signal
 import sys
 from dataclasses import replace
 
-from tensorstep import __version__
 from tensorstep.agent.agent import Agent
 from tensorstep.agent.inbox import Inbox
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.registry import open_target
 from tensorstep.wire.channel import (
-    PROTOCOL,
-    SECONDS_TO_GREET,
     SECRET_VARIABLE,
-    Channel,
-    Disconnected,
-    Message,
 )
+from tensorstep.wire.handshake import call_session
 from tensorstep.wire.launch import Launch
 
 _SECONDS_OF_SILENCE = 60
 _BAD_INPUT = 2
 
 
-class _Expendable(Channel):
-    """Its loss must not raise in the middle of the script. The inbox notices it."""
-
-    def send(self, message: Message, payload: bytes = b"") -> None:
-        with contextlib.suppress(Disconnected):
-            super().send(message, payload)
-
-
 def main() -> None:
     port, launch = int(sys.argv[1]), Launch.from_json(json.loads(sys.argv[2]))
     try:
         target = open_target(launch)
-        channel = _Expendable.connect(port, os.environ.pop(SECRET_VARIABLE))
-        with channel.deadline(SECONDS_TO_GREET):
-            hello = {
-                "type": "hello",
-                "protocol": PROTOCOL,
-                "version": __version__,
-                "launch": launch.to_json(),
-            }
-            channel.send(hello)
-            answer = channel.receive()[0]
-        if answer["type"] == "refused":
-            raise TensorstepError(answer["message"])
+        channel, answer = call_session(port, os.environ.pop(SECRET_VARIABLE), launch=launch.to_json())
     except TensorstepError as error:
         _say(str(error))
         sys.exit(_BAD_INPUT)

@@ -11,15 +11,15 @@ from tensorstep.agent.agent import Agent
 from tensorstep.agent.inbox import Inbox
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.registry import open_target
-from tensorstep.wire.channel import PORT_VARIABLE, PROTOCOL, SECRET_VARIABLE, Channel, Disconnected
+from tensorstep.wire.channel import PORT_VARIABLE, SECRET_VARIABLE, Disconnected
+from tensorstep.wire.handshake import call_session
 from tensorstep.wire.launch import Launch
 
 
 def main() -> None:
     try:
-        channel = Channel.connect(int(os.environ.pop(PORT_VARIABLE)), os.environ.pop(SECRET_VARIABLE))
-        channel.send({"type": "hello", "protocol": PROTOCOL})
-        launch = Launch.from_json(channel.receive()[0])
+        channel, answer = call_session(int(os.environ.pop(PORT_VARIABLE)), os.environ.pop(SECRET_VARIABLE))
+        launch = Launch.from_json(answer)
         inbox = Inbox(channel, _leave)
         try:
             # A large graph is millions of objects and no garbage, which the collector would walk again and again.
