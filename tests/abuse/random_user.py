@@ -201,7 +201,7 @@ class RandomUser:
             window.files.open(str(path))
         elif chance < 0.44:
             self._note("choose the Panels menu")
-            window.docks._menu.popup(window.geometry().center())
+            window.docks.menu.popup(window.geometry().center())
         else:
             self.hands.use_something(window)
 

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Qt
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from tensorstep.analysis.selection import op_of
 from tensorstep.graph.model import Node
+from tensorstep.ui.run.banner import Banner
+from tensorstep.ui.state.context import Context
 from tensorstep.ui.state.session_model import SessionModel
+from tensorstep.ui.watching.findings_panel import FindingsPanel
+from tensorstep.ui.widgets.actions import Entry
 from tensorstep.ui.widgets.basic import action
 from tensorstep.ui.widgets.file_dialogs import choose_destination
 from tensorstep.ui.widgets.icons import icon
 from tensorstep.wire.events import Finding, Place
 from tensorstep.wire.launch import Capability, Launch
-
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
 
 
 def extract_as_model(
@@ -46,35 +46,41 @@ def extract_as_model(
 
 
 class ExtractCommands(QObject):
-    def __init__(self, window: MainWindow) -> None:
+    """Offers extraction in the File menu, on the banner and in the Findings panel. GUI thread."""
+
+    def __init__(self, window: QWidget, context: Context, banner: Banner, findings: FindingsPanel) -> None:
         super().__init__(window)
-        self._window, self._session_model, self._cursor = window, window.session_model, window.shared_cursor
+        self._window, self._context, self._findings = window, context, findings
+        self._session_model, self._cursor = context.session_model, context.cursor
         self._launches: list[tuple[int, Launch]] = []
         """What the steps ran with, each by the step that it lasted until."""
         self.button = QPushButton(icon("extract"), "Extract…")
         self.button.setToolTip("Save this op as a model, with its real inputs and outputs")
-        self.button.clicked.connect(lambda: self._extract_at(window.banner.about))
-        window.banner.row.insertWidget(window.banner.row.indexOf(window.banner.button), self.button)
-        window.banner.told.connect(lambda: self.button.setVisible(self._has_op(window.banner.about)))
+        self.button.clicked.connect(lambda: self._extract_at(banner.about))
+        banner.row.insertWidget(banner.row.indexOf(banner.button), self.button)
+        banner.told.connect(lambda: self.button.setVisible(self._has_op(banner.about)))
         self.for_finding = action(
             self, "Extract as a model…", "extract", lambda: self._extract_at(self._finding)
         )
         self.for_finding.setEnabled(False)
-        findings = window.findings.view
-        findings.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
-        findings.addAction(self.for_finding)
-        for signal in (findings.selectionModel().currentChanged, window.highlights.findings_read):
+        findings.view.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        findings.view.addAction(self.for_finding)
+        for signal in (findings.view.selectionModel().currentChanged, context.highlights.findings_read):
             signal.connect(lambda: self.for_finding.setEnabled(self._has_op(self._finding)))
-        window.session_model.session_changed.connect(self._launches.clear)
-        window.session_model.status_changed.connect(self._note_launch)
+        context.session_model.session_changed.connect(self._launches.clear)
+        context.session_model.status_changed.connect(self._note_launch)
 
     @property
     def possible(self) -> bool:
         session = self._session_model.session
         return session is not None and session.info.can(Capability.EXTRACT) and not session.info.cannot_run
 
+    def entry(self) -> Entry:
+        return Entry("extract", "E&xtract as a model…", self.extract_selection,
+                     lambda: self.possible and self._cursor.selected, icon="extract")  # fmt: skip
+
     def extract_selection(self) -> None:
-        outline, items, status = self._cursor.outline, self._window.tree.picked, self._session_model.status
+        outline, items, status = self._cursor.outline, self._context.picked(), self._session_model.status
         if outline is None or not items:
             return
         nodes = [node for item in items for node in outline.nodes_under(item)]
@@ -86,13 +92,12 @@ class ExtractCommands(QObject):
         if status.begun:
             self._extract(nodes, step, occurrence, title)
         else:
-            self._window.controls.with_inputs(lambda: self._extract(nodes, step, None, title))
+            self._context.with_inputs(lambda: self._extract(nodes, step, None, title))
 
     @property
     def _finding(self) -> Finding | None:
-        panel = self._window.findings
-        index = panel.view.currentIndex()
-        return panel.model.rows[index.row()] if index.isValid() else None
+        index = self._findings.view.currentIndex()
+        return self._findings.model.rows[index.row()] if index.isValid() else None
 
     def _has_op(self, about: Finding | Place | None) -> bool:
         session = self._session_model.session

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, Qt
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDockWidget, QWidget
 
 from tensorstep.analysis.fusion import planner
@@ -16,35 +16,44 @@ from tensorstep.graph.model import Node, Port
 from tensorstep.graph.outline import Outline
 from tensorstep.queries.text import count_text
 from tensorstep.session.session import Session
+from tensorstep.ui.canvas.graph_view import GraphView
 from tensorstep.ui.extract.command import extract_as_model
 from tensorstep.ui.fusion.panel import FusionPanel
 from tensorstep.ui.fusion.worker import PlannerWorker
+from tensorstep.ui.state.context import Context
 from tensorstep.ui.worker import Result
 from tensorstep.wire.launch import provider_text
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
-
-_HEIGHT_SHARE = 0.36
 _MOST_OPS_OPENED = 64
 """A row of what is left unfused may have ops all over the model."""
 
 
 class FusionController(QObject):
-    def __init__(self, window: MainWindow) -> None:
+    """Starts the plans and scores that the Fusion panel asks for, and outlines their groups in the graph.
+
+    It lives on the GUI thread. The planner runs on a PlannerWorker's thread.
+    """
+
+    docks_wanted = Signal()
+    """The dock is about to be shown or hidden, so the window must leave full screen."""
+    graph_wanted = Signal()
+    opened = Signal()
+    closed = Signal()
+    working_changed = Signal()
+
+    def __init__(self, window: QWidget, context: Context, view: GraphView, score_action: QAction) -> None:
         super().__init__(window)
-        self._window, self._session_model, self._cursor = window, window.session_model, window.shared_cursor
+        self._window, self._view, self._highlights = window, view, context.highlights
+        self._session_model, self._cursor = context.session_model, context.cursor
         self._worker: PlannerWorker | None = None
         self._timed_with: tuple[object, ...] = ()
         self._open = False
-        self.panel = panel = FusionPanel(window.commands["score selection"], self._place_of)
+        self.panel = panel = FusionPanel(score_action, self._place_of)
         self.dock = QDockWidget("Fusion", window)
         self.dock.setObjectName("Fusion")
         self.dock.setWidget(panel)
         self.dock.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)
         self.dock.setTitleBarWidget(QWidget())  # its tab already names it
-        window.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self.dock)
-        window.tabifyDockWidget(window.docks[window.output], self.dock)
         panel.plan_wanted.connect(self._plan)
         panel.calibration_wanted.connect(lambda: self._plan(planner.FULL_SECONDS))
         panel.extraction_wanted.connect(self._extract)
@@ -64,12 +73,11 @@ class FusionController(QObject):
         return self.panel.working
 
     def open(self) -> None:
-        window = self._window
-        window.full_screen.leave()
-        window.tabs.setCurrentWidget(window.graph)
+        self.docks_wanted.emit()
+        self.graph_wanted.emit()
         if not self._open:
             self._open = True
-            window.docks.lend_height(self.dock, round(window.height() * _HEIGHT_SHARE))
+            self.opened.emit()
             self._follow_selection()
         self.dock.show()
         self.dock.raise_()
@@ -139,12 +147,12 @@ class FusionController(QObject):
             self._worker.progressed.connect(self.panel.progress.report)
         self._timed_with = _conditions(session)
         self.panel.begin_work(title)
-        self._window.commands.update()
+        self.working_changed.emit()
         self._worker.submit(work, succeeded, failed)
 
     def _end_work(self, problem: str = "") -> None:
         self.panel.end_work(problem)
-        self._window.commands.update()
+        self.working_changed.emit()
 
     def _end_worker(self) -> None:
         worker, self._worker = self._worker, None
@@ -161,14 +169,14 @@ class FusionController(QObject):
         self._open = False
         self._stop()
         if self.panel.isAncestorOf(self._window.focusWidget() or self._window):
-            self._window.graph.view.setFocus()  # else stray keys would land in the count of steps
+            self._view.setFocus()  # else stray keys would land in the count of steps
         self.dock.hide()
-        self._window.docks.take_height_back()
+        self.closed.emit()
         self._outline()
 
     def _forget(self) -> None:
         if self._open:
-            self._window.full_screen.leave()  # later, it would bring the panel back
+            self.docks_wanted.emit()  # leaving full screen later would bring the panel back
         self._close()
         self.panel.clear()
 
@@ -187,7 +195,7 @@ class FusionController(QObject):
     def _outline(self) -> None:
         front = self.panel.front
         groups = tuple(each.ops for each in front.rows) if self._open else ()
-        self._window.highlights.outline_groups(groups, front.chosen_ops if self._open else ())
+        self._highlights.outline_groups(groups, front.chosen_ops if self._open else ())
         self.panel.enable()
 
     def _show_row(self) -> None:
@@ -196,9 +204,9 @@ class FusionController(QObject):
         if outline is not None and ops:
             leaves = [outline.item_of[op] for op in ops if op in outline.item_of]
             above = {scope.key for leaf in leaves for scope in leaf.ancestors()}
-            self._window.tabs.setCurrentWidget(self._window.graph)
+            self.graph_wanted.emit()
             self._cursor.set_expanded(self._cursor.expanded | above)
-            self._window.graph.view.reveal(ops)
+            self._view.reveal(ops)
 
     def _extract(self) -> None:
         if (outline := self._cursor.outline) is not None:

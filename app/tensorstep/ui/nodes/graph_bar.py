@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu, QToolButton, QWidget
 
 from tensorstep.ui.nodes.breadcrumb import Breadcrumb
+from tensorstep.ui.widgets.actions import Actions
 from tensorstep.ui.widgets.basic import named, panel_bar, stack
 from tensorstep.ui.widgets.icons import icon
-from tensorstep.ui.window.menus.view import COLOUR_MENU, SCOPES_MENU
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.actions import Actions
+SCOPES_MENU, COLOUR_MENU = "Expand and c&ollapse", "&Colour by"
+"""The submenus of View that the bar shows as buttons too."""
 
 
 class GraphBar(QWidget):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QAction
@@ -17,16 +16,14 @@ from tensorstep.ui.canvas.export import export_graph
 from tensorstep.ui.canvas.graph_view import GraphView
 from tensorstep.ui.nodes.graph_bar import GraphBar
 from tensorstep.ui.nodes.graph_note import GraphNote
+from tensorstep.ui.nodes.node_tree import NodeTree
 from tensorstep.ui.state.back_forward import BackForward
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.highlights import Highlights
 from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
+from tensorstep.ui.widgets.actions import Actions
 from tensorstep.ui.widgets.basic import EmptyState, stack
-
-if TYPE_CHECKING:
-    from tensorstep.ui.nodes.node_tree import NodeTree
-    from tensorstep.ui.window.actions import Actions
 
 _WAITING = {
     State.OPENING: "Opening…",

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from PySide6.QtCore import QByteArray, QObject, Qt
-from PySide6.QtWidgets import QDockWidget, QMenu, QTabWidget, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QTabWidget, QToolBar, QWidget
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
+from tensorstep.ui.window.full_screen import FullScreen
 
 Area = Qt.DockWidgetArea
 Feature = QDockWidget.DockWidgetFeature
@@ -17,36 +16,30 @@ _NODE_WIDTH, _SEPARATOR = 280, 1
 
 
 class Docks(QObject):
-    """Stored layouts know a dock by its title without the &, so a title must keep its words."""
+    """Puts panels into docks, and keeps their layout while they are hidden. GUI thread.
 
-    def __init__(self, window: MainWindow) -> None:
+    Stored layouts know a dock by its title without the &, so a title must keep its words.
+    """
+
+    def __init__(
+        self, window: QMainWindow, stacks: Sequence[tuple[Area, dict[str, QWidget]]], full_screen: FullScreen
+    ) -> None:
+        """Each stack is one place in the window, with the panels that are tabs there, by title."""
         super().__init__(window)
-        self._window = window
+        self._window, self._stacks, self._full_screen = window, stacks, full_screen
         self._docks: dict[QWidget, QDockWidget] = {}
         self._kept: QByteArray | None = None
         """The layout to come back to, while the docks are put away."""
         self._lent: tuple[int, int] | None = None
         """The bottom panels' height before a tool asked for more, and after."""
-        self._stacks: list[tuple[Area, dict[str, QWidget]]] = [
-            (Area.LeftDockWidgetArea, {"&Nodes": window.tree}),
-            (
-                Area.LeftDockWidgetArea,
-                {"&Watchpoints": window.watchpoints, "&Hits": window.hits, "&Findings": window.findings},
-            ),
-            (Area.RightDockWidgetArea, {"No&de": window.node}),
-            (Area.RightDockWidgetArea, {"&Source": window.source}),
-            (Area.BottomDockWidgetArea, {"&Tensor history": window.history, "&Output": window.output}),
-        ]
         window.setCorner(Qt.Corner.BottomLeftCorner, Area.LeftDockWidgetArea)
         window.setTabPosition(Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
-        self._menu = QMenu("P&anels", window)
-        window.commands.menus["&View"].insertMenu(window.commands["reset layout"], self._menu)
+        self.menu = QMenu("P&anels", window)
         for _, panels in self._stacks:
             for title, panel in panels.items():
                 self._add(title, panel, tabbed=len(panels) > 1)
         self._arrange()
         self._standard = window.saveState()
-        window.session_model.shutting_down.connect(self.take_height_back)
 
     def __getitem__(self, panel: QWidget) -> QDockWidget:
         return self._docks[panel]
@@ -66,42 +59,40 @@ class Docks(QObject):
             return
         window = self._window
         # A tool's own dock shows only while the tool is in use, and the toolbar with a target.
-        guests = [each for each in window.findChildren(QDockWidget) if each not in self._docks.values()]
-        hidden = {each: each.isHidden() for each in (*guests, window.toolbar)}
+        tools = [each for each in window.findChildren(QDockWidget) if each not in self._docks.values()]
+        toolbars = [each for each in window.children() if isinstance(each, QToolBar)]
+        hidden = {each: each.isHidden() for each in (*tools, *toolbars)}
         if not window.restoreState(layout):
             window.restoreState(self._standard)
         for each, was_hidden in hidden.items():
             each.setHidden(was_hidden)
 
-    def reset(self) -> None:
-        window = self._window
-        window.full_screen.leave()
+    def reset(self, with_source: bool) -> None:
+        self._full_screen.leave()
         self.take_layout(self._standard)
         if not self.away:
-            self.show_source(
-                window.session_model.session is not None and window.session_model.session.info.grows
-            )
+            self.show_source(with_source)
 
     def put_away(self) -> None:
         if not self.away:
-            self._window.full_screen.leave()
+            self._full_screen.leave()
             self.take_height_back()
             self._kept = self.layout
-            self._menu.setEnabled(False)
+            self.menu.setEnabled(False)
             for dock in self._docks.values():
                 dock.hide()
 
     def bring_back(self) -> None:
         if self._kept is not None:
-            self._window.full_screen.leave()
+            self._full_screen.leave()
             layout, self._kept = self._kept, None
-            self._menu.setEnabled(True)
+            self.menu.setEnabled(True)
             self.take_layout(layout)
 
     def show_source(self, wanted: bool) -> None:
         """Code needs a wider column than a node's details."""
         window = self._window
-        source, node, wide = self[window.source], self[window.node], window.width() * 3 // 10
+        source, node, wide = self._titled("Source"), self._titled("Node"), window.width() * 3 // 10
         if wanted and source.isHidden():
             source.show()
             window.resizeDocks([source], [wide], _ACROSS)
@@ -111,24 +102,33 @@ class Docks(QObject):
             if node.width() == wide:
                 window.resizeDocks([node], [_NODE_WIDTH], _ACROSS)
 
-    def lend_height(self, guest: QDockWidget, height: int) -> None:
-        """Shows a tool's dock, which is a tab among the bottom panels."""
+    def add_tool(self, dock: QDockWidget) -> None:
+        """A tool's dock is a tab among the bottom panels."""
+        self._window.addDockWidget(Area.BottomDockWidgetArea, dock)
+        self._window.tabifyDockWidget(self._titled("Output"), dock)
+
+    def lend_height(self, dock: QDockWidget, height: int) -> None:
+        """Shows a tool's dock, and makes the bottom panels at least this high for it."""
         before = self._bottom_height()
-        guest.show()
+        dock.show()
         if before < height:
             self._lent = before, height
-            self._window.resizeDocks([guest], [height], _DOWN)
+            self._window.resizeDocks([dock], [height], _DOWN)
 
     def take_height_back(self) -> None:
         """Unless the user has chosen another since."""
         if self._lent is not None:
             (before, lent), self._lent = self._lent, None
             if self._bottom_height() == lent:
-                self._window.resizeDocks([self[self._window.history]], [before], _DOWN)
+                self._window.resizeDocks([self._titled("Tensor history")], [before], _DOWN)
+
+    def _titled(self, title: str) -> QDockWidget:
+        return next(dock for dock in self._docks.values() if dock.objectName() == title)
 
     def _bottom_height(self) -> int:
         """With the row of tabs, as resizeDocks counts it."""
-        middle = self._window.pages
+        middle = self._window.centralWidget()
+        assert middle is not None
         return self._window.statusBar().y() - middle.y() - middle.height() - _SEPARATOR
 
     def _add(self, title: str, panel: QWidget, tabbed: bool) -> None:
@@ -139,7 +139,7 @@ class Docks(QObject):
         if tabbed:
             dock.setTitleBarWidget(QWidget())  # its tab already names it
         dock.toggleViewAction().setText(title)
-        self._menu.addAction(dock.toggleViewAction())
+        self.menu.addAction(dock.toggleViewAction())
 
     def _arrange(self) -> None:
         window = self._window
@@ -149,7 +149,9 @@ class Docks(QObject):
             for dock in others:
                 window.tabifyDockWidget(first, dock)
             first.raise_()
-        tree, node = self[window.tree], self[window.node]
+        tree, node = self._titled("Nodes"), self._titled("Node")
         window.resizeDocks([tree, node], [290, _NODE_WIDTH], _ACROSS)
-        window.resizeDocks([tree, self[window.watchpoints], self[window.history]], [420, 260, 210], _DOWN)
-        self[window.source].hide()
+        window.resizeDocks(
+            [tree, self._titled("Watchpoints"), self._titled("Tensor history")], [420, 260, 210], _DOWN
+        )
+        self._titled("Source").hide()

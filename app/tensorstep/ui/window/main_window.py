@@ -36,6 +36,7 @@ from tensorstep.ui.run.run_controls import RunControls
 from tensorstep.ui.run.timeline import Timeline
 from tensorstep.ui.source.editor import Editor
 from tensorstep.ui.source.panel import SourcePanel
+from tensorstep.ui.state.context import Context
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.highlights import Highlights
 from tensorstep.ui.state.session_model import SessionModel
@@ -44,12 +45,13 @@ from tensorstep.ui.watching.findings_panel import FindingsPanel
 from tensorstep.ui.watching.hits_panel import HitsPanel
 from tensorstep.ui.watching.watch_commands import WatchCommands
 from tensorstep.ui.watching.watchpoints_panel import WatchpointsPanel
+from tensorstep.ui.widgets.actions import Actions
 from tensorstep.ui.widgets.basic import ask, label, stack
 from tensorstep.ui.widgets.theme import theme
-from tensorstep.ui.window.actions import Actions
-from tensorstep.ui.window.docks import Docks
+from tensorstep.ui.window.docks import Area, Docks
 from tensorstep.ui.window.file_commands import FileCommands
 from tensorstep.ui.window.full_screen import FullScreen
+from tensorstep.ui.window.menus import file, help, run, view, watch
 from tensorstep.ui.window.saved_state import SavedLayout, SavedTargetState
 from tensorstep.ui.window.start_page import StartPage
 from tensorstep.ui.window.tab_order import move_focus
@@ -57,6 +59,7 @@ from tensorstep.wire.events import Place, StopReason
 
 if TYPE_CHECKING:
     from tensorstep.recording.recording import StoredHit
+    from tensorstep.ui.fusion.controller import FusionController
     from tensorstep.ui.history.layers_panel import LayersPanel
     from tensorstep.ui.history.times_panel import TimesPanel
     from tensorstep.ui.pipeline.panel import PipelinePanel
@@ -64,11 +67,17 @@ if TYPE_CHECKING:
     from tensorstep.ui.tensor.panel import TensorPanel
 
 _MESSAGE_MS = 6000
+_FUSION_HEIGHT_SHARE = 0.36
 _FRAME = QSize(8, 40)
 """Room for the title bar and borders, which would push the status bar off a small screen."""
 
 
 class MainWindow(QMainWindow):
+    """Makes the shared state and the panels, places them, and connects those that know nothing of each other.
+
+    It lives on the GUI thread. No panel, menu or tool imports it: each is given the objects that it uses.
+    """
+
     def __init__(self, layouts: LayoutProcess | None = None, remembers: bool = True) -> None:
         super().__init__()
         self.setAcceptDrops(True)
@@ -97,9 +106,18 @@ class MainWindow(QMainWindow):
         self.output = OutputPanel(session_model)
         self.files = FileCommands(self, session_model, self.graph, self.settings)
         self.comparisons = CompareCommands(self, session_model)
-        self.extracts = ExtractCommands(self)
-        self.fusion = FusionCommands(self)
-        self.commands = Actions(self)
+        self.context = context = Context(
+            session_model,
+            cursor,
+            highlights,
+            self.settings,
+            lambda: self.tree.picked,
+            self.controls.with_inputs,
+        )
+        self.extracts = ExtractCommands(self, context, self.banner, self.findings)
+        self.fusion = FusionCommands(self, context, self.graph.view)
+        self.tabs = QTabWidget(documentMode=True)
+        self.commands = self._build_menus()
         moves = self.commands.some("step back", "step forward", "latest step")
         self.timeline = Timeline(session_model, cursor, highlights, self.controls.navigation, moves)
         self.tensor: TensorPanel | None = None
@@ -109,7 +127,7 @@ class MainWindow(QMainWindow):
         self._closed = self._arranged = False
         self._build_pages()
         self._build_toolbar()
-        self.docks = Docks(self)
+        self.docks = self._build_docks()
         self.statusBar().addWidget(self.controls.state, 1)
         self.statusBar().addPermanentWidget(self.controls.past)
         self.statusBar().addPermanentWidget(self.controls.device)
@@ -119,12 +137,9 @@ class MainWindow(QMainWindow):
         self.resize(QSize(1440, 900).boundedTo(room.expandedTo(QSize(1366, 700))))
         self._show_page()
         if remembers:
-            SavedLayout(self)
-            SavedTargetState(self)
-
-    def set_theme(self, mode: str) -> None:
-        self.settings.set("theme", mode)
-        theme.apply(mode)
+            layout = SavedLayout(self, self.docks, self.full_screen, self.settings)
+            session_model.shutting_down.connect(layout.save)
+            SavedTargetState(session_model, self.settings)
 
     def focus_search(self) -> None:
         self.raise_panel(self.tree)
@@ -170,8 +185,58 @@ class MainWindow(QMainWindow):
         self.shutdown()
         self.close()
 
+    def _build_menus(self) -> Actions:
+        context, session_model = self.context, self.session_model
+
+        def shows_pipeline() -> bool:
+            return self.tabs.currentWidget() is self.pipeline_host
+
+        menus = {
+            "&File": file.entries(
+                context, self.files, self.comparisons, self.editor, self.extracts, shows_pipeline, self.close
+            ),
+            "&Run": run.entries(context, self.controls, self.files),
+            "&Watch": watch.entries(session_model, self.watchpoints, self.watch_commands),
+            "&View": view.entries(
+                context, self.graph, self.tabs, self.full_screen, self.focus_search, self._reset_layout
+            ),
+            "&Tools": self.fusion.entries(),
+            "&Help": help.entries(self, lambda: self.commands, session_model.file_worker),
+        }
+        return Actions(self.menuBar(), menus)
+
+    def _build_docks(self) -> Docks:
+        stacks: list[tuple[Area, dict[str, QWidget]]] = [
+            (Area.LeftDockWidgetArea, {"&Nodes": self.tree}),
+            (
+                Area.LeftDockWidgetArea,
+                {"&Watchpoints": self.watchpoints, "&Hits": self.hits, "&Findings": self.findings},
+            ),
+            (Area.RightDockWidgetArea, {"No&de": self.node}),
+            (Area.RightDockWidgetArea, {"&Source": self.source}),
+            (Area.BottomDockWidgetArea, {"&Tensor history": self.history, "&Output": self.output}),
+        ]
+        docks = Docks(self, stacks, self.full_screen)
+        self.commands.menus["&View"].insertMenu(self.commands["reset layout"], docks.menu)
+        self.session_model.shutting_down.connect(docks.take_height_back)
+        return docks
+
+    def _reset_layout(self) -> None:
+        session = self.session_model.session
+        self.docks.reset(with_source=session is not None and session.info.grows)
+
+    def _place_fusion(self, fusion: FusionController) -> None:
+        self.docks.add_tool(fusion.dock)
+        fusion.docks_wanted.connect(self.full_screen.leave)
+        fusion.graph_wanted.connect(lambda: self.tabs.setCurrentWidget(self.graph))
+        fusion.opened.connect(
+            lambda: self.docks.lend_height(fusion.dock, round(self.height() * _FUSION_HEIGHT_SHARE))
+        )
+        fusion.closed.connect(self.docks.take_height_back)
+        fusion.working_changed.connect(self.commands.update)
+
     def _build_pages(self) -> None:
-        self.tabs, self._tensor_host, self._work = QTabWidget(documentMode=True), QWidget(), QWidget()
+        self._tensor_host, self._work = QWidget(), QWidget()
         self.tabs.addTab(self.graph, "Graph")
         self.tabs.addTab(self._tensor_host, "Tensor")
         self._layers_host, self._times_host, self.pipeline_host = QWidget(), QWidget(), QWidget()
@@ -232,6 +297,7 @@ class MainWindow(QMainWindow):
                 button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.addToolBar(bar)
         self.graph.offer(commands, self.tree)
+        self.fusion.offer(commands["score selection"])
         self.tree.search_bar.offer(commands.some("previous match", "next match"))
         self.tree.view.addActions(commands.some("run to", "toggle breakpoint", "extract", "score selection"))
         self.watchpoints.offer(
@@ -270,6 +336,7 @@ class MainWindow(QMainWindow):
         self.banner.restart_wanted.connect(self.files.restart)
         self.banner.findings_wanted.connect(lambda: self.raise_panel(self.findings))
         self.banner.button_row.chosen.connect(self._show_input)
+        self.fusion.controller_made.connect(self._place_fusion)
         self.graph.menu_wanted.connect(self._fill_context_menu)
         self.graph.back_forward.listen_to(self.graph.view, self.tree.view, self.node.rows)
 

@@ -5,46 +5,52 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QMainWindow
 
 from tensorstep.errors import TensorstepError
 from tensorstep.queries.text import count_text
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
+from tensorstep.ui.state.session_model import SessionModel
+from tensorstep.ui.state.settings import Settings
+from tensorstep.ui.window.docks import Docks
+from tensorstep.ui.window.full_screen import FullScreen
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.launch import Capability, Launch, is_demo, provider_text
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
-
 
 class SavedLayout(QObject):
-    def __init__(self, window: MainWindow) -> None:
-        super().__init__(window)
-        self._window = window
-        window.restoreGeometry(window.settings.get_bytes("geometry"))
-        window.docks.take_layout(window.settings.get_bytes("layout"))
-        window.full_screen.beginning.connect(self._keep)
-        window.session_model.shutting_down.connect(self._keep)
+    """Restores the window's size and docks from the settings, and stores them again. GUI thread."""
 
-    def _keep(self) -> None:
-        window = self._window
-        if not window.full_screen.on:
-            window.settings.set_bytes("geometry", window.saveGeometry())
-            window.settings.set_bytes("layout", window.docks.layout)
+    def __init__(
+        self, window: QMainWindow, docks: Docks, full_screen: FullScreen, settings: Settings
+    ) -> None:
+        super().__init__(window)
+        self._window, self._docks, self._full_screen, self._settings = window, docks, full_screen, settings
+        window.restoreGeometry(settings.get_bytes("geometry"))
+        docks.take_layout(settings.get_bytes("layout"))
+        full_screen.beginning.connect(self.save)
+
+    def save(self) -> None:
+        if not self._full_screen.on:
+            self._settings.set_bytes("geometry", self._window.saveGeometry())
+            self._settings.set_bytes("layout", self._docks.layout)
 
 
 class SavedTargetState(QObject):
-    """Waits until the target has opened, so that nothing stored can keep it from opening."""
+    """Restores each target's watchpoints and launch settings, and stores changes to them. GUI thread.
 
-    def __init__(self, window: MainWindow) -> None:
-        super().__init__(window)
-        self._session_model = session_model = window.session_model
-        self._settings = window.settings
+    It waits until the target has opened, so that nothing stored can keep it from opening.
+    """
+
+    def __init__(self, session_model: SessionModel, settings: Settings) -> None:
+        super().__init__(session_model)
+        self._session_model, self._settings = session_model, settings
         self._session: Session | None = None
-        """The one whose memory has been brought back, and so may be overwritten."""
+        """The one whose saved state has been brought back, and so may be overwritten."""
         self._kept: list[Watchpoint] = []
         session_model.status_changed.connect(self._recall)
         session_model.launch_changed.connect(self._keep_launch)

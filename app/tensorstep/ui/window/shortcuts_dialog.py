@@ -8,8 +8,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QHeaderView, QLineEdit, QWidget
 
+from tensorstep.ui.widgets.actions import Actions
 from tensorstep.ui.widgets.basic import Cell, EmptyState, RowsModel, named, stack, table
-from tensorstep.ui.window.actions import Actions
 
 
 class Shortcut(NamedTuple):

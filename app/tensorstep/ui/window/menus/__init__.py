@@ -1,1 +1,1 @@
-"""The table of commands, a module per menu. Menus, toolbars and shortcuts all come from it."""
+"""The table of commands, a module per menu; tools bring their own entries."""

@@ -2,37 +2,46 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from tensorstep.ui.window.menus.entry import Entry
+from tensorstep.ui.compare.commands import CompareCommands
+from tensorstep.ui.extract.command import ExtractCommands
+from tensorstep.ui.window.file_commands import FileCommands
+from tensorstep.ui.source.editor import Editor
+from tensorstep.ui.state.context import Context
+from tensorstep.ui.widgets.actions import Entry
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
 
-
-def entries(window: MainWindow) -> list[Entry]:
-    session_model, files = window.session_model, window.files
+def entries(
+    context: Context,
+    files: FileCommands,
+    comparisons: CompareCommands,
+    editor: Editor,
+    extracts: ExtractCommands,
+    shows_pipeline: Callable[[], bool],
+    close_window: Callable[[], object],
+) -> list[Entry]:
+    session_model = context.session_model
 
     def drawn() -> bool:
-        outline = window.shared_cursor.outline
+        outline = context.cursor.outline
         return bool(
             (outline and outline.leaves) or (session_model.session and session_model.session.info.pipeline)
         )
 
     def export() -> None:
-        files.export(pipeline=window.tabs.currentWidget() is window.pipeline_host)
+        files.export(pipeline=shows_pipeline())
 
     return [
         Entry("open", "&Open…", files.browse, shortcut="Ctrl+O", icon="open"),
         Entry("open folder", "Open &folder…", files.browse_folder),
         Entry("attach", "A&ttach…", files.attach),
-        Entry("compare", "Co&mpare…", window.comparisons.choose, shortcut="Ctrl+D"),
+        Entry("compare", "Co&mpare…", comparisons.choose, shortcut="Ctrl+D"),
         Entry("save", "&Save recording…", files.save, lambda: session_model.ready, "Ctrl+S", "save"),
         Entry("budget", "Value &budget…", files.choose_budget),
-        Entry("editor", "E&ditor command…", window.editor.choose),
+        Entry("editor", "E&ditor command…", editor.choose),
         Entry("export", "&Export…", export, drawn, "Ctrl+Shift+E"),
-        Entry("extract", "E&xtract as a model…", window.extracts.extract_selection,
-              lambda: window.extracts.possible and window.shared_cursor.selected, icon="extract"),
+        extracts.entry(),
         Entry("close", "&Close", files.close_target, lambda: session_model.session, "Ctrl+W", starts_group=True),
-        Entry("quit", "&Quit", window.close, shortcut="Ctrl+Q"),
+        Entry("quit", "&Quit", close_window, shortcut="Ctrl+Q"),
     ]  # fmt: skip

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from tensorstep.ui.window.menus.entry import Entry
+from PySide6.QtWidgets import QWidget
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
+from tensorstep.ui.widgets.actions import Actions, Entry
+from tensorstep.ui.worker import Worker
 
 
-def entries(window: MainWindow) -> list[Entry]:
+def entries(window: QWidget, commands: Callable[[], Actions], file_worker: Worker) -> list[Entry]:
     def shortcuts() -> None:
         from tensorstep.ui.window.shortcuts_dialog import ShortcutsDialog
 
-        ShortcutsDialog(window, window.commands).open()
+        ShortcutsDialog(window, commands()).open()
 
     def about() -> None:
         from tensorstep.ui.window.report_dialogs import AboutDialog
 
-        AboutDialog(window, window.session_model.file_worker).open()
+        AboutDialog(window, file_worker).open()
 
     return [
         Entry("shortcuts", "&Keyboard shortcuts", shortcuts, shortcut="F1"),

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from tensorstep.session.state import Command
-from tensorstep.ui.window.menus.entry import Entry
+from tensorstep.ui.run.run_controls import RunControls
+from tensorstep.ui.state.context import Context
+from tensorstep.ui.widgets.actions import Entry
+from tensorstep.ui.window.file_commands import FileCommands
 from tensorstep.wire.launch import Capability
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
 
-
-def entries(window: MainWindow) -> list[Entry]:
-    session_model, cursor, run = window.session_model, window.shared_cursor, window.controls
-    navigation, scripts = run.navigation, window.files.scripts
+def entries(context: Context, run: RunControls, files: FileCommands) -> list[Entry]:
+    session_model, cursor = context.session_model, context.cursor
+    navigation, scripts = run.navigation, files.scripts
 
     def can_run() -> bool:
         return session_model.can(Command.RUN)
@@ -65,7 +63,7 @@ def entries(window: MainWindow) -> list[Entry]:
         Entry("latest step", "Go to &latest step", navigation.to_latest, lambda: navigation.in_past, "Ctrl+L", "latest"),
         Entry("inputs", "&Inputs…", run.choose_inputs, takes_inputs, "Ctrl+I", starts_group=True),
         Entry("launch", "Interpreter and &arguments…", scripts.relaunch, lambda: scripts.can_relaunch),
-        Entry("restart", "&Restart", window.files.restart, lambda: session_model.can(Command.RESTART),
+        Entry("restart", "&Restart", files.restart, lambda: session_model.can(Command.RESTART),
               "Ctrl+Shift+F5", "restart"),
         Entry("terminate", "&Terminate", run.terminate, can_terminate,
               "Shift+F5", "stop", "origin"),

@@ -2,46 +2,69 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
+
+from PySide6.QtWidgets import QTabWidget
 
 from tensorstep.graph.model import MAX_NODES
 from tensorstep.graph.trace import Towards
 from tensorstep.queries.node_measures import MEASURES
 from tensorstep.ui.canvas.zoom_view import ZoomView
-from tensorstep.ui.window.menus.entry import Entry
+from tensorstep.ui.nodes.graph_bar import COLOUR_MENU, SCOPES_MENU
+from tensorstep.ui.nodes.graph_panel import GraphPanel
+from tensorstep.ui.state.context import Context
+from tensorstep.ui.state.cursor import Cursor
+from tensorstep.ui.state.settings import Settings
+from tensorstep.ui.widgets.actions import Entry
+from tensorstep.ui.widgets.theme import theme
+from tensorstep.ui.window.full_screen import FullScreen
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
-
-SCOPES_MENU, COLOUR_MENU = "Expand and c&ollapse", "&Colour by"
 _DEPTHS = range(1, 6)
 
 
-def entries(window: MainWindow) -> list[Entry]:
-    def theme(mode: str) -> Entry:
-        return Entry(f"theme {mode}", f"&{mode.capitalize()}", lambda: window.set_theme(mode), submenu="&Theme",
-                     checked=lambda: window.settings.theme == mode)  # fmt: skip
-
+def entries(
+    context: Context,
+    graph: GraphPanel,
+    tabs: QTabWidget,
+    full_screen: FullScreen,
+    focus_search: Callable[[], object],
+    reset_layout: Callable[[], object],
+) -> list[Entry]:
     return [
-        *_moving(window),
-        *_tracing(window),
-        *_scopes(window),
-        *_colours(window),
-        *_looks(window),
-        *_zooming(window),
-        *map(theme, ("system", "light", "dark")),
-        Entry("reset layout", "Reset la&yout", lambda: window.docks.reset()),
+        *_moving(context, graph, focus_search),
+        *_tracing(context, graph, tabs),
+        *_scopes(context.cursor, graph),
+        *_colours(context),
+        *_looks(graph),
+        *_zooming(context, graph, tabs, full_screen),
+        *(_theme(context.settings, mode) for mode in ("system", "light", "dark")),
+        Entry("reset layout", "Reset la&yout", reset_layout),
     ]
 
 
-def _moving(window: MainWindow) -> list[Entry]:
-    cursor, search, back_forward = window.shared_cursor, window.highlights.search, window.graph.back_forward
+def _theme(settings: Settings, mode: str) -> Entry:
+    def choose() -> None:
+        settings.set("theme", mode)
+        theme.apply(mode)
+
+    return Entry(
+        f"theme {mode}",
+        f"&{mode.capitalize()}",
+        choose,
+        submenu="&Theme",
+        checked=lambda: settings.theme == mode,
+    )
+
+
+def _moving(context: Context, graph: GraphPanel, focus_search: Callable[[], object]) -> list[Entry]:
+    cursor, search, back_forward = context.cursor, context.highlights.search, graph.back_forward
 
     def drawn() -> bool:
         return cursor.outline is not None
 
     return [
-        Entry("search", "&Search nodes", window.focus_search, drawn, "Ctrl+F", "search"),
+        Entry("search", "&Search nodes", focus_search, drawn, "Ctrl+F", "search"),
         Entry("next match", "Ne&xt match", lambda: search.move(1), lambda: search.matches, "F3", "down"),
         Entry("previous match", "Pre&vious match", lambda: search.move(-1), lambda: search.matches, "Shift+F3", "up"),
         Entry("back", "&Back", back_forward.back,
@@ -52,13 +75,13 @@ def _moving(window: MainWindow) -> list[Entry]:
     ]  # fmt: skip
 
 
-def _tracing(window: MainWindow) -> list[Entry]:
+def _tracing(context: Context, graph: GraphPanel, tabs: QTabWidget) -> list[Entry]:
     def trace(towards: Towards, text: str, shortcut: str) -> Entry:
         def run() -> None:
-            window.tabs.setCurrentWidget(window.graph)
-            window.highlights.trace_selection(towards)
+            tabs.setCurrentWidget(graph)
+            context.highlights.trace_selection(towards)
 
-        return Entry(f"trace {towards}", text, run, lambda: window.shared_cursor.selected, shortcut,
+        return Entry(f"trace {towards}", text, run, lambda: context.cursor.selected, shortcut,
                      f"trace-{towards}", starts_group=towards == "inputs")  # fmt: skip
 
     return [
@@ -67,18 +90,16 @@ def _tracing(window: MainWindow) -> list[Entry]:
         Entry(
             "clear trace",
             "Cl&ear trace",
-            window.highlights.clear_trace,
-            lambda: window.highlights.tracing,
+            context.highlights.clear_trace,
+            lambda: context.highlights.tracing,
             "Esc",
         ),
     ]
 
 
-def _scopes(window: MainWindow) -> list[Entry]:
-    cursor = window.shared_cursor
-
+def _scopes(cursor: Cursor, graph: GraphPanel) -> list[Entry]:
     def to_depth(name: str, text: str, depth: int, shortcut: str) -> Entry:
-        return Entry(name, text, lambda: window.graph.expand_to(depth), lambda: cursor.outline, shortcut,
+        return Entry(name, text, lambda: graph.expand_to(depth), lambda: cursor.outline, shortcut,
                      submenu=SCOPES_MENU)  # fmt: skip
 
     def inside(name: str, text: str, opened: bool, shortcut: str) -> Entry:
@@ -95,21 +116,19 @@ def _scopes(window: MainWindow) -> list[Entry]:
     ]
 
 
-def _colours(window: MainWindow) -> list[Entry]:
-    values = window.highlights.values
+def _colours(context: Context) -> list[Entry]:
+    values = context.highlights.values
 
     def colour(number: int, measure: str, text: str) -> Entry:
         return Entry(f"colour {measure or 'kind'}", f"&{text}", lambda: values.colour_by(measure),
-                     lambda: window.session_model.session, f"Alt+{number}",
+                     lambda: context.session_model.session, f"Alt+{number}",
                      checked=lambda: values.measure == measure, submenu=COLOUR_MENU, starts_group=number == 1)  # fmt: skip
 
     texts = {"": "Kind of op"} | {name: measure.title for name, measure in MEASURES.items()}
     return [colour(number, *each) for number, each in enumerate(texts.items())]
 
 
-def _looks(window: MainWindow) -> list[Entry]:
-    graph = window.graph
-
+def _looks(graph: GraphPanel) -> list[Entry]:
     def switch(name: str, text: str, shortcut: str, field: str, off: Any, on: Any) -> Entry:
         def is_on() -> bool:
             return getattr(graph.view.look, field) == on
@@ -127,17 +146,17 @@ def _looks(window: MainWindow) -> list[Entry]:
     ]  # fmt: skip
 
 
-def _zooming(window: MainWindow) -> list[Entry]:
+def _zooming(context: Context, graph: GraphPanel, tabs: QTabWidget, full_screen: FullScreen) -> list[Entry]:
     def canvas() -> ZoomView:
-        return window.tabs.currentWidget().findChild(ZoomView) or window.graph.view
+        return tabs.currentWidget().findChild(ZoomView) or graph.view
 
     def opened() -> bool:
-        return window.session_model.session is not None
+        return context.session_model.session is not None
 
     return [
         Entry("zoom in", "&Zoom in", lambda: canvas().zoom_in(), opened, "Ctrl++", "zoom-in", starts_group=True),
         Entry("zoom out", "Zoom out", lambda: canvas().zoom_out(), opened, "Ctrl+-", "zoom-out"),
         Entry("fit", "&Fit to window", lambda: canvas().fit(), opened, "Ctrl+0", "fit"),
-        Entry("full screen", "Full screen", window.full_screen.toggle, opened, "Ctrl+Shift+F", "full-screen",
-              checked=lambda: window.full_screen.on),
+        Entry("full screen", "Full screen", full_screen.toggle, opened, "Ctrl+Shift+F", "full-screen",
+              checked=lambda: full_screen.on),
     ]  # fmt: skip

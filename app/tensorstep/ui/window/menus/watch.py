@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from tensorstep.session.state import State
-from tensorstep.ui.window.menus.entry import Entry
+from tensorstep.ui.state.session_model import SessionModel
+from tensorstep.ui.watching.watch_commands import WatchCommands
+from tensorstep.ui.watching.watchpoints_panel import WatchpointsPanel
+from tensorstep.ui.widgets.actions import Entry
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
 
-
-def entries(window: MainWindow) -> list[Entry]:
-    session_model, watch, commands = window.session_model, window.watchpoints, window.watch_commands
-
+def entries(session_model: SessionModel, watch: WatchpointsPanel, commands: WatchCommands) -> list[Entry]:
     def any_set() -> bool:
         return session_model.session is not None and len(session_model.session.watchpoints) > 0
 

@@ -2,39 +2,46 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMenu
+from PySide6.QtWidgets import QMenu, QMenuBar
 
 from tensorstep.ui.widgets.icons import icon
-from tensorstep.ui.window.menus import file, help, run, tools, view, watch
-from tensorstep.ui.window.menus.entry import Entry
 
-if TYPE_CHECKING:
-    from tensorstep.ui.window.main_window import MainWindow
 
-_MENUS = {
-    "&File": file.entries,
-    "&Run": run.entries,
-    "&Watch": watch.entries,
-    "&View": view.entries,
-    "&Tools": tools.entries,
-    "&Help": help.entries,
-}
+@dataclass(frozen=True)
+class Entry:
+    """One command, from which its menu item, toolbar button and shortcut are made."""
+
+    id: str
+    text: str
+    run: Callable[[], object]
+    enabled: Callable[[], object] = lambda: True
+    shortcut: str = ""
+    icon: str = ""
+    tone: str = "text"
+    checked: Callable[[], bool] | None = None
+    submenu: str = ""
+    starts_group: bool = False
+    why_not: Callable[[], str] = lambda: ""
+    """A few words that disable the command and stand beside its text, or none."""
 
 
 class Actions(QObject):
-    def __init__(self, window: MainWindow) -> None:
-        super().__init__(window)
+    """Fills a menu bar from lists of entries, and finds each command's QAction by its id. GUI thread."""
+
+    def __init__(self, bar: QMenuBar, menus: Mapping[str, Sequence[Entry]]) -> None:
+        super().__init__(bar)
         self.entries: list[Entry] = []
         self.menus: dict[str, QMenu] = {}
         self.menu_of: dict[str, str] = {}
         self._actions: dict[str, QAction] = {}
-        for title, entries in _MENUS.items():
-            self.menus[title] = window.menuBar().addMenu(title)
-            for entry in entries(window):
+        for title, entries in menus.items():
+            self.menus[title] = bar.addMenu(title)
+            for entry in entries:
                 self._add(entry, title)
         self.update()
 
