@@ -10,6 +10,7 @@ from PySide6.QtWidgets import (
     QStyleOptionViewItem,
 )
 
+from idle import is_idle
 from support import find_node
 from tensorstep.ui.window.main_window import MainWindow
 
@@ -46,7 +47,7 @@ class User:
                     self.session is None
                     or (session_model.status is self.session.status and not session_model.status.busy)
                 )
-                and session_model.idle
+                and is_idle(session_model)
                 and self.window.graph.view.settled
             )
         )

@@ -23,6 +23,7 @@ from PySide6.QtWidgets import QApplication, QDialog, QDialogButtonBox, QFileDial
 
 from abuse.random_files import Files
 from abuse.random_gestures import Hands, showing, title
+from idle import is_idle
 from tensorstep.analysis.fusion import planner
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
@@ -136,7 +137,7 @@ class RandomUser:
     def _still_waiting(self):
         (deadline, for_all_work), session_model = self._wait, self.window.session_model
         running = session_model.session is not None and session_model.status.state is State.RUNNING
-        at_work = not (session_model.idle and self.window.graph.view.settled)
+        at_work = not (is_idle(session_model) and self.window.graph.view.settled)
         if not for_all_work:
             return (running or at_work) and time.monotonic() < deadline
         if (waiting := self._opening() or (at_work and not running)) and time.monotonic() > deadline:

@@ -8,12 +8,16 @@ import sys
 import tempfile
 import time
 from itertools import pairwise, product
+from pathlib import Path
 
 import numpy as np
 from common import model_path, report
 from PySide6.QtCore import QEventLoop, QPointF, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
+sys.path.append(str(Path(__file__).parents[1]))
+
+from idle import is_idle
 from tensorstep.cli.tuning import prepare_for_window
 from tensorstep.drawing.look import Look
 from tensorstep.ui.window.application import _collect_garbage_on_this_thread
@@ -31,7 +35,7 @@ def settle(window):
     while not (
         session_model.status is session_model.session.status
         and not session_model.status.busy
-        and session_model.idle
+        and is_idle(session_model)
         and window.graph.view.settled
     ):
         QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)

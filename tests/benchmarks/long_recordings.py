@@ -26,10 +26,12 @@ WINDOW = """
 import os, resource, sys
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 from PySide6.QtWidgets import QApplication
+sys.path.append(sys.argv[2])
+from idle import is_idle
 from tensorstep.ui.window.main_window import MainWindow
 app, window = QApplication(), MainWindow()
 def settle():
-    while not (window.shared_cursor.outline and window.session_model.idle and window.graph.view.settled):
+    while not (window.shared_cursor.outline and is_idle(window.session_model) and window.graph.view.settled):
         app.processEvents()
     app.processEvents()
 window.show()
@@ -86,7 +88,10 @@ def main():
             times.append(fastest(lambda: open_and_plot(path)))
             memory.append(
                 float(
-                    subprocess.check_output([sys.executable, "-c", WINDOW, path], stderr=subprocess.DEVNULL)
+                    subprocess.check_output(
+                        [sys.executable, "-c", WINDOW, path, Path(__file__).parents[1]],
+                        stderr=subprocess.DEVNULL,
+                    )
                 )
             )
     met += [

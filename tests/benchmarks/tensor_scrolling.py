@@ -15,6 +15,9 @@ from onnx import helper, numpy_helper
 from PySide6.QtCore import QEventLoop
 from PySide6.QtWidgets import QApplication, QWidget
 
+sys.path.append(str(Path(__file__).parents[1]))
+
+from idle import is_idle
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.tensor.panel import TensorPanel
@@ -56,7 +59,7 @@ def scroll(path, received):
         while (
             session_model.status is not session_model.session.status
             or session_model.status.busy
-            or not session_model.idle
+            or not is_idle(session_model)
         ):
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 

@@ -39,6 +39,7 @@ class Worker(QObject):
     """One thread that does jobs in turn and hands their results to the GUI thread.
 
     A job replaces a waiting one with the same tag, and the answer to a replaced job is dropped.
+    Submit jobs on the GUI thread: `work` runs on the worker's thread, `done` and `failed` on the GUI thread.
     """
 
     failed = Signal(str)

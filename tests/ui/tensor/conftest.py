@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QApplication, QWidget
 
+from idle import is_idle
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.tensor.panel import TensorPanel
@@ -36,7 +37,7 @@ class Viewer:
             lambda: (
                 session_model.status is self.session.status
                 and not session_model.status.busy
-                and session_model.idle
+                and is_idle(session_model)
             ),
             timeout=30_000,
         )

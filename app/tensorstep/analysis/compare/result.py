@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorstep.analysis.compare.runs.op_traits import phase_of
-from tensorstep.graph.model import Program
+from tensorstep.graph.model import Node, Phase, Program
 from tensorstep.session.report import Json, place_json
 from tensorstep.wire.comparison import Comparison, Pair
-from tensorstep.wire.events import Place
+from tensorstep.wire.events import INITIAL_STEP, Place
+
+
+def phase_of(node: Node, step: int) -> Phase:
+    """A parameter is recorded once the optimizer is done with it."""
+    return "optimizer" if node.trainable and step != INITIAL_STEP else node.phase
 
 
 @dataclass

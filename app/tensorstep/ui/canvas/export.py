@@ -83,11 +83,8 @@ def _dot_legend(key: ColourKey, style: Style) -> str:
 
 def _inks(prepared: PreparedPicture, style: Style) -> tuple[list[Ink], Callable[[int, int], Ink]]:
     picture, box_marks, colors = prepared.picture, prepared.box_marks, style.colors
-    color_indices = map(style.box_colors, prepared.color_indices(np.arange(len(picture.boxes))).tolist())
-    inks = [
-        Ink(box_colors.fill.name(), box_colors.line.name(), box_colors.text.name())
-        for box_colors in color_indices
-    ]
+    palette = map(style.box_colors, prepared.color_indices(np.arange(len(picture.boxes))).tolist())
+    inks = [Ink(each.fill.name(), each.line.name(), each.text.name()) for each in palette]
     for box in np.flatnonzero(picture.is_open).tolist():
         inks[box] = Ink(style.floors[picture.depths[box] % 2].name(), style.frame.name(), colors.text)
     for boxes, line, mark in (

@@ -22,6 +22,8 @@ _TOGGLE_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space)
 
 
 class GraphView(PictureView):
+    """Adds the graph's clicks, keys and tooltips to the picture. It knows nothing of sessions. GUI thread."""
+
     clicked = Signal(str)
     """The item's key, or "" for the background."""
     picks_toggled = Signal(str)

@@ -131,10 +131,10 @@ class _Frame:
 
     def _by_colors(self, units: Ints) -> Iterator[tuple[BoxColors, Ints]]:
         color_indices = self.prepared.color_indices(units, tint_marks=self.near)
-        for box_colors in np.flatnonzero(np.bincount(color_indices))[::-1].tolist():
+        for index in np.flatnonzero(np.bincount(color_indices))[::-1].tolist():
             yield (
-                self.style.box_colors(box_colors),
-                units[color_indices == box_colors],
+                self.style.box_colors(index),
+                units[color_indices == index],
             )
 
     def _rect(self, box: int) -> QRectF:

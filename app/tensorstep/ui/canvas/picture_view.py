@@ -47,6 +47,11 @@ class _Request(NamedTuple):
 
 
 class PictureView(ZoomView):
+    """Shows the laid-out picture of an outline.
+
+    It lives on the GUI thread. A worker of its own waits for each layout, while the last picture stays on screen.
+    """
+
     laying_out = Signal()
     drawn = Signal()
 

@@ -101,8 +101,8 @@ class Style:
         for fill in (QColor(colors.origin), *heats):
             ink = QColor("#000000" if _lightness(fill) > 0.18 else "#ffffff")
             palette.append(BoxColors(fill, mix(fill, colors.text, 0.3), ink, ink))
-        self._box_colors = [BoxColors(*map(self._toned, box_colors)) for box_colors in palette]
-        self.fills = {name: box_colors.fill for name, box_colors in zip(BOX_KINDS, self._box_colors)}
+        self._box_colors = [BoxColors(*map(self._toned, each)) for each in palette]
+        self.fills = {name: each.fill for name, each in zip(BOX_KINDS, self._box_colors)}
 
     @cached_property
     def dimmed(self) -> Style:

@@ -26,6 +26,11 @@ _MESSAGE_MS = 6000
 
 
 class CompareWindow(QMainWindow):
+    """Runs one comparison and shows its results.
+
+    It lives on the GUI thread; the comparison runs on a worker of its own.
+    """
+
     change_wanted = Signal()
     gone = Signal(object)
     """This window, once it is closed and its threads have ended. It may come from any thread."""

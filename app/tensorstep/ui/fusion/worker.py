@@ -15,6 +15,8 @@ from tensorstep.wire.launch import Launch
 
 
 class PlannerWorker(QObject):
+    """Runs a planner on a worker thread. Call it on the GUI thread, where its answers arrive, except for `close`."""
+
     progressed = Signal(float, str)
     _reported = Signal(float, str)
 

@@ -33,7 +33,7 @@ _NAME_WIDTH, _LEAST_NAME_WIDTH = 190, 110
 
 
 class _KeepsColours(QStyledItemDelegate):
-    """The guilty tensor's row is the selected one, and its count of NaN must still stand out."""
+    """The faulty tensor's row is the selected one, and its count of NaN must still stand out."""
 
     def initStyleOption(self, option: QStyleOptionViewItem, index: AnyIndex) -> None:
         super().initStyleOption(option, index)
@@ -41,6 +41,11 @@ class _KeepsColours(QStyledItemDelegate):
 
 
 class HistoryPanel(QSplitter):
+    """Shows the statistics of the selected node's tensors over the steps.
+
+    It lives on the GUI thread, and reads on the recording worker.
+    """
+
     def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
         super().__init__(Qt.Orientation.Horizontal, handleWidth=1, childrenCollapsible=False)
         self._session_model, self._cursor = session_model, cursor

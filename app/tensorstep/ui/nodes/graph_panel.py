@@ -34,6 +34,8 @@ _WAITING = {
 
 
 class GraphPanel(QWidget):
+    """Tells the canvas what the cursor and the highlights say, and moves the cursor on a click. GUI thread."""
+
     menu_wanted = Signal(QMenu)
     """The window adds what can be done with the selection."""
 

@@ -25,6 +25,8 @@ _ROWS_OPENED = 150
 
 
 class NodeTree(QWidget):
+    """Shows the scopes and nodes as a tree, and holds the selection when it is of several items. GUI thread."""
+
     picks_changed = Signal()
 
     def __init__(self, session_model: SessionModel, cursor: Cursor, highlights: Highlights) -> None:

@@ -24,6 +24,8 @@ from tensorstep.wire.events import FAULTS, Finding, FindingKind, Place, StopReas
 
 
 class BannerContent(NamedTuple):
+    """What the banner says about one stop."""
+
     tone: str
     text: str
     details: str = ""
@@ -35,6 +37,11 @@ class BannerContent(NamedTuple):
 
 
 class Banner(BannerFrame):
+    """Says why the run stopped, with buttons that lead to the cause.
+
+    It lives on the GUI thread; its content is put together on the recording worker.
+    """
+
     restart_wanted = Signal()
     findings_wanted = Signal()
     told = Signal()

@@ -20,6 +20,8 @@ _MOST_INPUTS = 3
 
 
 class InputButton(NamedTuple):
+    """A button's text, and the input of the faulty op that it opens in the tensor viewer."""
+
     text: str
     tip: str
     place: Place

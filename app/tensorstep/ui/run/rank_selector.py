@@ -30,7 +30,7 @@ class RankSelector(QComboBox):
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self._session_model = session_model
         self._group = session_model.group
-        self._guilty: int | None = None
+        self._faulty_rank: int | None = None
         self.activated.connect(self._choose)
         session_model.rank_stopped.connect(self._follow, Qt.ConnectionType.QueuedConnection)
         session_model.session_changed.connect(self._take_group)
@@ -46,7 +46,7 @@ class RankSelector(QComboBox):
 
     def _take_group(self) -> None:
         if self._session_model.group is not self._group:
-            self._group, self._guilty = self._session_model.group, None
+            self._group, self._faulty_rank = self._session_model.group, None
         self._list()
 
     def _stopped(self) -> None:
@@ -54,9 +54,9 @@ class RankSelector(QComboBox):
         if session is not None and len(self._group) < len(session.ranks):
             self._session_model.open_other_ranks()
             self._take_group()
-            self._find_guilty(go_there=not session.rank_was_named)
+            self._find_faulty_rank(go_there=not session.rank_was_named)
         else:
-            self._find_guilty()
+            self._find_faulty_rank()
 
     @Slot(object)
     def _follow(self, session: Session) -> None:
@@ -68,23 +68,23 @@ class RankSelector(QComboBox):
         if shown.status.busy and session.status.reason in _WORTH_SHOWING:
             self._session_model.show_rank(session)
         elif not shown.status.busy:
-            self._find_guilty()
+            self._find_faulty_rank()
             self.ranks_stopped.emit()
 
-    def _find_guilty(self, go_there: bool = False) -> None:
+    def _find_faulty_rank(self, go_there: bool = False) -> None:
         def take(found: findings.Found | None) -> None:
-            known, self._guilty = self._guilty, found.session.rank if found else None
+            known, self._faulty_rank = self._faulty_rank, found.session.rank if found else None
             self._list()
             # A dump's ranks stop one by one, and a later one may hold the cause.
             if found and (
-                go_there or (known != self._guilty and _is_another_dump(found, self._session_model))
+                go_there or (known != self._faulty_rank and _is_another_dump(found, self._session_model))
             ):
                 self._session_model.show_rank(found.session)
                 self._session_model.place_wanted.emit(found.finding)
 
         if len(group := self._group) > 1:
             self._session_model.read(
-                "first rank" if go_there else "guilty rank", lambda _: findings.first(group), take
+                "first rank" if go_there else "faulty rank", lambda _: findings.first(group), take
             )
 
     def _list(self) -> None:
@@ -103,7 +103,7 @@ class RankSelector(QComboBox):
 
     def _text(self, session: Session) -> str:
         state = session.status.state
-        if session.rank == self._guilty:
+        if session.rank == self._faulty_rank:
             return f"Rank {session.rank} · finding"
         quiet = state in (State.RECORDED, State.OPENING) or state is self._session_model.status.state
         return f"Rank {session.rank}" + ("" if quiet else f" · {state.value}")

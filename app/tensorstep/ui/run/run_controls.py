@@ -20,6 +20,8 @@ from tensorstep.wire.launch import MAX_STEPS, Capability, RunRequest, steps_text
 
 
 class RunControls(QObject):
+    """Turns Continue, Step and the other run commands into requests to the session. GUI thread."""
+
     def __init__(self, window: QWidget, session_model: SessionModel, cursor: Cursor) -> None:
         super().__init__(window)
         self._window, self._session_model, self._cursor = window, session_model, cursor

@@ -90,12 +90,12 @@ class SourcePanel(QWidget):
 
     def _show(self, frame: Frame, listing: HighlightedSource) -> None:
         node = self._cursor.node
-        guilty = node is not None and node.id == self._highlights.marks.origin
+        is_origin = node is not None and node.id == self._highlights.marks.origin
         self.where.setText(_place(frame))
         self.where.setToolTip(tooltip(frame.file))
         self.remark.setText(listing.remark)
         self.remark.setVisible(bool(listing.remark))
-        self.code.show_line(listing, frame.line, "origin" if guilty else "accent")
+        self.code.show_line(listing, frame.line, "origin" if is_origin else "accent")
 
 
 def _place(frame: Frame) -> str:

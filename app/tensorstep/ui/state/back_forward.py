@@ -24,6 +24,8 @@ class _Visit(NamedTuple):
 
 
 class BackForward(QObject):
+    """Remembers where the cursor and the view have been, as a browser does with pages. GUI thread."""
+
     changed = Signal()
 
     def __init__(self, cursor: Cursor, view: GraphView) -> None:

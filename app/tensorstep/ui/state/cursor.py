@@ -18,6 +18,8 @@ _REGROW_MS = 1000
 
 
 class CursorState(NamedTuple):
+    """What Back and Forward restore of the cursor."""
+
     graph: int | None
     expanded: frozenset[str]
     selected_key: str
@@ -26,6 +28,11 @@ class CursorState(NamedTuple):
 
 
 class Cursor(QObject):
+    """The graph, step, node and slot that every panel shows. Panels move it, and follow its signals.
+
+    It lives on the GUI thread; the outline of the graph is built on the recording worker.
+    """
+
     leaving = Signal()
     """The state is about to change."""
     target_changed = Signal()

@@ -21,6 +21,11 @@ _FINDINGS_SHOWN = 500
 
 
 class Highlights(QObject):
+    """Works out which nodes stand out at the cursor's step, and offers them to the canvas as `marks`.
+
+    It lives on the GUI thread, and reads hits and findings on the recording worker.
+    """
+
     changed = Signal()
     findings_read = Signal()
     trace_changed = Signal()

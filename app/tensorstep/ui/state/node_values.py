@@ -18,6 +18,11 @@ _RUNNING_MS = 500
 
 
 class NodeValues(QObject):
+    """Keeps every node's real shapes and colouring up to date with the cursor's step.
+
+    It lives on the GUI thread, and reads on the recording worker.
+    """
+
     real_changed = Signal()
     shading_changed = Signal()
 

@@ -14,6 +14,11 @@ from tensorstep.ui.state.session_model import SessionModel
 
 
 class Search(QObject):
+    """Holds the query and its matches, and moves the cursor from one match to the next.
+
+    It lives on the GUI thread, and matches on the recording worker.
+    """
+
     matches_changed = Signal()
     answered = Signal()
     """Also when the matches are the same as before."""

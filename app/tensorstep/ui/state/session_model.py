@@ -21,6 +21,11 @@ _TOPICS = ("nodes", "watchpoints", "rows", "hits", "findings", "output")
 
 
 class SessionModel(QObject):
+    """Holds the open session for the panels, and turns its changes into Qt signals.
+
+    It lives on the GUI thread. Panels ask the session through `read` and `pull`, which run on worker threads.
+    """
+
     session_changed = Signal()
     launch_changed = Signal()
     """The session runs with other inputs from now on."""
@@ -74,15 +79,6 @@ class SessionModel(QObject):
             self.session is not None
             and self.status.state is not State.OPENING
             and bool(self.session.program.nodes or self.session.info.grows or self.session.info.pipeline)
-        )
-
-    @property
-    def idle(self) -> bool:
-        return (
-            not self._changed_topics
-            and self.recording_worker.idle
-            and self.target_worker.idle
-            and self.file_worker.idle
         )
 
     def can(self, command: Command) -> bool:

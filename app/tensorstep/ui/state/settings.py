@@ -27,6 +27,8 @@ def settings_path() -> Path:
 
 
 class Settings:
+    """The user's preferences, recent files and per-target state, kept in settings.ini. GUI thread."""
+
     def __init__(self) -> None:
         self._file = QSettings(str(settings_path()), QSettings.Format.IniFormat)
 

@@ -15,6 +15,8 @@ from tensorstep.wire.launch import RunRequest
 
 
 class StepNavigation(QObject):
+    """Moves the cursor to earlier and later steps and ops of the recording. GUI thread."""
+
     moved = Signal()
 
     def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:

@@ -41,6 +41,8 @@ Spot = tuple[int, int]
 
 
 class Grid(QAbstractScrollArea):
+    """Paints the cells of a GridData on the GUI thread, and fetches their values on a worker."""
+
     current_changed = Signal()
     """The current cell has moved, or its values have arrived."""
 

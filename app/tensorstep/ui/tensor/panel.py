@@ -33,13 +33,18 @@ _FILE_TYPES: dict[str, tuple[str, Callable[[Session, Place, Path], None]]] = {
 
 
 class TensorPanel(QWidget):
+    """Shows the values of the tensor at the cursor.
+
+    It lives on the GUI thread, and loads on the target worker, because values may have to come from the target.
+    """
+
     def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
         super().__init__()
         self._session_model, self._cursor = session_model, cursor
         self.shown_tensor: ShownTensor | None = None
         self._wanted: Place | Position | None = None
         self._followed: Position | None = None
-        """Where the cursor was when last heeded. Only a move from there replaces what is shown."""
+        """Where the cursor was when last followed. Only a move from there replaces what is shown."""
         self._stale = False
         self._element: tuple[Place, tuple[int, ...]] | None = None
         self.setAccessibleName("Tensor viewer")

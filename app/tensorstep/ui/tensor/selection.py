@@ -43,6 +43,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class ShownTensor:
+    """What is known of the tensor in the viewer. The pages fetch its values piece by piece, with `ask`."""
+
     place: Place
     name: str
     dtype: str = ""

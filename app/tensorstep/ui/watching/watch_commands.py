@@ -18,6 +18,8 @@ from tensorstep.watch.watchpoint import Watchpoint
 
 
 class WatchCommands(QObject):
+    """Loads, saves and rechecks watchpoints, and toggles breakpoints. GUI thread."""
+
     added = Signal()
     recheck_begun = Signal()
     recheck_changed = Signal()

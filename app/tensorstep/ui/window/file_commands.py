@@ -27,6 +27,11 @@ _FILTERS = [
 
 
 class FileCommands(QObject):
+    """Opens, saves, exports and closes, and asks before findings would be lost.
+
+    It lives on the GUI thread, and writes on the file worker.
+    """
+
     def __init__(
         self, window: QWidget, session_model: SessionModel, graph: GraphPanel, settings: Settings
     ) -> None:

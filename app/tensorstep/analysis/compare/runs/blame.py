@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tensorstep.analysis.compare.result import phase_of
 from tensorstep.analysis.compare.runs.node_pairing import title
 from tensorstep.analysis.compare.runs.op_traits import (
     is_altered,
     is_in_place,
     is_random,
-    phase_of,
     read_ports,
     reorders,
 )

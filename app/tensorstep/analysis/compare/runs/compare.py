@@ -8,7 +8,7 @@ from typing import get_args
 
 import numpy as np
 
-from tensorstep.analysis.compare.result import Compared
+from tensorstep.analysis.compare.result import Compared, phase_of
 from tensorstep.analysis.compare.runs.blame import assign_blame, cause_sentences, onset_text
 from tensorstep.analysis.compare.runs.node_pairing import title
 from tensorstep.analysis.compare.runs.notes import (
@@ -18,7 +18,7 @@ from tensorstep.analysis.compare.runs.notes import (
     name_of,
     undumped_input,
 )
-from tensorstep.analysis.compare.runs.op_traits import is_result, phase_of
+from tensorstep.analysis.compare.runs.op_traits import is_result
 from tensorstep.analysis.compare.runs.paired_step import Step, StepTensors
 from tensorstep.analysis.compare.runs.row_matching import Matcher, pick
 from tensorstep.analysis.compare.runs.search import Judged, Search

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from tensorstep.graph.model import Node, Phase, Port, Program
+from tensorstep.graph.model import Node, Port, Program
 from tensorstep.watch.op_names import IGNORES_SELF, UNINITIALISED, names, plain_name
-from tensorstep.wire.events import INITIAL_STEP
 
 _REORDERS = names(
     """flip roll rot90 permute transpose t index indexselect gather take sort cat concat stack asstrided
@@ -42,11 +41,6 @@ def reorders(node: Node) -> bool:
 def is_result(node: Node) -> bool:
     """A loss or a model's output."""
     return node.kind == "output" and node.role != "gradient" and node.phase == "forward"
-
-
-def phase_of(node: Node, step: int) -> Phase:
-    """A parameter is recorded once the optimizer is done with it."""
-    return "optimizer" if node.trainable and step != INITIAL_STEP else node.phase
 
 
 def read_ports(node: Node) -> list[Port]:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from tensorstep.ui.compare.commands import CompareCommands
 from tensorstep.ui.extract.command import ExtractCommands
-from tensorstep.ui.window.file_commands import FileCommands
 from tensorstep.ui.source.editor import Editor
 from tensorstep.ui.state.context import Context
 from tensorstep.ui.widgets.actions import Entry
+from tensorstep.ui.window.file_commands import FileCommands
 
 
 def entries(
