@@ -19,13 +19,15 @@ def case(name):
 
 def real_model(name):
     import tqdm
+    from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError
 
     from benchmarks.common import model_path
 
     tqdm.tqdm.monitor_interval = 0  # its thread would count as a leak
     try:
         return model_path(name)
-    except Exception as error:
+    # The library also raises the first of these for a hub that cannot be reached.
+    except (EntryNotFoundError, RepositoryNotFoundError) as error:
         pytest.skip(f"{name} cannot be downloaded: {error}")
 
 

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 
 import mindspore_dumps
 import pipeline_files
+import warm_python
 from onnx_models import build, normal, save_inputs
 from support import ROOT, case, tensorstep
 from tensorstep.cli.commands import app
@@ -35,7 +35,7 @@ def recording(target):
 
 def environment(path):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.symlink_to(sys.prefix, target_is_directory=True)
+    path.symlink_to(warm_python.environment_folder(), target_is_directory=True)
 
 
 def example(path):
@@ -45,7 +45,7 @@ def example(path):
 
 MAKERS = {
     "model.onnx": lambda path: build(path.parent, MODEL, {"gain": np.float32(2)}),
-    "model_fp16.onnx": lambda path: build(path.parent, MODEL, {"gain": np.float32(2.001)}, path.name),
+    "model_fp16.onnx": lambda path: build(path.parent, MODEL, {"gain": np.float32(2.5)}, path.name),
     **dict.fromkeys(("x.npz", "batch.npz"), lambda path: save_inputs(path.parent, path.name, x=normal(2, 4))),
     **dict.fromkeys(("train.py", "resources/examples/train_nan.py"), example),
     **dict.fromkeys((".venv", "path/to/venv", "~/envs/train"), environment),
@@ -57,6 +57,24 @@ MAKERS = {
     "net.mindir": lambda path: shutil.copy(case("mindspore/tiny.mindir"), path),
     "summary_dir/": lambda path: shutil.copytree(case("mindspore/summary_linear"), path),
 }
+# By how the command begins. Every other command must exit with 0.
+EXIT_CODES = {
+    "check resources/examples/train_nan.py": 1,
+    "check train.py": 1,
+    "compare model.onnx model_fp16.onnx": 1,
+    "compare good.tstep bad.tstep": 1,
+    "compare tanh.tstep sigmoid.tstep": 1,
+    "compare good_dump/ bad_dump/": 1,
+}
+
+
+def exit_code(command):
+    """The longest beginning counts."""
+    return EXIT_CODES.get(max(filter(command.startswith, EXIT_CODES), key=len, default=None), 0)
+
+
+def test_every_expected_exit_code_belongs_to_a_command():
+    assert [start for start in EXIT_CODES if not any(each.startswith(start) for each in COMMANDS)] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -69,7 +87,7 @@ def test_a_command_of_the_manual_runs(command, tmp_path):
     done = tensorstep(
         *words, cwd=tmp_path, env=os.environ | {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
     )
-    assert done.returncode in (0, 1), done.stderr
+    assert done.returncode == exit_code(command), done.stdout + done.stderr
     for option in {"-o", "--screenshot"}.intersection(words):
         assert (tmp_path / words[words.index(option) + 1]).stat().st_size
 

@@ -40,3 +40,8 @@ def installed():
         os.mkfifo(Path(folder, LIFELINE))
         with open(Path(folder, LIFELINE), "r+b", buffering=0):
             yield str(python)
+
+
+def environment_folder():
+    """A folder in which `--python` finds the test's interpreter, warm or cold."""
+    return sys.prefix if sys.executable == COLD_PYTHON else Path(sys.executable).parent

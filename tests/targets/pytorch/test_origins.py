@@ -8,10 +8,22 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, case, report, tensorstep
+from support import case, report, tensorstep
 
 SCRIPTS = Path(__file__).with_name("scripts")
 FAULTY = sorted(path for path in SCRIPTS.glob("*.py") if "# origin:" in path.read_text())
+# Named here, so that each shows as skipped where the shared folder is absent.
+SHARED = [
+    "bwd_custom_function.py",
+    "bwd_sqrt_zero_distance.py",
+    "data_missing_value.py",
+    "fwd_div_by_peak.py",
+    "fwd_exp_hidden_by_clamp.py",
+    "fwd_masked_softmax_row.py",
+    "ok_causal_mask.py",
+    "ok_gradscaler_skips.py",
+    "opt_adam_fp16_eps.py",
+]
 BATCHED = {**os.environ, "TENSORSTEP_BATCH_ON_CPU": "1"}
 
 
@@ -27,7 +39,11 @@ def marked(script):
     return [int(step), phase, op, line]
 
 
-@pytest.mark.parametrize("script", FAULTY, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "script",
+    [*FAULTY, pytest.param(FAULTY[0], marks=pytest.mark.cold, id="cold")],
+    ids=lambda path: path.stem,
+)
 def test_the_guilty_line_is_named(script):
     code, found = report("check", script)
     assert (code, place(found["origin"]), found["notes"]) == (1, marked(script), [])
@@ -40,9 +56,12 @@ def test_reading_flags_in_batches_names_the_same_line(name, stats):
     assert place(report("check", script, "--stats", stats, env=BATCHED)[1]["origin"]) == marked(script)
 
 
-@pytest.mark.parametrize(
-    "name", sorted(path.name for path in (ROOT.parent / "shared/cases/pytorch").glob("*.py"))
-)
+def test_no_shared_case_is_left_out():
+    expected = json.loads(Path(case("pytorch/expected.json")).read_text())
+    assert sorted(path.name for path in Path(case("pytorch")).glob("*.py")) == SHARED == sorted(expected)
+
+
+@pytest.mark.parametrize("name", SHARED)
 def test_shared_case(name):
     expected = json.loads(Path(case("pytorch/expected.json")).read_text())[name]
     code, found = report("check", case(f"pytorch/{name}"))
