@@ -4,7 +4,7 @@ from PySide6.QtGui import QColor, QContextMenuEvent, QHelpEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication, QToolTip
 
 from drawing.sample_graphs import Builder, all_open, blocks, tangle
-from tensorstep.ui.canvas.marks import Highlights, Marks
+from tensorstep.ui.canvas.marks import BoxMarks, Marks
 from tensorstep.ui.canvas.viewpoint import READABLE_ZOOM
 from tensorstep.ui.canvas.zoom_view import MAX_ZOOM
 from tensorstep.ui.widgets.theme import DARK, theme
@@ -116,7 +116,7 @@ def test_marks_repaint_at_any_zoom_and_move_nothing(view, show):
 
 def test_a_closed_scope_takes_its_members_marks(view, show):
     outline = show(blocks())
-    highlights, box = Highlights(view.picture), view.picture.box_of_key
+    highlights, box = BoxMarks(view.picture), view.picture.box_of_key
     highlights.mark(Marks(origin=2, path=(2, 3, 4, 5, outline.by_key["0:y"].node)))
     assert highlights.origin.tolist() == [box["0:net/"]]
     assert highlights.path_edges.tolist() == view.picture.routes[box["0:net/"], box["0:y"]]

@@ -8,7 +8,7 @@ from drawing.sample_graphs import all_open, blocks
 from tensorstep.drawing.look import Look
 from tensorstep.graph.model import Port, TensorSpec
 from tensorstep.queries.colour_scale import HOLDS_NAN, Scale, Shading
-from tensorstep.ui.canvas.marks import Highlights, Marks
+from tensorstep.ui.canvas.marks import BoxMarks, Marks
 from window_user import LEFT, in_view
 
 
@@ -38,7 +38,7 @@ def test_any_numbers_colour_the_graph_and_a_closed_scope_shows_its_worst(view, s
     view.set_marks(marks)
     assert view.settled and view.viewport_point("0:x") == before and view.legend.isVisible()
     assert view.legend.accessibleDescription() == "Error: 0.0001, 0.001, 0.01, 0.1, ≥ 1"
-    highlights = Highlights(picture)
+    highlights = BoxMarks(picture)
     highlights.mark(marks)
     boxes = [
         picture.box_of_key[f"0:{key}"] for key in ("net/block0/", "net/block1/", "net/block2/", "net/", "x")
@@ -58,7 +58,7 @@ def test_any_numbers_colour_the_graph_and_a_closed_scope_shows_its_worst(view, s
 def test_a_trace_lights_its_nodes_their_scopes_and_the_edges_between(view, show):
     outline = blocks()
     show(outline, all_open(outline))
-    picture, highlights = view.picture, Highlights(view.picture)
+    picture, highlights = view.picture, BoxMarks(view.picture)
     keys = ("0:x", "0:net/block0/dense/MatMul")
     highlights.mark(Marks(traced=frozenset(outline.by_key[key].node for key in keys)))
     lit = {box.key for box, dim in zip(picture.boxes, highlights.dim_boxes) if not dim}
