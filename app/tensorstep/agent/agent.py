@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Place, St
 from tensorstep.wire.launch import RunRequest
 
 _PAUSED = RunRequest()
+_MOST_UNWATCHED = 8
 
 
 class _Over(BaseException):
@@ -55,6 +57,7 @@ class Agent:
         self._deepest: int | None = None
         self._stop: StopReason | None = None
         self._focus: Place | None = None
+        self._unwatched: set[str] = set()
         self.detached = False
 
     def serve(self) -> None:
@@ -236,6 +239,13 @@ class Agent:
     def notice(self, text: str) -> None:
         """Tell the user something about how the run is done."""
         self._outbox.findings.append(Finding(FindingKind.NOTICE, self.step, text))
+
+    def unwatched(self, text: str, error: BaseException | None = None) -> None:
+        """A sentence on what could not be watched, which makes the run incomplete. Our own `error` goes to the log."""
+        if text not in self._unwatched and len(self._unwatched) < _MOST_UNWATCHED:
+            self._unwatched.add(text)
+            details = "" if error is None else "".join(traceback.format_exception(error))
+            self._outbox.findings.append(Finding(FindingKind.UNWATCHED, self.step, text, details=details))
 
     def _want_stop(self, reason: StopReason, node: Node | None = None) -> None:
         if reason.is_finding and (self._request.keep_going or self.step < (self.wanted_step or 0)):

@@ -70,6 +70,8 @@ class FindingKind(Name):
     DIVERGENCE = "divergence"
     """Replicas that should be equal are not."""
     NOTICE = "notice"
+    UNWATCHED = "unwatched"
+    """A part of the run could not be watched, so finding nothing proves nothing."""
 
     @property
     def is_fault(self) -> bool:

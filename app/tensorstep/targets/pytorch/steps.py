@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -11,6 +10,7 @@ from typing import Any
 import torch
 
 from tensorstep.agent.target import AgentApi, Target
+from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.dispatch import Ops
 from tensorstep.targets.script.call_sites import Context
@@ -109,8 +109,7 @@ class Steps:
             self.report_internal_error(error)
 
     def report_internal_error(self, error: Exception) -> None:
-        if len(self._said) < 5:
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            self.say_once(
-                f"Some ops could not be checked: {type(error).__name__} in {where.name}: {error}"[:300]
-            )
+        cause = "".join(str(error).splitlines()[:1])[:200].rstrip(".")
+        if not isinstance(error, TensorstepError):
+            cause = f"Tensorstep met an error of its own ({type(error).__name__}: {cause})"
+        self._agent.unwatched(f"Some ops went unchecked: {cause}.", error)
