@@ -180,6 +180,16 @@ class Run:
     def error(self) -> Failure | None:
         return _first(Failure, report.errors_json(self._session))
 
+    @property
+    def complete(self) -> bool:
+        """False if a part of the run went unwatched, so that finding nothing proves nothing. `notes` says why."""
+        return not report.gaps(self._session)
+
+    @property
+    def notes(self) -> list[str]:
+        notices = self._session.recording.findings(FindingKind.NOTICE)
+        return [*(each.explanation for each in notices), *report.gaps(self._session)]
+
     def history(self, tensor: str) -> dict[str, np.ndarray]:
         """One column per statistic, and `step`, which is -1 for a weight's value before the run."""
         rows = self._session.recording.history(find_tensor(self._session.program, tensor))

@@ -209,4 +209,6 @@ def test_ctrl_c_leaves_no_process(tmp_path):
         assert len(psutil.Process(check.pid).children(recursive=True)) == 2
         check.send_signal(signal.SIGINT)
         # Both hold the pipes, which end only when the last has gone.
-        assert (*check.communicate(timeout=30), check.returncode) == ("", "", 130)
+        said, complaints = check.communicate(timeout=30)
+    assert (check.returncode, "cut short by SIGINT" in said) == (130, True)
+    assert "KeyboardInterrupt" in complaints and "tensorstep/" not in complaints

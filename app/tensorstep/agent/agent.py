@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from tensorstep.agent.inbox import Inbox
 from tensorstep.agent.inspector import Inspector
 from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.target import TaintApi, Target
-from tensorstep.errors import TensorstepError
+from tensorstep.errors import TensorstepError, headline, own_error_text
 from tensorstep.graph.model import Node, shape_text
 from tensorstep.graph.search import makes_tensor
 from tensorstep.watch import views
@@ -59,18 +60,47 @@ class Agent:
         self._focus: Place | None = None
         self._unwatched: set[str] = set()
         self.detached = False
+        """The session has gone or let go, so nothing is reported and nothing pauses any more."""
+        self.terminated = False
+        """The session has asked for the run to end."""
+        self._over = False
+        self._unwound: set[int] = set()
+        inbox.on_command.insert(0, self._hear)
 
     def serve(self) -> None:
         """Wait for the first command, run the target, then keep answering questions about its values."""
+        self.start()
+        try:
+            self._target.run(self)
+        except _Over:
+            pass
+        except TensorstepError as error:
+            self._end("failed", StopReason.REFUSED, Finding(FindingKind.REFUSED, self.step, str(error)))
+        except Exception as error:
+            self.unwatched(f"The run stopped early: {own_error_text(error)}.", error)
+            self._end("failed", StopReason.ERROR)
+        else:
+            self.finish()
+
+    def start(self) -> None:
+        """Returns once the session has said how far to run."""
         for note in () if self._target.info.cannot_run else self._target.info.notes:
             self.notice(note)
         self._pause("paused", StopReason.OPENED)
-        with contextlib.suppress(_Over):
-            try:
-                self._target.run(self)
-            except TensorstepError as error:
-                self._end("failed", StopReason.REFUSED, Finding(FindingKind.REFUSED, self.step, str(error)))
-            self._end("finished", StopReason.END)
+
+    def finish(self) -> None:
+        """The run has come to its end. Returns once the session has no more questions."""
+        self._end("finished", StopReason.END)
+
+    def needs_unwinding(self, thread: int | None) -> bool:
+        return self.terminated and not self._over and thread not in self._unwound
+
+    def unwind(self) -> None:
+        """Raise `Terminated` in the calling thread, once, if the session has ended a run that is still going."""
+        if self.needs_unwinding(threading.get_ident()):
+            self._unwound.add(threading.get_ident())
+            self._detach()
+            self._target.interrupt()
 
     def begin_step(self, step: int | None = None) -> None:
         self.step = self._completed if step is None else step
@@ -184,7 +214,7 @@ class Agent:
             self._settle()
         while not self._commands.empty():
             self._obey(self._commands.get())
-        if self._stop:
+        if self._stop and not self.detached:
             self._at_hand = (inputs, outputs)
             self._pause("paused", self._stop)
             self._at_hand = ((), ())
@@ -207,6 +237,13 @@ class Agent:
         self, node: Node | None, message: str, inputs: Sequence[Any] = (), details: str = ""
     ) -> NoReturn:
         """The run cannot go on."""
+        self.finish_with_failure(node, message, inputs, details)
+        raise _Over
+
+    def finish_with_failure(
+        self, node: Node | None, message: str, inputs: Sequence[Any] = (), details: str = ""
+    ) -> None:
+        """Like `finish`, for a target that has nothing left to unwind."""
         adapter, occurrence = self._target.adapter, self.occurrence or 0
         if node is not None:
             self.current, self._at_hand = node, (inputs, ())
@@ -220,7 +257,10 @@ class Agent:
             when = f"step {self.step}" + (f", pass {occurrence + 1}" if occurrence else "")
             message = f"{who} failed in {when}: {message.rstrip('. ')}."
             message += f" Its inputs are {shapes}." if specs else ""
-            self._inspector.keep_evidence(node, self.step, inputs)
+            try:
+                self._inspector.keep_evidence(node, self.step, inputs)
+            except Exception as error:  # after a device-side assert, every copy to the host fails
+                self.notice(f"The inputs of {node.name} could not be read: {headline(error)}.")
             self._focus = Place(self.step, node.id, 0, occurrence)
         self._end(
             "failed",
@@ -276,13 +316,13 @@ class Agent:
             **status,
         )
 
-    def _end(self, state: str, reason: StopReason, failure: Finding | None = None) -> NoReturn:
+    def _end(self, state: str, reason: StopReason, failure: Finding | None = None) -> None:
+        self._over = True
         self._inspector.tracer.confirm_suspects()
         self._settle()
         self._outbox.findings += [failure] if failure else []
         while not self.detached:
             self._pause(state, self._stop or reason if state == "finished" else reason)
-        raise _Over
 
     def _pause(self, state: str, reason: StopReason) -> None:
         self._flush(state=state, reason=reason, focus=self._focus)
@@ -290,6 +330,16 @@ class Agent:
         while self._request is _PAUSED and not self.detached:
             self._obey(self._commands.get())
         self._last_pulled.clear()
+
+    def _hear(self, command: Message) -> None:
+        """On the inbox's thread."""
+        self.terminated |= command["type"] == "end"
+
+    def _detach(self) -> None:
+        if not self.detached:
+            self.detached = True
+            self._inspector.set_budget(0)
+            self._target.release()
 
     def _obey(self, command: Message) -> None:
         kind = command["type"]
@@ -303,10 +353,9 @@ class Agent:
             self._inspector.set_watchpoints([Watchpoint.from_json(each) for each in command["watchpoints"]])
         elif kind == "budget":
             self._inspector.set_budget(command["budget"])
-        elif kind == "detach":
-            self.detached = True
-            self._inspector.set_budget(0)
-            self._target.release()
+        elif kind in ("detach", "end"):
+            self._detach()
+            self.unwind()
         elif kind == "call":
             self._answer(command)
 
@@ -330,6 +379,9 @@ class Agent:
             self._channel.send(reply, payload)
         except TensorstepError as error:
             self._channel.send({"type": "reply", "id": command["id"], "error": str(error)})
+        except Exception as error:
+            self._channel.send({"type": "log", "text": "".join(traceback.format_exception(error))})
+            self._channel.send({"type": "reply", "id": command["id"], "error": f"{own_error_text(error)}."})
 
     def _array(self, place: Place) -> Any:
         if place not in self._last_pulled:

@@ -11,26 +11,33 @@ from tensorstep.wire.channel import Channel, Disconnected, Message
 
 
 class Inbox:
-    def __init__(
-        self,
-        channel: Channel,
-        on_disconnect: Callable[[], None],
-        patience: float | None = None,
-        on_end: Callable[[], None] = lambda: None,
-    ) -> None:
-        """A session that is silent for `patience` seconds counts as gone. `on_end` is its order to end the job."""
-        self.commands: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._channel, self._on_disconnect, self._on_end = channel, on_disconnect, on_end
-        threading.Thread(target=self._read, args=(patience,), daemon=True).start()
+    """Queues commands for the agent, and tells `on_command` of each at once, on its own thread.
 
-    def _read(self, patience: float | None) -> None:
+    When the connection closes, or is silent for `patience` seconds, the session is taken to have sent `farewell`.
+    """
+
+    def __init__(self, channel: Channel, farewell: str = "detach", patience: float | None = None) -> None:
+        self.commands: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self.on_command: list[Callable[[Message], object]] = []
+        self._channel, self._farewell, self._patience = channel, farewell, patience
+        self._thread = threading.Thread(target=self._read, name="tensorstep-inbox", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def _read(self) -> None:
         with contextlib.suppress(Disconnected):
-            while self._channel.has_news(patience):
+            while self._channel.has_news(self._patience):
                 command = self._channel.receive()[0]
-                if command["type"] == "end":
-                    self._on_end()
-                elif command["type"] != "heartbeat":
-                    self.commands.put(command)
+                if command["type"] != "heartbeat":
+                    self._deliver(command)
         self._channel.shut_down()
-        self._on_disconnect()
-        self.commands.put({"type": "detach"})
+        self._deliver({"type": self._farewell, "lost": True})
+
+    def _deliver(self, command: Message) -> None:
+        for listener in tuple(self.on_command):
+            listener(command)
+        self.commands.put(command)

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NoReturn, Protocol
 
+from tensorstep.agent.ending import Terminated
 from tensorstep.graph.model import Node, Program
 from tensorstep.watch.tensor_adapter import TensorAdapter
 from tensorstep.watch.watchpoint import Watchpoint
@@ -43,6 +44,7 @@ class AgentApi(Protocol):
     current: Node | None
     defers_harm: bool
     detached: bool
+    terminated: bool
 
     @property
     def taints(self) -> TaintApi: ...
@@ -116,6 +118,10 @@ class Target:
     def release(self) -> None:
         """The window of an attached job has gone. A target with a life of its own runs on unobserved."""
         raise SystemExit
+
+    def interrupt(self) -> None:
+        """The session has ended the run. This raises, out of whichever call to the agent the target is in."""
+        raise Terminated
 
     def value(self, place: Place) -> Any:
         """A tensor that the agent did not keep, if the target still has it or can make it again."""

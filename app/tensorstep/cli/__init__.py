@@ -13,7 +13,7 @@ def main() -> None:
         del sys.argv[1]
         run_helper(sys.argv.pop(1))
     elif _shows_a_model(sys.argv[1:]):
-        from tensorstep.session.process import head_start
+        from tensorstep.session.target_process import head_start
 
         with head_start():
             _run_command()

@@ -8,6 +8,7 @@ from pathlib import Path
 from tensorstep.cli.opening import opened
 from tensorstep.cli.output import say_json
 from tensorstep.cli.ranks import check_as_rank, check_folder
+from tensorstep.cli.signals import passing_signals
 from tensorstep.cli.verdict import exit_code, print_report
 from tensorstep.cli.watching import Watching
 from tensorstep.errors import TargetFailed
@@ -37,17 +38,22 @@ def run_check(
         return check_as_rank(one_of_many, watching, steps, keep_going, as_json, record, list_absorbed)
     if record is not None:
         refuse_to_overwrite(record, launch.target, launch.inputs)
+    ended_by = None
     try:
         with opened(launch, record, None if as_json else sys.__stdout__) as session:
             watching.apply(session)
             if session.status.state is not State.RECORDED:
-                session.run(steps or session.info.default_steps, keep_going=keep_going)
-                session.wait()
-                if record is not None:
-                    session.keep_recent_values()
+                with passing_signals(session):
+                    session.run(steps or session.info.default_steps, keep_going=keep_going)
+                    state = session.wait().state
+                    if record is not None:
+                        session.keep_recent_values()
+                    # What the script prints as it ends goes before the report.
+                    session.terminate(patient=state in (State.FINISHED, State.FAILED))
+                    session.join()
             elif record is not None:
                 session.save(record)
-            report = check_json([session])
+            report, ended_by = check_json([session]), session.ended_by
             report["notes"] += watching.unmatched(session)
             if not as_json:
                 print_report([session], report, list_absorbed)
@@ -55,10 +61,10 @@ def run_check(
         if not as_json:
             raise
         error = {**place_json(Program(), 0, None), "message": str(failure)}
-        report = {"steps": 0, "origin": None, "hits": [], "error": error}
+        report = {"steps": 0, "origin": None, "hits": [], "error": error, "complete": False, "notes": []}
     if as_json:
         say_json(report)
-    return exit_code(report)
+    return exit_code(report, ended_by)
 
 
 def _can_be_a_rank(launch: Launch) -> bool:

@@ -6,6 +6,8 @@ import sys
 import threading
 from collections.abc import Callable
 
+from tensorstep.errors import headline
+
 
 def guarded(command: Callable[[], int]) -> int:
     codes: list[int] = []
@@ -21,10 +23,10 @@ def _report(error: BaseException) -> int:
     from tensorstep.cli.output import Exit, say
     from tensorstep.system import log
 
-    details, opening = log.details(error), f"tensorstep: An unexpected error came up ({log.headline(error)})"
+    details, opening = log.details(error), f"tensorstep: An unexpected error came up ({headline(error)})"
     if log.write(details):
         say(f"{opening}; the details are in {log.log_path()}", sys.stderr)
     else:
         for line in (f"{opening}, and {log.log_path()} cannot be written:", *details.splitlines()):
             say(line, sys.stderr)
-    return Exit.OWN_FAULT
+    return Exit.CANNOT_TELL

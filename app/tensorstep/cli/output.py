@@ -17,7 +17,8 @@ class Exit(IntEnum):
     FINDING = 1
     BAD_INPUT = 2
     TARGET_FAILED = 3
-    OWN_FAULT = 4
+    CANNOT_TELL = 4
+    """An error of Tensorstep's own, or nothing was found in a run that was not fully watched."""
 
 
 def say(text: str = "", file: IO[str] | None = None) -> None:

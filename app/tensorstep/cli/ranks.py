@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tensorstep.cli.opening import opened
 from tensorstep.cli.output import say_json
+from tensorstep.cli.signals import passing_signals
 from tensorstep.cli.verdict import exit_code, print_report
 from tensorstep.cli.watching import Watching
 from tensorstep.errors import TensorstepError
@@ -22,6 +23,7 @@ from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
 from tensorstep.system.files import refuse_to_overwrite
 from tensorstep.wire.launch import Launch
+from tensorstep.wire.ranks import ranks_on_this_machine
 
 _SECONDS_WHEN_INTERRUPTED = 15
 
@@ -45,9 +47,11 @@ def check_folder(
         if first.status.state is State.RECORDED:
             group.wait()
         sessions = findings.opened(group)
-        notes = [
+        gaps = [
             f"Rank {each.rank} is left out. {each.status.message}" for each in group if each not in sessions
         ]
+        gaps += filter(None, [findings.missing_ranks(sessions)] if sessions else [])
+        notes = []
         for session in sessions:
             watching.apply(session)
             if session is first and first.info.cannot_run:
@@ -61,7 +65,7 @@ def check_folder(
             if record is not None:
                 session.save(rank_file(record, session.rank))
         notes += watching.unmatched(first) if first.process else []
-        return _report(sessions, notes, as_json, list_absorbed)
+        return _report(sessions, notes, gaps, as_json, list_absorbed)
 
 
 def _refuse_file(record: Path) -> None:
@@ -98,35 +102,49 @@ def check_as_rank(
             watching.apply(session)
             run = RankRun(session, peers)
             signal.signal(signal.SIGTERM, lambda *_: setattr(run, "interrupted", True))
-            run.run(steps or session.info.default_steps, keep_going)
-            if record is not None:
-                session.keep_recent_values()
+            with passing_signals(session):
+                run.run(steps or session.info.default_steps, keep_going)
+                if record is not None:
+                    session.keep_recent_values()
+                session.terminate()
+                session.join()
             unmatched = watching.unmatched(session)
-            own_code = exit_code(findings.check_json([session]))
+            own_code = exit_code(findings.check_json([session]), session.ended_by)
         peers.post(Stage.RECORDED)
-        peers.wait_for(Stage.RECORDED, _SECONDS_WHEN_INTERRUPTED if run.interrupted else float("inf"))
+        peers.wait_for(
+            Stage.RECORDED, _SECONDS_WHEN_INTERRUPTED if run.interrupted or session.ended_by else float("inf")
+        )
         ranks = sorted([peers.rank, *peers.statuses()])
         if ranks[0] != peers.rank:
             peers.wait_for_report()
             return own_code
         files = [replace(launch, target=str(rank_file(folder, rank)), rank=rank) for rank in ranks]
         with Group(map(Session, files)) as group:
-            code = _report(findings.opened(group), unmatched, as_json, list_absorbed)
-        return code or (128 + signal.SIGTERM if run.interrupted else 0)
+            readable = findings.opened(group)
+            lost = set(ranks_on_this_machine(launch)) - {each.rank for each in readable}
+            gaps = [f"Rank {rank} left no recording." for rank in sorted(lost)]
+            return _report(readable, unmatched, gaps, as_json, list_absorbed, session.ended_by)
     finally:
         # The launcher ends all ranks once one has exited, and would list this one as killed.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         peers.leave()
 
 
-def _report(sessions: Iterable[Session], notes: list[str], as_json: bool, list_absorbed: bool) -> int:
+def _report(
+    sessions: Iterable[Session],
+    notes: list[str],
+    gaps: list[str],
+    as_json: bool,
+    list_absorbed: bool,
+    ended_by: int | None = None,
+) -> int:
     sessions = list(sessions)
     if not sessions:
         raise TensorstepError("No rank left a recording that can be read.")
-    report = findings.check_json(sessions)
+    report = findings.check_json(sessions, gaps)
     report["notes"] += notes
     if as_json:
         say_json(report)
     else:
         print_report(sessions, report, list_absorbed)
-    return exit_code(report)
+    return exit_code(report, ended_by)

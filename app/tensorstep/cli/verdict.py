@@ -5,20 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorstep.cli.output import Exit, say
-from tensorstep.queries.text import count_text, finding_details, hit_advice, hit_sentence
+from tensorstep.queries.text import count_text, finding_details, hit_advice, hit_sentence, verdict_text
 from tensorstep.ranks import findings
 from tensorstep.session.report import Json
 from tensorstep.session.session import Session
 from tensorstep.wire.events import Finding, FindingKind
 
 _LINES_PER_KIND = 25
+_CRASH = ("Fatal Python error", "Windows fatal exception")
 
 
-def exit_code(report: Json) -> int:
+def exit_code(report: Json, ended_by: int | None = None) -> int:
+    """`ended_by` is a signal that was passed on."""
     if report["error"]:
         return Exit.TARGET_FAILED
     found = report["origin"] or report["hits"] or report.get("divergence")
-    return Exit.FINDING if found else Exit.NOTHING_FOUND
+    if found:
+        return Exit.FINDING
+    if report["complete"]:
+        return Exit.NOTHING_FOUND
+    return Exit.CANNOT_TELL if ended_by is None else 128 + ended_by
 
 
 def print_report(sessions: Sequence[Session], report: Json, list_absorbed: bool) -> None:
@@ -43,7 +49,7 @@ def print_report(sessions: Sequence[Session], report: Json, list_absorbed: bool)
     elif not faults and not hits:
         ranks = f" on {len(sessions):,} ranks" if len(sessions) > 1 else ""
         aside = f" {harmless}; --absorbed lists them." if absorbed and not list_absorbed else ""
-        say(f"Nothing found in {count_text(report['steps'], 'step')}{ranks}.{aside}")
+        say(f"{verdict_text(report['steps'], report['complete'], ranks)}{aside}")
     if list_absorbed:
         say(f"{harmless}:" if absorbed else "No NaN or Inf was absorbed.")
         for session, finding in absorbed:
@@ -54,6 +60,9 @@ def _print_finding(session: Session, finding: Finding) -> None:
     say(_whose(session) + finding.explanation)
     if details := finding_details(finding, session.program):
         say(f"  {details}")
+    if finding.details.startswith(_CRASH):  # the traceback of an exception was printed by the script
+        for line in finding.details.splitlines():
+            say(f"  {line}".rstrip())
 
 
 def _whose(session: Session) -> str:

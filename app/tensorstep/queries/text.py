@@ -32,6 +32,16 @@ def bytes_text(count: float) -> str:
     return f"{count / 1024**power:,.{int(power > 0)}f} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
+def verdict_text(steps: int, complete: bool, where: str = "") -> str:
+    """For a run in which nothing was found."""
+    if complete:
+        return f"Nothing found in {count_text(steps, 'step')}{where}."
+    if not steps:
+        return "Cannot tell whether the run is sound, because none of it was watched."
+    watched = f"{count_text(steps, 'step')}{where}"
+    return f"Cannot tell whether the run is sound: {watched} showed nothing, but not all was watched."
+
+
 def step_text(step: int) -> str:
     return "initial" if step == INITIAL_STEP else str(step)
 

@@ -40,7 +40,7 @@ class AttachedSession(ScratchSession):
         return command is not Command.RESTART and super().can(command)
 
     def end_job(self) -> None:
-        """Have the rank send itself SIGTERM."""
+        """Have the rank unwind and exit."""
         self._farewell = "The job was told to end."
         self._connection.send({"type": "end"})
         self._connection.later(self.terminate)
@@ -62,7 +62,7 @@ class AttachedSession(ScratchSession):
             if self._ending:
                 self._set(state=State.TERMINATED, reason=StopReason.END, message=self._farewell)
             else:
-                self._died("The connection to the job was lost: it has ended, or it runs on by itself.")
+                self._died("The connection to the job was lost: it has ended, or it runs on by itself")
         finally:
             over.set()
             heart.join()

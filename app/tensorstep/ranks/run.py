@@ -30,6 +30,8 @@ class RankRun:
         session.run(steps, keep_going=keep_going)
         while session.wait(POLL_SECONDS).busy and not self.interrupted and peers.stop_after() is None:
             pass
+        if session.ended_by is not None:  # the script has the signal, and may be saving a checkpoint
+            session.wait()
         if session.status.busy:
             session.pause()
             self._await_pause()
@@ -41,7 +43,7 @@ class RankRun:
         if status.state is State.PAUSED and (left := (peers.stop_after() or 0) - status.completed) > 0:
             session.run(min(left, steps - status.completed) if steps else left, keep_going=True)
             self._await_pause()
-        if session.status.state in (State.FAILED, State.DIED) or self.interrupted:
+        if session.status.state in (State.FAILED, State.DIED, State.TERMINATED) or self.interrupted:
             peers.post(stop_after=session.status.step + 1)
         # A script that has ended holds nothing open for the others, just as without a debugger.
         if session.status.state is not State.FINISHED:

@@ -86,6 +86,20 @@ class Recording:
             raise
         return recording
 
+    def move_to(self, path: Path | None) -> None:
+        """Go on in that file, or in memory. The file that it was in is removed."""
+        with self._lock:
+            database = schema.create(path)
+            try:
+                self._database.backup(database)
+            except sqlite3.Error as error:
+                database.close()
+                raise TensorstepError(f"Cannot write the recording {path}: {error_text(error)}.") from None
+            self._database.close()
+            if self.path is not None:
+                self.path.unlink(missing_ok=True)
+            self._database, self._series, self.path = database, Series(database), path
+
     def close(self) -> None:
         with self._lock:
             self._database.close()

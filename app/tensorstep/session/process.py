@@ -1,39 +1,35 @@
-"""The target's process: start it, wait for it to call back, and make sure that it ends."""
+"""A process that Tensorstep starts: its output, its signals, and making sure that it ends."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import secrets
-import select
 import signal
-import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO
 
 from tensorstep.errors import TensorstepError
-from tensorstep.session.interpreter import check_interpreter
-from tensorstep.system.subprocesses import helper_command
-from tensorstep.wire.channel import LOOPBACK, PORT_VARIABLE, SECRET_VARIABLE, Channel, Disconnected
-from tensorstep.wire.handshake import greet_target
+
+_SECONDS_FOR_LEFTOVERS = 2.0
+_POLL_SECONDS = 0.02
 
 
-class TargetProcess:
+class Process:
+    """Leads a process group of its own, so it gets each signal once, from us. Any thread may call it."""
+
     def __init__(
-        self, python: str | None = None, output: IO[str] | None = None, folder: str | None = None
+        self, command: Sequence[str], variables: Mapping[str, str], output: IO[str] | None, folder: str | None
     ) -> None:
-        """Its standard output goes to `output`, or with none, both streams can be read from `self.pipe`."""
-        if python is not None:
-            check_interpreter(python)
-        self._listener = socket.create_server((LOOPBACK, 0))
-        self._secret = secrets.token_hex(16)
-        variables = {PORT_VARIABLE: str(self._listener.getsockname()[1]), SECRET_VARIABLE: self._secret}
+        """With `output`, it shares our standard input and error. Without, `read_output` gets both its streams."""
+        piped = {} if output else {"PYTHONIOENCODING": "utf-8"}  # a pipe on Windows has the ANSI code page
         try:
             self._process = subprocess.Popen(
-                helper_command("target", python),
-                env={**os.environ, **variables},
+                command,
+                env={**piped, **os.environ, **variables},
                 cwd=folder,
                 stdin=None if output else subprocess.DEVNULL,
                 stdout=output or subprocess.PIPE,
@@ -42,74 +38,70 @@ class TargetProcess:
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0) if output is None else 0,
             )
         except OSError as error:
-            self._listener.close()
-            raise TensorstepError(f"Cannot start {python or 'the target'}: {error.strerror}.") from None
-        self.pid, self.pipe = self._process.pid, self._process.stdout
-        self._reaped = False
+            missing = f" ({error.filename})" if error.filename not in (None, command[0]) else ""
+            raise TensorstepError(f"Cannot start {command[0]}: {error.strerror}{missing}.") from None
+        self.pid = self._process.pid
+        self.overdue = False
+        """It had to be killed because its time to end ran out."""
+        self._reader: threading.Thread | None = None
+        self._deadline = float("inf")
+        self._gone = False
 
-    def accept(self) -> Channel:
-        with self._listener:
-            while self._process.poll() is None:
-                if select.select([self._listener], [], [], 0.05)[0]:
-                    channel = Channel(self._listener.accept()[0])
-                    with contextlib.suppress(Disconnected):
-                        greet_target(channel, self._secret)
-                        return channel
-        raise Disconnected("The target ended before it connected.")
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
+    def read_output(self, take: Callable[[bytes], object]) -> None:
+        def read(pipe: IO[bytes]) -> None:
+            with pipe:
+                while data := os.read(pipe.fileno(), 1 << 14):
+                    take(data)
+
+        if self._process.stdout is not None:
+            self._reader = threading.Thread(
+                target=read, args=(self._process.stdout,), name="tensorstep-output", daemon=True
+            )
+            self._reader.start()
+
+    def send_signal(self, number: int, to_group: bool = False) -> None:
+        if sys.platform != "win32" and not self._gone:
+            with contextlib.suppress(OSError):
+                (os.killpg if to_group else os.kill)(self.pid, number)
+
+    def kill_after(self, seconds: float) -> None:
+        """`wait` does it, unless the process has ended by then."""
+        self._deadline = min(self._deadline, time.monotonic() + seconds)
+        if sys.platform != "win32":
+            self.send_signal(signal.SIGCONT, to_group=True)
 
     def kill(self) -> None:
-        """End it, and whatever it started."""
-        if self._reaped:
-            return
-        with contextlib.suppress(OSError):
-            if sys.platform == "win32":
-                subprocess.run(
-                    ["taskkill", "/F", "/T", "/PID", str(self.pid)], capture_output=True, check=False
-                )
-            else:
-                os.killpg(self.pid, signal.SIGKILL)
+        """End it now, and whatever it started."""
+        if sys.platform != "win32":
+            self.send_signal(signal.SIGKILL, to_group=True)
+        elif not self._gone:
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self.pid)], capture_output=True, check=False)
 
-    def reap(self) -> None:
-        """Wait for the end. Workers that it forked would otherwise keep its connection open."""
-        self._process.wait()
-        self.kill()
-        self._reaped = True
+    def wait(self) -> int:
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return self._process.wait(_POLL_SECONDS)
+            if time.monotonic() > self._deadline:
+                self.overdue = True
+                self.kill()
 
-    def discard(self) -> None:
-        """End one that no session has taken."""
-        with self._listener, self._process:
-            self.kill()
-
-    def ending(self, patience: float = 2.0) -> str:
-        """How it ended, as the rest of a sentence."""
-        try:
-            code = self._process.wait(patience)
-        except subprocess.TimeoutExpired:
-            return "dropped its connection"
-        if code >= 0:
-            return f"exited with code {code}"
-        hint = " (the system does this when memory runs out)" if -code == 9 else ""
-        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-        return f"was killed by {name}{hint}"
-
-
-_spares: list[TargetProcess] = []
-
-
-@contextlib.contextmanager
-def head_start() -> Iterator[None]:
-    """Start a process now for a session that will want one, so that it loads its libraries meanwhile."""
-    with contextlib.suppress(TensorstepError):  # the session meets the same error, and reports it
-        _spares.append(TargetProcess())
-    try:
-        yield
-    finally:
-        while _spares:
-            _spares.pop().discard()
-
-
-def target_process(python: str | None, output: IO[str] | None, folder: str | None) -> TargetProcess:
-    if (python, output, folder) == (None, None, None):
-        with contextlib.suppress(IndexError):
-            return _spares.pop()
-    return TargetProcess(python, output, folder)
+    def close(self, end_children: bool) -> None:
+        """Once it has ended. What it started lives on, as it would without us, unless `end_children`."""
+        if end_children and sys.platform != "win32":
+            self.send_signal(signal.SIGTERM, to_group=True)
+            deadline = time.monotonic() + _SECONDS_FOR_LEFTOVERS
+            with contextlib.suppress(OSError):
+                while time.monotonic() < deadline:
+                    os.killpg(self.pid, 0)
+                    time.sleep(_POLL_SECONDS)
+                self.kill()
+        self._gone = True
+        if self._reader is not None:
+            # A child that lives on keeps the pipe open, and its reader with it.
+            self._reader.join(_SECONDS_FOR_LEFTOVERS)
+        elif self._process.stdout is not None:
+            self._process.stdout.close()

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from tensorstep.recording.recording import Recording
+from tensorstep.system import log
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.channel import Message
-from tensorstep.wire.events import Finding, Hit, Place
+from tensorstep.wire.events import Finding, FindingKind, Hit, Place
 from tensorstep.wire.launch import TargetInfo
 
 PROGRESS = ("step", "begun", "completed", "current")
+RUNNING = "running"
+"""The key that is true in a recording while its target runs, and stays so if the writer is killed."""
 
 
 class Stored(NamedTuple):
@@ -38,6 +42,10 @@ class Recorder:
         with self._recording.writing():
             self._recording.add_value(Place(*message["place"]), message, data, message["priority"], budget)
 
+    def store_finding(self, finding: Finding) -> None:
+        with self._recording.writing():
+            self._recording.add_finding(finding)
+
     def store_output(self, data: bytes) -> None:
         with self._recording.writing():
             self._recording.add_output(self._decoder.decode(data))
@@ -50,7 +58,7 @@ class Recorder:
         filter_finding: Callable[[Finding], Finding],
     ) -> Stored:
         recording = self._recording
-        findings = [filter_finding(Finding.from_json(each)) for each in batch["findings"]]
+        findings = [filter_finding(_logged(Finding.from_json(each))) for each in batch["findings"]]
         with recording.writing():
             recording.add_rows(rows, batch.get("specs", ()))
             if batch["hits"]:
@@ -60,6 +68,15 @@ class Recorder:
             if "info" in batch:
                 recording.set_meta("info", batch["info"])
             recording.set_meta("progress", {key: batch[key] for key in PROGRESS})
+            if not batch.get("skipped"):
+                recording.set_meta(RUNNING, "state" not in batch)
         news = {"rows": rows, "hits": batch["hits"], "findings": findings}
         info = TargetInfo.from_json(batch["info"]) if "info" in batch else None
         return Stored([topic for topic, each in news.items() if each], findings, info)
+
+
+def _logged(finding: Finding) -> Finding:
+    """The target process may be on another machine, or lack what finds the log, so its errors are logged here."""
+    if finding.kind is FindingKind.UNWATCHED and finding.details and log.write_target_error(finding.details):
+        return replace(finding, explanation=f"{finding.explanation} The details are in {log.log_path()}")
+    return finding

@@ -37,6 +37,16 @@ def hits_json(session: Session) -> list[Json]:
     return [_hit(session, each) for each in session.recording.hits()]
 
 
+def gaps(session: Session) -> list[str]:
+    """A sentence for each part of the run that went unwatched."""
+    found = [each.explanation for each in session.recording.findings(FindingKind.UNWATCHED)]
+    if session.cut_short:
+        found.append(
+            f"The recording was cut short in step {session.status.step:,}: its writer was killed, or is still running."
+        )
+    return found
+
+
 def errors(session: Session) -> list[Finding]:
     found = session.recording.findings(FindingKind.ERROR)
     if not found and session.status.state is State.DIED:  # a full disk cannot be noted in the recording
@@ -50,6 +60,8 @@ def errors_json(session: Session) -> list[Json]:
 
 def error_json(session: Session, error: Finding) -> Json:
     place = _place(session, error.step, error.node, None)
+    if error.stack:
+        place.update(file=error.stack[0].file, line=error.stack[0].line)
     return {**place, "message": error.explanation, "details": error.details}
 
 

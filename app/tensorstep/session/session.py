@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import secrets
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -19,20 +21,24 @@ from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Program
 from tensorstep.recording.rank_files import choose_rank, rank_targets
 from tensorstep.recording.recording import Recording
-from tensorstep.recording.schema import is_recording
+from tensorstep.recording.schema import is_recording, refuse_to_replace_foreign
+from tensorstep.session import crashes
 from tensorstep.session.connection import Connection
-from tensorstep.session.process import TargetProcess, target_process
-from tensorstep.session.recorder import PROGRESS, Recorder
+from tensorstep.session.process import Process
+from tensorstep.session.recorder import PROGRESS, RUNNING, Recorder
 from tensorstep.session.state import ALLOWED, Command, State, Status
+from tensorstep.session.target_process import target_process
 from tensorstep.session.watchlist import Watchlist
+from tensorstep.system import log
 from tensorstep.watch import views
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.channel import Channel, Disconnected, Message
 from tensorstep.wire.events import FAULTS, Finding, FindingKind, Hit, Place, StopReason
-from tensorstep.wire.launch import Launch, RunRequest, TargetInfo, is_demo
+from tensorstep.wire.launch import Launch, RunRequest, TargetInfo, grace_period, is_demo
 
 _ELEMENTS_PER_PULL = 1 << 22
 _SECONDS_FOR_RECENT_VALUES = 20
+_SECONDS_TO_DIE = 2
 
 
 class Session:
@@ -64,11 +70,16 @@ class Session:
         self.watchpoints.restore(watchpoints)
         self.hits_outdated = False
         self.unsaved_findings = False
-        self.process: TargetProcess | None = None
+        self.process: Process | None = None
         self._recording: Recording | None = None
         self._last_value: dict[Place, np.ndarray] = {}
         self._changed = threading.Condition()
-        self._ending = False
+        self.ended_by: int | None = None
+        """The signal that was passed on to end the target."""
+        self.cut_short = False
+        """The recording that was opened stops in the middle of its run."""
+        self._ending = self._has_run = self._interrupted = False
+        self._record_later: Path | None = None
         self._connection = Connection()
         self._thread = threading.Thread(
             target=self._work, args=(record, output), name="tensorstep-session", daemon=True
@@ -95,6 +106,10 @@ class Session:
     def program(self) -> Program:
         return Program() if self._recording is None else self._recording.program
 
+    @property
+    def _unwinds(self) -> bool:
+        return self.info.runs_user_code and self._has_run and not self.attached
+
     def can(self, command: Command) -> bool:
         return command in ALLOWED[self.status.state] and not (command is Command.RUN and self.info.cannot_run)
 
@@ -113,22 +128,47 @@ class Session:
                 raise TensorstepError(
                     self.info.cannot_run or f"A run that is {self.status.state.value} cannot go on."
                 )
+            self._has_run = True
             self._set(state=State.RUNNING, reason=StopReason.NONE, focus=None, message="")
             self._connection.send({"type": "run", **RunRequest(steps, **limits).to_json()})
 
     def pause(self) -> None:
         self._connection.send({"type": "pause"})
 
-    def terminate(self) -> None:
-        """End the target. What was recorded stays."""
-        self._ending = True
+    def terminate(self, patient: bool = False) -> None:
+        """End the target. What was recorded stays.
+
+        The user's code is unwound, and killed only after the grace period, or never if `patient`.
+        """
+        with self._changed:
+            if not self._ending:
+                self._interrupted = self.status.busy or self.status.state is State.PAUSED
+            self._ending = True
+        if self._unwinds:
+            self._connection.send({"type": "end"})
+            if self.process is not None and not patient:
+                self.process.kill_after(grace_period())
+            if self.can(Command.ASK):
+                self._set(state=State.TERMINATED, reason=StopReason.END)
+            return
         if self.process is not None:
             self.process.kill()
         self._connection.end()
 
+    def send_signal(self, number: int, to_group: bool = False) -> None:
+        """Pass on one that asks the script to end. It is killed if it has not done so after the grace period."""
+        self.ended_by = number
+        if self.process is not None:
+            self.process.send_signal(number, to_group)
+            self.process.kill_after(grace_period())
+
+    def join(self) -> None:
+        """Until the target's process has ended, after `terminate`."""
+        self._thread.join()
+
     def close(self) -> None:
         self.terminate()
-        self._thread.join()
+        self.join()
         self._connection.close()
         if self._recording is not None:
             self._recording.close()
@@ -157,9 +197,19 @@ class Session:
         """Fill what hits and origins leave of the budget with the target's latest values."""
         if self.can(Command.ASK):
             # A target that is stuck or dies must not keep the rest from being saved.
-            with contextlib.suppress(TensorstepError):
+            try:
                 self._trim_values(self.launch.budget, below_priority=1)
                 self._connection.call("send_recent", {}, _SECONDS_FOR_RECENT_VALUES)
+            except TensorstepError as error:
+                self.add_finding(
+                    FindingKind.NOTICE, f"The latest tensor values were only partly saved. {error}"
+                )
+
+    def add_finding(self, kind: FindingKind, text: str) -> None:
+        """One that the target cannot know of."""
+        with contextlib.suppress(TensorstepError):  # a full disk has its own message
+            self._recorder.store_finding(Finding(kind, self.status.step, text))
+            self._notify("findings")
 
     def save(self, path: Path) -> None:
         self.keep_recent_values()
@@ -246,6 +296,9 @@ class Session:
                 self._set(state=State.DIED, reason=StopReason.ERROR, message=f"The run was stopped. {error}")
         finally:
             self._connection.end()
+            if self._ending and self._has_run:
+                with contextlib.suppress(TensorstepError):
+                    self._note(**{RUNNING: False})
             if self.status.busy or self.can(Command.ASK):
                 self._set(state=State.TERMINATED, reason=StopReason.END)
 
@@ -279,6 +332,7 @@ class Session:
                 f"{path.name} holds no run: it is damaged, or its target never opened."
             ) from None
         self.hits_outdated = recording.meta("hits_outdated", False)
+        self.cut_short = recording.meta(RUNNING) is True
         self._set(
             state=State.RECORDED,
             reason=StopReason.OPENED,
@@ -289,6 +343,10 @@ class Session:
             self.watch(watchpoint)
 
     def _begin_recording(self, record: Path | None) -> None:
+        if record is not None and record.exists():
+            # An earlier recording gives way only to a run that has really begun.
+            refuse_to_replace_foreign(record)
+            record, self._record_later = None, record
         self._recording = Recording.create(record)
         self._recorder = Recorder(self._recording)
         self._note(written_by=__version__, launch=self.launch.to_json(), started=time.time())
@@ -297,42 +355,55 @@ class Session:
         if self.launch.rank and not (self.launch.job or self.ranks):
             raise TensorstepError(f"{self.launch.target} has no ranks, so it has no rank {self.rank}.")
         self._begin_recording(record)
-        self.process = process = target_process(self.launch.python, output, self.launch.folder)
-        helpers = [threading.Thread(target=process.reap, name="tensorstep-reaper", daemon=True)]
-        if process.pipe is not None:
-            helpers.append(
-                threading.Thread(
-                    target=self._read_output, args=(process.pipe,), name="tensorstep-output", daemon=True
-                )
-            )
-        for thread in helpers:
-            thread.start()
-        ending = ""
+        self.process = process = target_process(self.launch.python, output, self.launch.folder, {})
+        process.read_output(self._take_output)
+        crash_file = Path(tempfile.gettempdir(), f"tensorstep-{secrets.token_hex(8)}.crash")
+        reaper = threading.Thread(target=self._reap, args=(process,), name="tensorstep-reaper", daemon=True)
+        reaper.start()
+        lost = False
         try:
             if not self._ending:
                 self._connection.channel = process.accept()
-                self._converse(self._connection.channel)
+                self._converse(self._connection.channel, crash_file=str(crash_file))
         except Disconnected:
-            ending = "" if self._ending else process.ending()
+            lost = not self._ending
         finally:
-            process.kill()
-            for thread in helpers:
-                thread.join(2)
-        if ending:
-            self._died(f"The target process {ending}.")
+            self._connection.end()  # which a script takes as the order to end
+            if not (self._ending and self._unwinds):
+                process.kill_after(grace_period() if self._unwinds else _SECONDS_TO_DIE * lost)
+            reaper.join()
+            process.close(end_children=self._interrupted and self._unwinds)
+            stack = crashes.take_stack(crash_file)
+        if lost:
+            self._died(f"The target process {crashes.ending_text(process.wait())}", stack)
+        elif process.overdue and self._unwinds:
+            text = f"The script had not ended after {grace_period():g} seconds, so it was killed."
+            self.add_finding(FindingKind.NOTICE, text)
 
-    def _died(self, message: str) -> None:
-        said = "".join(text for _, text in self.recording.output()[-20:])
-        with self.recording.writing():
-            self.recording.add_finding(
-                Finding(FindingKind.ERROR, self.status.step, message, details=said[-4000:])
-            )
+    def _reap(self, process: Process) -> None:
+        if process.wait() < 0 and self.ended_by is None:
+            process.kill()  # its workers would wait for ever
+        if self._connection.channel is not None:  # a child that was forked in C may hold it open
+            self._connection.channel.stop_waiting()
+
+    def _died(self, sentence: str, stack: str = "") -> None:
+        said = "".join(text for _, text in self.recording.output()[-20:])[-4000:]
+        death = self._filtered(crashes.death(sentence, self.status.step, stack, said))
+        self._recorder.store_finding(death)
+        self._note(**{RUNNING: False})
         self.unsaved_findings = self.status.begun > 0
         self._notify("findings")
-        self._set(state=State.DIED, reason=StopReason.ERROR, message=message)
+        state = State.DIED if death.kind is FindingKind.ERROR else State.TERMINATED
+        self._set(state=state, reason=StopReason.ERROR, message=death.explanation)
 
-    def _converse(self, channel: Channel) -> None:
-        channel.send({"type": "open", **self.launch.to_json()})
+    def _filtered(self, finding: Finding) -> Finding:
+        if finding.kind is FindingKind.ERROR and self.ended_by is not None:
+            text = f"The run was cut short by {crashes.signal_name(self.ended_by)} in step {finding.step}."
+            return Finding(FindingKind.UNWATCHED, finding.step, text)
+        return self.filter_finding(finding)
+
+    def _converse(self, channel: Channel, **extras: Any) -> None:
+        channel.send({"type": "open", **self.launch.to_json(), **extras})
         while True:
             message, payload = channel.receive()
             kind = message.pop("type")
@@ -345,23 +416,30 @@ class Session:
                 self._recorder.store_value(message, payload, self.launch.budget)
             elif kind == "reply":
                 self._connection.resolve(message, payload)
+            elif kind == "log":
+                log.write_target_error(message["text"])
             elif kind == "refused":
                 raise TensorstepError(message["message"])
 
     def _take_batch(self, batch: Message, rows: bytes) -> None:
+        if self._record_later is not None and batch["begun"]:
+            path, self._record_later = self._record_later, None
+            self.recording.move_to(path)
         topics, findings, info = self._recorder.store_batch(
-            batch, rows, self.watchpoints.ever, self.filter_finding
+            batch, rows, self.watchpoints.ever, self._filtered
         )
         self.info = info or self.info
         if batch["hits"] or any(each.kind.is_fault for each in findings):
             self.unsaved_findings = True
         for topic in topics:
             self._notify(topic)
-        if batch.get("skipped"):
+        if batch.get("skipped") or self._ending:
             return
         changes = {key: batch[key] for key in (*PROGRESS, "occurrence")}
         if "state" in batch:
-            failures = (each for each in findings if each.kind in (FindingKind.ERROR, FindingKind.REFUSED))
+            failures = [each for each in findings if each.kind in (FindingKind.ERROR, FindingKind.REFUSED)]
+            if not failures and batch["state"] == State.FAILED.value:
+                failures = findings[-1:]
             changes.update(
                 state=State(batch["state"]),
                 reason=StopReason(batch["reason"]),
@@ -370,9 +448,7 @@ class Session:
             )
         self._set(**changes)
 
-    def _read_output(self, pipe: IO[bytes]) -> None:
-        with pipe:
-            while data := os.read(pipe.fileno(), 1 << 14):
-                with contextlib.suppress(TensorstepError):  # the target must not block on a full pipe
-                    self._recorder.store_output(data)
-                    self._notify("output")
+    def _take_output(self, data: bytes) -> None:
+        with contextlib.suppress(TensorstepError):  # the target must not block on a full pipe
+            self._recorder.store_output(data)
+            self._notify("output")

@@ -20,14 +20,13 @@ def log_path() -> Path:
     return own_folder("state") / "tensorstep.log"
 
 
-def headline(error: BaseException) -> str:
-    said = "".join(str(error).splitlines()[:1])[:200].rstrip(".")
-    return type(error).__name__ + (f": {said}" if said else "")
-
-
 def details(error: BaseException) -> str:
     where = f"Tensorstep {__version__}, Python {platform.python_version()}, {platform.platform()}"
     return f"{where}, in {threading.current_thread().name}\n{''.join(traceback.format_exception(error))}"
+
+
+def write_target_error(traceback_text: str) -> bool:
+    return write(f"Tensorstep {__version__}, in a target process\n{traceback_text}")
 
 
 def write(text: str) -> bool:

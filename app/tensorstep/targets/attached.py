@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import signal
 import sys
 from dataclasses import replace
 
-from tensorstep.agent.agent import Agent
 from tensorstep.agent.inbox import Inbox
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.host import agent_for
 from tensorstep.targets.registry import open_target
 from tensorstep.wire.channel import (
     SECRET_VARIABLE,
+    Message,
 )
 from tensorstep.wire.handshake import call_session
 from tensorstep.wire.launch import Launch
@@ -33,16 +33,19 @@ def main() -> None:
         sys.exit(_BAD_INPUT)
     target.launch = replace(launch, budget=Launch.from_json(answer).budget)
     _say(f"Attached to the window on port {port}; the job starts when you press Continue there.")
-    inbox = Inbox(
-        channel, lambda: _say("The window has gone, so the job runs on."), _SECONDS_OF_SILENCE, _end
-    )
-    Agent(channel, inbox, target).serve()
+    inbox = Inbox(channel, patience=_SECONDS_OF_SILENCE)
+    agent = agent_for(target, channel, inbox)
+
+    def tell(command: Message) -> None:
+        if command["type"] == "end":
+            _say("The job was ended from the window.")
+        elif command["type"] == "detach" and not agent.terminated:
+            _say("The window has gone, so the job runs on.")
+
+    inbox.on_command.append(tell)
+    inbox.start()
+    agent.serve()
     sys.exit(target.exit_code)
-
-
-def _end() -> None:
-    _say("The job was ended from the window.")
-    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _say(text: str) -> None:

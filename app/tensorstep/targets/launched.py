@@ -1,17 +1,16 @@
-"""The target process: connect to the session, open what it asks for, and hand over to the agent."""
+"""A process that a session started: connect to it, open what it asks for, and hand over to the agent."""
 
 from __future__ import annotations
 
 import gc
 import os
-import signal
 import sys
 
-from tensorstep.agent.agent import Agent
 from tensorstep.agent.inbox import Inbox
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.host import agent_for, kill_own_group, note_crashes
 from tensorstep.targets.registry import open_target
-from tensorstep.wire.channel import PORT_VARIABLE, SECRET_VARIABLE, Disconnected
+from tensorstep.wire.channel import PORT_VARIABLE, SECRET_VARIABLE, Disconnected, Message
 from tensorstep.wire.handshake import call_session
 from tensorstep.wire.launch import Launch
 
@@ -19,23 +18,27 @@ from tensorstep.wire.launch import Launch
 def main() -> None:
     try:
         channel, answer = call_session(int(os.environ.pop(PORT_VARIABLE)), os.environ.pop(SECRET_VARIABLE))
-        launch = Launch.from_json(answer)
-        inbox = Inbox(channel, _leave)
-        try:
-            # A large graph is millions of objects and no garbage, which the collector would walk again and again.
-            gc.disable()
-            target = open_target(launch)
-        except TensorstepError as error:
-            channel.send({"type": "refused", "message": str(error)})
-            return
-        gc.enable()
-        Agent(channel, inbox, target).serve()
     except Disconnected:
-        _leave()
+        kill_own_group()
+    note_crashes(answer.get("crash_file"))
+    inbox = Inbox(channel, farewell="end")
+    inbox.on_command.append(_leave_at_once)
+    inbox.start()
+    try:
+        # A large graph is millions of objects and no garbage, which the collector would walk again and again.
+        gc.disable()
+        target = open_target(Launch.from_json(answer))
+    except TensorstepError as error:
+        channel.send({"type": "refused", "message": str(error)})
+        return
+    gc.enable()
+    if target.info.runs_user_code:
+        inbox.on_command.remove(_leave_at_once)
+    agent_for(target, channel, inbox).serve()
+    sys.exit(target.exit_code)
 
 
-def _leave() -> None:
-    """The session has gone. End this process, and any that it started, wherever the run is."""
-    if sys.platform != "win32" and os.getpgrp() == os.getpid():
-        os.killpg(0, signal.SIGKILL)
-    os._exit(1)
+def _leave_at_once(command: Message) -> None:
+    """Only the user's own code has anything to clean up."""
+    if command["type"] == "end":
+        kill_own_group()

@@ -119,6 +119,11 @@ class Channel:
         except (EOFError, OSError):
             raise Disconnected("The connection has closed.") from None
 
+    def stop_waiting(self) -> None:
+        """What has arrived can still be received, and then the connection counts as closed."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RD)
+
     def shut_down(self) -> None:
         """Wake every thread that is blocked on this channel."""
         with contextlib.suppress(OSError):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorstep.graph.model import Port
+from tensorstep.graph.model import Frame, Port
 from tensorstep.watch.stats import Stats
 from tensorstep.wire.launch import Name, Record
 
@@ -121,10 +121,13 @@ class Finding(Record):
     """Of the first bad value."""
     details: str = ""
     """A traceback."""
+    stack: list[Frame] = field(default_factory=list)
+    """The user's frames, innermost first, where no node has them."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Finding:
-        return super().from_json({**data, "kind": FindingKind(data["kind"])})
+        stack = [Frame(*each) for each in data.get("stack", ())]
+        return super().from_json({**data, "kind": FindingKind(data["kind"]), "stack": stack})
 
     @property
     def place(self) -> Place | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from enum import Enum
@@ -21,6 +22,9 @@ DEMO_SCENARIOS = {
     "dead-relu": ("Dead ReLU", "One layer puts out nothing but zeros."),
     "frozen-weight": ("Frozen weight", "One weight never gets an update."),
 }
+
+GRACE_VARIABLE = "TENSORSTEP_GRACE"
+_SECONDS_OF_GRACE = 30.0
 
 _Record = TypeVar("_Record", bound="Record")
 
@@ -123,6 +127,8 @@ class TargetInfo(Record):
     """The steps of a run that lies in files. It can jump to any, and has every value without running."""
     graph_steps: list[list[int]] = field(default_factory=list)
     """For each graph, the steps in which it ran, where that is known beforehand."""
+    runs_user_code: bool = False
+    """It is ended by an exception and not killed, and is sent the signals that Tensorstep gets."""
     sharded: bool = False
     """Its ranks hold different parts of the weights, so they need not agree."""
 
@@ -141,6 +147,12 @@ def steps_text(steps: Iterable[int]) -> str:
     spans = [[step for _, step in span] for _, span in groupby(enumerate(steps), lambda at: at[1] - at[0])]
     texts = [f"{span[0]}–{span[-1]}" if span[1:] else str(span[0]) for span in spans]
     return ", ".join(texts if len(texts) < 13 else [*texts[:10], "…", texts[-1]])
+
+
+def grace_period() -> float:
+    """How many seconds the user's code gets to clean up before it is killed."""
+    text = os.environ.get(GRACE_VARIABLE, "").strip()
+    return float(text) if text.replace(".", "", 1).isdecimal() else _SECONDS_OF_GRACE
 
 
 def is_demo(target: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,13 +20,24 @@ _NAMES_THE_JOB = (
     "TORCHELASTIC_RUN_ID",
     "TORCHELASTIC_RESTART_COUNT",
     "WORLD_SIZE",
+    "SLURM_JOB_ID",
+    "SLURM_STEP_ID",
 )
 
 
-def as_rank(launch: Launch) -> Launch:
-    """With `rank`, `ranks` and `job` filled in, if a launcher such as torchrun started this process."""
+def launcher_rank() -> tuple[int, int] | None:
+    """This process's rank and the job's size, if a launcher such as torchrun or srun has set them."""
     rank, ranks = _number("RANK"), _number("WORLD_SIZE")
-    if rank is None or ranks is None or (ranks == 1 and "TORCHELASTIC_RUN_ID" not in os.environ):
+    # A batch script has Slurm's variables too, but only what srun starts is a task of a step.
+    if rank is None and ("SLURM_STEP_ID" in os.environ or "SLURM_JOB_NODELIST" not in os.environ):
+        rank, ranks = _number("SLURM_PROCID"), _number("SLURM_STEP_NUM_TASKS") or _number("SLURM_NTASKS")
+    return None if rank is None or ranks is None else (rank, ranks)
+
+
+def as_rank(launch: Launch) -> Launch:
+    """With `rank`, `ranks` and `job` filled in, if a launcher started this process."""
+    rank, ranks = launcher_rank() or (0, 1)
+    if ranks == 1 and "TORCHELASTIC_RUN_ID" not in os.environ:
         return launch
     if rank >= ranks:
         raise TensorstepError(f"RANK is {rank}, but it must be below WORLD_SIZE, which is {ranks}.")
@@ -33,12 +45,15 @@ def as_rank(launch: Launch) -> Launch:
     return replace(launch, rank=rank, ranks=ranks, job=job)
 
 
-def ranks_on_this_machine(launch: Launch) -> range:
+def ranks_on_this_machine(launch: Launch) -> Sequence[int]:
     local, count = _number("LOCAL_RANK"), _number("LOCAL_WORLD_SIZE")
-    if local is None or count is None:
-        return range(launch.ranks)
-    first = (launch.rank or 0) - local
-    return range(first, first + count)
+    if local is not None and count is not None:
+        first = (launch.rank or 0) - local
+        return range(first, first + count)
+    listed = os.environ.get("SLURM_GTIDS", "").split(",")
+    if "RANK" not in os.environ and all(each.isdecimal() for each in listed):
+        return [int(each) for each in listed]
+    return range(launch.ranks)
 
 
 def rank_folders(root: Path) -> dict[int, Path]:

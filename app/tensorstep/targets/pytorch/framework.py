@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.batches import Batches
@@ -36,6 +38,12 @@ class PyTorch:
 
     def value(self, place: Place) -> Any:
         return self._steps.ops.weights.value(place)
+
+    def forbid_training(self) -> None:
+        def refuse(*_: object) -> None:
+            raise KeyboardInterrupt
+
+        register_optimizer_step_pre_hook(refuse)
 
     def release(self) -> None:
         self._steps.active = False

@@ -23,4 +23,4 @@ class PyTorchTarget(ScriptTarget):
                 "(--python on the command line)."
             )
         self.adapter = TorchAdapter()
-        self.info = TargetInfo(format="pytorch", device="PyTorch", grows=True)
+        self.info = TargetInfo(format="pytorch", device="PyTorch", grows=True, runs_user_code=True)

@@ -21,5 +21,8 @@ class Framework(Protocol):
     def value(self, place: Place) -> Any:
         """A weight that the script still holds as it was there, or None."""
 
+    def forbid_training(self) -> None:
+        """The script is being ended. If it catches that and updates its weights again, raise KeyboardInterrupt."""
+
     def release(self) -> None:
         """Let the script run on unobserved."""

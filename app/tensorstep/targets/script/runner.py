@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import builtins
-import contextlib
 import gc
 import importlib.machinery
 import importlib.util
@@ -17,6 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.script.exits import flush_open_files
 
 
 class Script:
@@ -53,10 +53,7 @@ class Script:
         atexit._run_exitfuncs()
         vars(self._main).clear()
         gc.collect()
-        for each in gc.get_objects():
-            if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-                with contextlib.suppress(OSError, ValueError):
-                    each.flush()
+        flush_open_files()
 
 
 def after_import(name: str, then: Callable[[], None]) -> None:

@@ -5,13 +5,21 @@ from __future__ import annotations
 import os
 import pkgutil
 import sys
-import traceback
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar
 
+from tensorstep.agent.ending import Terminated, outlast_launcher
 from tensorstep.agent.target import AgentApi, Target
-from tensorstep.graph.model import Graph
-from tensorstep.targets.script.frames import add_framework_folders, is_ours
+from tensorstep.errors import TensorstepError, own_error_text
+from tensorstep.graph.model import Graph, Node
+from tensorstep.targets.script.exits import (
+    exit_code_of,
+    flush_open_files,
+    print_as_python_would,
+    traceback_text,
+)
+from tensorstep.targets.script.frames import add_framework_folders
 from tensorstep.targets.script.framework import Framework
 from tensorstep.targets.script.runner import Script, after_import
 from tensorstep.wire.events import Place
@@ -32,27 +40,39 @@ class ScriptTarget(Target):
         self._script = Script(launch.target, launch.arguments)
         self.program.add_graph(Graph(os.path.basename(launch.target)))
         self._framework: Framework | None = None
+        self._refusal: TensorstepError | None = None
 
     def run(self, agent: AgentApi) -> None:
         for package in self.frameworks:
             after_import(package, partial(self._attach, package, agent))
-        process = os.getpid()
+        process, failure = os.getpid(), None
         try:
             self._script.run()
         except BaseException as error:
-            if os.getpid() != process:
-                raise  # a child that the script forked ends as it would anywhere
-            if not (isinstance(error, SystemExit) and error.code in (None, 0)):
-                self._fail(agent, error)
-        if os.getpid() != process:
-            sys.exit()
+            failure = error
+        if os.getpid() != process:  # a child that the script forked ends as it would anywhere
+            raise failure or SystemExit
+        self.exit_code = exit_code_of(failure)
+        if self._refusal is not None:
+            raise self._refusal
+        if failure is not None and not isinstance(failure, SystemExit):
+            print_as_python_would(failure)
+        if agent.terminated:
+            return
+        if self.exit_code not in (None, 0) and failure is not None:
+            flush_open_files()
+            agent.fail(*self._describe(failure))
         if self._framework is not None:
             self._framework.finish()
         if not self.program.nodes:
-            agent.notice(
-                f"The script ran no {self.info.device} op in its main thread, so there was nothing to check."
-            )
+            agent.notice(f"The script ran no {self.info.device} op, so there was nothing to check.")
         self._script.finish()
+
+    def interrupt(self) -> None:
+        outlast_launcher()
+        if self._framework is not None:
+            self._framework.forbid_training()
+        super().interrupt()
 
     def value(self, place: Place) -> Any:
         return self._framework and self._framework.value(place)
@@ -62,25 +82,25 @@ class ScriptTarget(Target):
             self._framework.release()
 
     def _attach(self, package: str, agent: AgentApi) -> None:
-        if not agent.detached:
-            add_framework_folders(sys.modules[package].__path__)
+        if agent.detached:
+            return
+        add_framework_folders(sys.modules[package].__path__)
+        try:
             self._framework = pkgutil.resolve_name(self.frameworks[package])(self, agent)
+        except TensorstepError as error:
+            self._refusal = error
+            raise Terminated from None
+        except Exception as error:
+            agent.unwatched(f"{self.info.device} could not be watched: {own_error_text(error)}.", error)
 
-    def _fail(self, agent: AgentApi, error: BaseException) -> None:
-        self.exit_code = 130 if isinstance(error, KeyboardInterrupt) else 1
-        if isinstance(error, SystemExit):
-            self.exit_code = code = error.code
-            text = (
-                f"The script exited with code {code}."
-                if isinstance(code, int)
-                else f"The script exited: {code}"
-            )
-            details = ""
-        else:
-            report = traceback.TracebackException.from_exception(error)
-            report.stack[:] = [frame for frame in report.stack if not is_ours(frame.filename)]
-            details = "".join(report.format())
-            print(details, end="", file=sys.stderr, flush=True)
-            text = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+    def _describe(self, error: BaseException) -> tuple[Node | None, str, Sequence[Any], str]:
+        """The node that failed, a message, the node's inputs and a traceback."""
+        if isinstance(error, SystemExit) and isinstance(error.__context__, Exception):
+            error = error.__context__  # as Hydra and multiprocessing catch it, print it and exit
         node, inputs = self._framework.locate_failure(error) if self._framework else (None, ())
-        agent.fail(node, text if node or not details else f"The script raised {text}", inputs, details)
+        if isinstance(error, SystemExit):
+            code = error.code
+            text = f"exited with code {code}." if isinstance(code, int) else f"exited: {code}"
+            return node, f"The script {text}", inputs, ""
+        text = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+        return node, text if node else f"The script raised {text}", inputs, traceback_text(error)

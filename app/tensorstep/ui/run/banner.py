@@ -8,9 +8,10 @@ from typing import NamedTuple
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QToolButton
 
-from tensorstep.queries.text import count_text, finding_details, hit_advice, hit_sentence
+from tensorstep.queries.text import finding_details, hit_advice, hit_sentence, verdict_text
 from tensorstep.ranks import findings
 from tensorstep.ranks.group import Group
+from tensorstep.session import report
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
 from tensorstep.ui.run.input_buttons import InputButton, InputButtonRow, input_buttons_of
@@ -94,11 +95,9 @@ class Banner(BannerFrame):
         if status.state in (State.DIED, State.TERMINATED) and not self._session_model.can(Command.RESTART):
             self.tell(BannerContent("info", status.message, "Everything that was recorded is still here."))
         elif status.state is State.DIED:
-            self.tell(
-                BannerContent("origin", status.message, "Everything that was recorded is still here."),
-                "Restart",
-                self.restart_wanted.emit,
-            )
+            died = BannerContent("origin", status.message, "Everything that was recorded is still here.")
+            self.tell(died, "Restart", self.restart_wanted.emit)
+            self._session_model.read("banner", _crash_stack, lambda stack: self.button_row.offer([], stack))
         elif status.state is State.TERMINATED:
             self.tell(
                 BannerContent(
@@ -116,6 +115,10 @@ class Banner(BannerFrame):
                 lambda session: _content(session, group, status),
                 lambda content: self.tell(content) if status is self._session_model.status else None,
             )
+
+
+def _crash_stack(session: Session) -> str:
+    return "".join(each.details for each in report.errors(session)[-1:] if each.stack)
 
 
 def _content_of_ranks(session: Session, group: Group) -> BannerContent | None:
@@ -163,11 +166,12 @@ def _content(session: Session, group: Group, status: Status) -> BannerContent | 
         )
     if session.info.cannot_run and status.reason is StopReason.OPENED:
         return BannerContent("info", session.info.cannot_run, " ".join(session.info.notes))
+    gaps = [gap for each in findings.opened(group) for gap in report.gaps(each)] if at_fault else []
+    if gaps and not recording.hits(1):
+        return BannerContent("hit", verdict_text(status.begun, complete=False), " ".join(gaps[:2]))
     if over and status.begun and not recording.hits(1):
         notices = " ".join(each.explanation for each in recording.findings(FindingKind.NOTICE, limit=1))
         absorbed = bool(recording.findings(FindingKind.ABSORBED, limit=1))
         details = f"{notices} {'Some NaN or Inf arose, and did no harm.' * absorbed}".strip()
-        return BannerContent(
-            "good", f"Nothing found in {count_text(status.begun, 'step')}.", details, absorbed=absorbed
-        )
+        return BannerContent("good", verdict_text(status.begun, complete=True), details, absorbed=absorbed)
     return None

@@ -10,6 +10,7 @@ from tensorstep.ui.widgets.notice import Notice
 from tensorstep.wire.events import FindingKind
 
 _SHOWN = 2
+_KINDS = (FindingKind.UNWATCHED, FindingKind.NOTICE)
 
 
 class Notices(Notice):
@@ -26,7 +27,7 @@ class Notices(Notice):
         self.dismissed.connect(self._put_away)
 
     def _show(self) -> None:
-        said = (each.explanation for each in self._highlights.findings if each.kind is FindingKind.NOTICE)
+        said = (each.explanation for each in self._highlights.findings if each.kind in _KINDS)
         above = "" if self._banner.isHidden() else self._banner.details.text()
         new = [text for text in dict.fromkeys(said) if text not in self._dismissed and text not in above]
         self._shown = new[:_SHOWN]

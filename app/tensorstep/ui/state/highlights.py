@@ -114,7 +114,11 @@ class Highlights(QObject):
         self._session_model.read("marked hits", nodes, lambda hits: self._update(hits=hits))
 
     def _read_findings(self) -> None:
-        kinds = ((*FAULTS, FindingKind.REFUSED), (FindingKind.NOTICE,), (FindingKind.ABSORBED,))
+        kinds = (
+            (*FAULTS, FindingKind.REFUSED),
+            (FindingKind.UNWATCHED, FindingKind.NOTICE),
+            (FindingKind.ABSORBED,),
+        )
         self._session_model.read(
             "findings",
             lambda session: [

@@ -7,7 +7,11 @@ from tensorstep.ui.widgets.basic import Cell, shortened
 from tensorstep.ui.widgets.card_list import CardList
 from tensorstep.wire.events import Finding, FindingKind
 
-_LOOKS = {FindingKind.ABSORBED: ("check", "current"), FindingKind.NOTICE: ("info", "accent")}
+_LOOKS = {
+    FindingKind.ABSORBED: ("check", "current"),
+    FindingKind.NOTICE: ("info", "accent"),
+    FindingKind.UNWATCHED: ("warning", "hit"),
+}
 _NONE = "Nothing found. Each NaN or Inf is listed here, whether it did harm or was absorbed."
 
 

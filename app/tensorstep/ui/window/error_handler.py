@@ -47,10 +47,11 @@ class ErrorHandler(QObject):
             sys.excepthook, threading.excepthook = before
 
     def _take(self, error: BaseException) -> None:
+        from tensorstep import errors
         from tensorstep.system import log
 
         frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-        place, headline = (type(error), *frames[-3:]), log.headline(error)
+        place, headline = (type(error), *frames[-3:]), errors.headline(error)
         self._counts[place] += 1
         if (count := self._counts[place]) == 1:
             details = log.details(error)
