@@ -132,7 +132,7 @@ def test_the_manual_states_the_limits_of_the_code():
         "An `.onnx` file, without its external data": [reader.MAX_FILE],
         "A tensor that is computed, sparse or in an inputs file": [sizes.MAX_TENSOR_BYTES],
         "Made-up inputs, and so `--dim`": [feed.MAX_MADE_UP_VALUES, feed.MAX_MADE_UP_DIMENSIONS],
-        "A frame between a target and the window": [channel.MAX_FRAME],
+        "One message between a target and the window": [channel.MAX_FRAME],
         "A pipeline's JSON": [pipeline_file.MAX_FILE, pipeline.MAX_PARTS, pipeline.MAX_LENGTH],
         "A watchpoint file": [watchpoint_file.MAX_BYTES, watchpoint_file.MAX_WATCHPOINTS],
     }
