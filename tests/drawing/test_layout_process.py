@@ -1,4 +1,5 @@
 import random
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import pytest
 
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.errors import TensorstepError
+from tensorstep.system.log import log_path
 from tensorstep.system.subprocesses import helper_command
 
 EASY = "digraph { a -> b [id=e, dir=none] }"
@@ -46,6 +48,18 @@ def test_a_child_that_died_while_idle_is_replaced():
         layouts._child.kill()
         layouts._child.wait()
         assert "e" in layouts.run(EASY)["edges"]
+
+
+def test_errors_and_crashes_reach_the_log_and_overruns_do_not():
+    with closing(LayoutProcess(timeout=0.2)) as layouts:
+        assert layouts.run(ENDLESS) is None and not log_path().exists()
+        layouts.timeout = 60
+        assert layouts.run("digraph {{{") is None
+        assert "syntax error" in log_path().read_text()
+        layouts._child.send_signal(signal.SIGSEGV)
+        layouts._child.wait()
+        assert layouts.run(EASY)
+        assert "Segmentation fault" in log_path().read_text()
 
 
 def test_the_child_exits_when_its_parent_lets_go():

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import json
 import subprocess
+import tempfile
 import threading
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 from tensorstep.errors import TensorstepError
+from tensorstep.system import log
 from tensorstep.system.subprocesses import helper_command
 
 CACHE_BYTES = 32_000_000
+_OVERRAN = 1
+"""The exit code with which the child's watchdog ends it."""
+_MOST_LOGGED = 8000
 
 
 class LayoutProcess:
@@ -24,7 +29,8 @@ class LayoutProcess:
         self._closed = False
         self._answers: dict[str, bytes] = {}
         self._cached_bytes = 0
-        self._child = _start()
+        self._errors: IO[bytes] | None = None
+        self._child = self._start()
 
     def run(self, dot: str) -> dict[str, Any] | None:
         """Node centres by name and splines by id, in points with y upwards; None if Graphviz failed."""
@@ -50,6 +56,7 @@ class LayoutProcess:
 
     def _ask(self, dot: str) -> bytes:
         if self._child is None or self._child.poll() is not None:
+            self._log_failure()
             self._restart()
         child, answer = self._child, b""
         if child is not None and child.stdin is not None and child.stdout is not None:
@@ -57,16 +64,33 @@ class LayoutProcess:
                 child.stdin.write(json.dumps({"dot": dot, "seconds": self.timeout}).encode() + b"\n")
                 child.stdin.flush()
                 answer = child.stdout.readline()
+        if answer == b"null\n":
+            self._log_failure()
         if answer.endswith(b"\n"):
             return answer
+        if child is not None:
+            child.wait()
+        self._log_failure()
         self._restart()
         return b"null"
+
+    def _log_failure(self) -> None:
+        """An overrun is no error, as large graphs are then laid out in a simpler way."""
+        if self._child is None or self._errors is None or self._closed:
+            return
+        self._errors.seek(0)
+        said, code = self._errors.read()[-_MOST_LOGGED:].decode(errors="replace"), self._child.poll()
+        self._errors.seek(0)
+        self._errors.truncate()
+        if said or code != _OVERRAN:
+            what = "could not lay out a graph" if code is None else f"ended with code {code}"
+            log.write(f"Graphviz {what}.\n{said}".rstrip())
 
     def _restart(self) -> None:
         self._discard()
         with self._life:
             self._check_open()
-            self._child = _start()
+            self._child = self._start()
 
     def _discard(self) -> None:
         with self._life:
@@ -78,20 +102,25 @@ class LayoutProcess:
                 if pipe is not None:
                     with suppress(OSError):
                         pipe.close()
+        if self._errors is not None:
+            self._errors.close()
+            self._errors = None
 
     def _check_open(self) -> None:
         if self._closed:
             raise TensorstepError("The graph was closed before its layout was done.")
 
-
-def _start() -> subprocess.Popen[bytes] | None:
-    try:
-        return subprocess.Popen(
-            helper_command("layout"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-    except OSError:
-        return None
+    def _start(self) -> subprocess.Popen[bytes] | None:
+        try:
+            # A file, since a pipe that nobody reads would block the child.
+            self._errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            return subprocess.Popen(
+                helper_command("layout"),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        except OSError as error:
+            log.write(f"Graphviz could not be started.\n{log.details(error)}")
+            return None

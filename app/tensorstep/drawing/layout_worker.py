@@ -6,13 +6,20 @@ import faulthandler
 import json
 import os
 import signal
+import traceback
 from typing import Any
 
 
 def main() -> None:
     # Ctrl+C in a terminal reaches the whole process group, and the parent decides what it means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with os.fdopen(0, "rb") as requests, os.fdopen(os.dup(1), "wb") as answers, open(os.devnull, "w") as void:
+    with (
+        os.fdopen(0, "rb") as requests,
+        os.fdopen(os.dup(1), "wb") as answers,
+        os.fdopen(2, "w", buffering=1, errors="replace", closefd=False) as errors,
+        open(os.devnull, "w") as void,
+    ):
+        faulthandler.enable(errors)
         os.dup2(void.fileno(), 1)
         import pygraphviz
 
@@ -24,6 +31,7 @@ def main() -> None:
                 drawn = pygraphviz.AGraph(string=request["dot"]).draw(format="json0", prog="dot")
                 answer = _positions(json.loads(drawn))
             except Exception:
+                traceback.print_exc(file=errors)
                 answer = None
             faulthandler.cancel_dump_traceback_later()
             answers.write(json.dumps(answer).encode() + b"\n")
