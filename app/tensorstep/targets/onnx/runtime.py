@@ -17,7 +17,14 @@ from tensorstep.targets.onnx.old_opsets import is_too_old, updated_kernel
 from tensorstep.targets.onnx.order import Entry
 from tensorstep.targets.onnx.plan import Plan, function_key
 from tensorstep.targets.onnx.protos import ModelProto, NodeProto, TensorProto, ValueInfoProto, code_of
-from tensorstep.targets.onnx.sessions import CPU, find_provider, newest_opset, session_options, start_session
+from tensorstep.targets.onnx.sessions import (
+    CPU,
+    find_provider,
+    newest_opset,
+    require_started,
+    session_options,
+    start_session,
+)
 from tensorstep.targets.onnx.stored import constant_of
 from tensorstep.targets.onnx.values import TensorList
 
@@ -45,6 +52,7 @@ class Runtime:
         self.provider = find_provider(provider)
         self._functions = set(map(function_key, model.functions))
         self._options = session_options(threads)
+        require_started(self.provider, self._options)
         self._kernels: dict[tuple[Any, ...], tuple[Kernel, str]] = {}
         """With the reason why the runtime refused it, if it did."""
         self._packing_budget = _PACKING_BUDGET

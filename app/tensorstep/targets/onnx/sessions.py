@@ -11,6 +11,7 @@ import numpy as np
 import onnxruntime as ort
 
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.onnx.error_text import plain_message
 from tensorstep.targets.onnx.numpy_ops import Kernel
 from tensorstep.targets.onnx.protos import PLAIN_DTYPES, ModelProto, TensorProto, code_of, dtype_of, to_array
 from tensorstep.targets.onnx.sizes import MAX_TENSOR_BYTES
@@ -38,6 +39,28 @@ def find_provider(wanted: str | None) -> str:
     raise TensorstepError(
         f"The execution provider {wanted} is not installed: ONNX Runtime has {', '.join(installed)}."
     )
+
+
+def require_started(provider: str, options: Any) -> None:
+    """One that is installed may lack its device or libraries. The runtime then takes the CPU, and only logs it."""
+    if provider == CPU:
+        return
+    model = ModelProto(ir_version=8, opset_import=[{"version": 17}])
+    model.graph.name = "probe"
+    model.graph.node.add(op_type="Relu", input=["x"], output=["y"])
+    for values, name in ((model.graph.input, "x"), (model.graph.output, "y")):
+        values.add(name=name).type.tensor_type.elem_type = TensorProto.FLOAT
+    try:
+        session = ort.InferenceSession(
+            model.SerializeToString(), options, [provider, CPU], enable_fallback=False
+        )
+    except Exception as error:  # the runtime's errors share no narrower base
+        raise TensorstepError(f"{provider} did not start: {plain_message(error).rstrip('. ')}.") from None
+    if provider not in (started := session.get_providers()):
+        raise TensorstepError(
+            f"{provider} is installed but did not start, so ONNX Runtime would use {', '.join(started)}: "
+            "check its device, driver and libraries."
+        )
 
 
 def session_options(threads: int | None) -> Any:

@@ -154,7 +154,11 @@ class OnnxTarget(Target):
         self.launch = replace(self.launch, threads=threads or self.launch.threads)
         self.feed = Feed(self.model, inputs, dims or {})
         if provider:
-            self._provider = _find_provider(provider)
+            from tensorstep.targets.onnx.sessions import CPU, require_started, session_options
+
+            if (found := _find_provider(provider)) != CPU:
+                require_started(found, session_options(self.launch.threads))
+            self._provider = found
             self.update_info(device=_device(self._provider))
         return {}
 
