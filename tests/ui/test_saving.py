@@ -46,3 +46,15 @@ def test_the_start_page_offers_what_a_killed_window_left(user):
     user.click(user.window.start_page.cards[str(left)])
     user.settle()
     assert user.session.status.begun == 4
+
+
+def test_restart_asks_before_it_discards_findings(user):
+    user.open("demo:nan")
+    user.press("continue")
+    before = user.session
+    user.press("restart")
+    user.answer("Cancel")
+    assert user.session is before
+    user.press("restart")
+    user.answer("Discard")
+    assert user.session is not before and not user.session.status.begun

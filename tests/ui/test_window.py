@@ -184,7 +184,7 @@ def test_a_dead_target_leaves_its_record_and_offers_restart(user):
     user.select("network/conv1/Relu")
     assert cell(user, 0, "Min") == "0"
     user.click(window.banner.button)
-    user.settle()
+    user.answer("Discard")
     assert (user.session.status.state, len(user.session.watchpoints)) == (State.PAUSED, 1)
 
 

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QInputDialog, QWidget
 
 from tensorstep.drawing.formats import FORMATS
 from tensorstep.recording.schema import SUFFIX
+from tensorstep.session.session import Session
 from tensorstep.ui.nodes.graph_panel import GraphPanel
 from tensorstep.ui.run.attach_dialog import wait_for_job
 from tensorstep.ui.run.script_commands import ScriptCommands
@@ -51,7 +52,7 @@ class FileCommands(QObject):
 
     @property
     def unsaved(self) -> bool:
-        return self._session_model.session is not None and self._session_model.session.unsaved_findings
+        return any(session.unsaved_findings for session in self._session_model.group)
 
     def browse(self) -> None:
         choose_file(self._window, "Open", _FILTERS, lambda path: self.open(str(path)))
@@ -72,18 +73,27 @@ class FileCommands(QObject):
         self.after_asking(lambda: wait_for_job(self._window, self._session_model, budget))
 
     def restart(self) -> None:
-        self._session_model.restart()
+        self.after_asking(self._session_model.restart)
 
     def close_target(self) -> None:
         self.after_asking(lambda: self._session_model.adopt(None))
 
     def after_asking(self, leave: Callable[[], object]) -> None:
         """Leave the run, but first offer to save it if it has findings."""
-        if self.unsaved:
-            question = "This run has findings that are not saved. Save it as a recording?"
-            ask(self._window, "Unsaved run", question, Save=lambda: self.save(leave), Discard=leave)
-        else:
+        self._offer_to_save([each for each in self._session_model.group if each.unsaved_findings], leave)
+
+    def _offer_to_save(self, sessions: list[Session], leave: Callable[[], object]) -> None:
+        if not sessions:
             leave()
+            return
+
+        def save() -> None:
+            self._session_model.show_rank(sessions[0])
+            self.save(lambda: self._offer_to_save(sessions[1:], leave))
+
+        whose = f"Rank {sessions[0].rank}" if len(self._session_model.group) > 1 else "This run"
+        question = f"{whose} has findings that are not saved. Save it as a recording?"
+        ask(self._window, "Unsaved run", question, Save=save, Discard=leave)
 
     def save(self, then: Callable[[], object] = lambda: None) -> None:
         session = self._session_model.session
