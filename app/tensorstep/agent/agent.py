@@ -247,6 +247,8 @@ class Agent:
         adapter, occurrence = self._target.adapter, self.occurrence or 0
         if node is not None:
             self.current, self._at_hand = node, (inputs, ())
+            if self.occurrence is None:
+                occurrence = self._inspector.next_occurrence(node, self.step)
             specs = [
                 adapter.spec(each)
                 for each in inputs
@@ -258,7 +260,7 @@ class Agent:
             message = f"{who} failed in {when}: {message.rstrip('. ')}."
             message += f" Its inputs are {shapes}." if specs else ""
             try:
-                self._inspector.keep_evidence(node, self.step, inputs)
+                self._inspector.keep_evidence(node, self.step, occurrence, inputs)
             except Exception as error:  # after a device-side assert, every copy to the host fails
                 self.notice(f"The inputs of {node.name} could not be read: {headline(error)}.")
             self._focus = Place(self.step, node.id, 0, occurrence)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from tensorstep.agent.links import Links
 from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.target import Target
 from tensorstep.agent.values import RecentValues
@@ -13,6 +15,7 @@ from tensorstep.graph.model import Node, Port
 from tensorstep.watch.origin import Op, Outcome, Tracer
 from tensorstep.watch.rules import covers
 from tensorstep.watch.stats import Stats
+from tensorstep.watch.taint import TaintSource
 from tensorstep.watch.tensor_adapter import faults_of
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Hit, Place
@@ -44,6 +47,10 @@ class Inspector:
         """How many tensors of this step have been reported."""
         self.latest: dict[int, tuple[int, int]] = {}
         """The step and occurrence of each node's last run."""
+        self._links = Links(target, outbox, self.latest)
+        self._read_by: weakref.WeakKeyDictionary[TaintSource, list[Place | None]] = (
+            weakref.WeakKeyDictionary()
+        )
 
     def fresh(self, target: Target) -> Inspector:
         """One with the same watchpoints, that knows nothing of the run so far."""
@@ -91,9 +98,27 @@ class Inspector:
     ) -> bool:
         """True if a watchpoint was hit. `known` may hold each output's Stats or faults."""
         if occurrence is None:
-            last = self.latest.get(node.id)
-            occurrence = last[1] + 1 if last is not None and last[0] == step else 0
+            occurrence = self.next_occurrence(node, step)
+        hit = self._inspect(node, step, inputs, outputs, seconds, known, view, occurrence)
         self.latest[node.id] = (step, occurrence)
+        self._links.made(node, step, occurrence, outputs)
+        return hit
+
+    def next_occurrence(self, node: Node, step: int) -> int:
+        last = self.latest.get(node.id)
+        return last[1] + 1 if last is not None and last[0] == step else 0
+
+    def _inspect(
+        self,
+        node: Node,
+        step: int,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        seconds: float,
+        known: Any,
+        view: bool,
+        occurrence: int,
+    ) -> bool:
         watching, adapter = self.watching(node) if self._watchpoints else (), self._adapter
         detailed = self.full or watching or node.role in self._compared
         if view and not detailed:
@@ -116,6 +141,11 @@ class Inspector:
         born = False
         if (faulty or self.tracer.tainted) and not view:
             born = self.tracer.follow(Op(node, step, occurrence, inputs, outputs, faults))
+            if faulty:
+                self._remember_inputs(node, step, inputs, outputs)
+        if detailed and self._links.vary(node):
+            read = self._links.places(node, step, outputs if node.kind == "output" else inputs)
+            self._links.report(node, step, occurrence, read)
         if not detailed and not self._keeps_recent:
             return False
         hit = False
@@ -146,7 +176,7 @@ class Inspector:
                 source.reported = True
                 self._outbox.findings.append(finding := _finding(FindingKind.ORIGIN, outcome))
                 first = first or finding
-                self.keep_evidence(source.node, source.step, source.inputs)
+                self._keep_inputs_of(source)
                 if source.output is not None:
                     self._keep(
                         Place(source.step, source.node.id, source.slot, source.occurrence), source.output
@@ -163,7 +193,7 @@ class Inspector:
                 self._outbox.findings.append(_finding(FindingKind.SENT, outcome))
                 if source.node.id not in self._senders:
                     self._senders.add(source.node.id)
-                    self.keep_evidence(source.node, source.step, source.inputs)
+                    self._keep_inputs_of(source)
         tracer.sent.clear()
         if excuse:
             tracer.forget(tracer.harms)
@@ -173,20 +203,30 @@ class Inspector:
     def needs_stats(self, node: Node) -> bool:
         return self.full or node.role in self._compared or bool(self.watching(node))
 
-    def keep_evidence(self, node: Node, step: int, inputs: Sequence[Any]) -> None:
-        for place, value in self.input_places(node, step, inputs):
-            self._keep(place, value)
+    def keep_evidence(self, node: Node, step: int, occurrence: int, inputs: Sequence[Any]) -> None:
+        """The inputs of an op that has failed."""
+        self._keep_inputs(node, step, occurrence, self._links.places(node, step, inputs), inputs)
 
     def input_places(self, node: Node, step: int, inputs: Sequence[Any]) -> list[tuple[Place, Any]]:
-        """The inputs under the places of the nodes that made them."""
-        places = []
-        for port, value in zip(node.inputs, inputs):
-            if port is not None and value is not None and not isinstance(value, (int, float)):
-                made, occurrence = self.latest.get(port.node, (step, 0))
-                if self._program.nodes[port.node].trainable and made >= step:
-                    made = step - 1  # a step ends with its weights, so its ops read those of the step before
-                places.append((Place(min(made, step), *port, occurrence), value))
-        return places
+        """The inputs under the places of the runs that made them."""
+        return _tensors(self._links.places(node, step, inputs), inputs)
+
+    def _remember_inputs(self, node: Node, step: int, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Of an op that made NaN or Inf. By the time that this does harm, their producers may have run again."""
+        for source in (taint.source for value in outputs for taint in self.tracer.taints(value)):
+            if source.node is node and source not in self._read_by:
+                self._read_by[source] = self._links.places(node, step, inputs)
+
+    def _keep_inputs_of(self, source: TaintSource) -> None:
+        places = self._read_by.get(source, [])
+        self._keep_inputs(source.node, source.step, source.occurrence, places, source.inputs)
+
+    def _keep_inputs(
+        self, node: Node, step: int, occurrence: int, places: Sequence[Place | None], inputs: Sequence[Any]
+    ) -> None:
+        self._links.report(node, step, occurrence, places)
+        for place, value in _tensors(places, inputs):
+            self._keep(place, value)
 
     def _keep(self, place: Place, value: Any) -> None:
         if not self.full:
@@ -233,6 +273,14 @@ class Inspector:
     def _source_of(self, node: Node, port: int) -> tuple[Node, int] | None:
         source = node.inputs[port] if port < len(node.inputs) else None
         return None if source is None else (self._program.nodes[source.node], source.slot)
+
+
+def _tensors(places: Sequence[Place | None], inputs: Sequence[Any]) -> list[tuple[Place, Any]]:
+    return [
+        (place, value)
+        for place, value in zip(places, inputs)
+        if place is not None and value is not None and not isinstance(value, (int, float))
+    ]
 
 
 def _finding(kind: FindingKind, outcome: Outcome) -> Finding:

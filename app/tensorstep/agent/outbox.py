@@ -27,6 +27,8 @@ class Outbox:
         self.rows: list[tuple[Any, ...]] = []
         self.hits: list[Hit] = []
         self.findings: list[Finding] = []
+        self.links: list[tuple[Any, ...]] = []
+        """What runs of ops read, as `Links` reports it."""
         self.changed: set[int] = set()
         """Nodes whose inputs are no longer those that were sent."""
         self.due = 0.0
@@ -58,6 +60,8 @@ class Outbox:
         message["findings"] = [finding.to_json() for finding in self.findings]
         if self._sent_info is not self._target.info:
             self._sent_info, message["info"] = self._target.info, self._target.info.to_json()
+        if self.links:
+            message["links"], self.links = self.links, []
         if self._sent_specs < len(self._specs):
             message["specs"], self._sent_specs = list(self._specs)[self._sent_specs :], len(self._specs)
         rows = np.array(self.rows, ROW).tobytes()

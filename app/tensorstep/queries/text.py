@@ -81,3 +81,7 @@ def finding_details(finding: Finding, program: Program) -> str:
             f"{node.phase.capitalize()} phase, {source_text(node)}: {node.stack[0].code}".rstrip(": ")
         )
     return " ".join(parts)
+
+
+def with_pass(text: str, occurrence: int) -> str:
+    return f"{text}, pass {occurrence + 1}" if occurrence else text

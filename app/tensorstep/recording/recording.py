@@ -14,16 +14,17 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port, Program
-from tensorstep.recording import schema
+from tensorstep.recording import links, schema
 from tensorstep.recording.program_json import extend_program
 from tensorstep.recording.series import Series
-from tensorstep.system.files import error_text, staged
+from tensorstep.system.files import error_text, replacing, staged
 from tensorstep.watch.stats import Stats
 from tensorstep.watch.tensor_adapter import Spec
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import arrays
 from tensorstep.wire.events import ROW_HEAD, Finding, FindingKind, Hit, Place
 
+_READER_WAIT_MS, _WRITER_WAIT_MS = 1000, 5000
 _OUTPUT_PIECES_KEPT = 20_000
 _HIT_COLUMNS = "step, node, slot, occurrence, watchpoint, actual, error, condition, threshold, limit_text"
 _AT_PLACE = "step = ? AND node = ? AND slot = ? AND occurrence = ?"
@@ -140,6 +141,9 @@ class Recording:
         if rows:
             self._series.append(rows)
 
+    def add_links(self, entries: Iterable[Any]) -> None:
+        links.add(self._database, entries)
+
     def add_hits(self, hits: Iterable[Hit], watchpoints: Mapping[int, Watchpoint]) -> None:
         terms = {
             key: (each.condition.id, each.threshold, each.limit_text) for key, each in watchpoints.items()
@@ -238,6 +242,21 @@ class Recording:
                 return None
             wanted = rows[rows["occurrence"] == (-1 if occurrence is None else occurrence)]
             return self.reading_of((wanted if len(wanted) else rows)[-1])
+
+    def reading_at(self, place: Place) -> Reading | None:
+        """Of that very run, and no other."""
+        reading = self.reading(place.port, place.step, place.occurrence)
+        return reading if reading is not None and reading.place == place else None
+
+    def inputs_of(self, run: Place) -> list[Place | None] | None:
+        """What one run of an op read, by port. None where the graph's edges are all that is known."""
+        with self._reading() as database:
+            return links.inputs(database, self.program, run)
+
+    def readers_of(self, place: Place, step: int) -> list[Place]:
+        """The runs in `step` whose `inputs_of` name the tensor."""
+        with self._reading() as database:
+            return links.readers(database, self.program, place, step)
 
     def reading_of(self, row: np.void) -> Reading:
         node, slot, step, occurrence, spec, seconds, _ = (values := row.item())[:ROW_HEAD]

@@ -16,6 +16,7 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import MAX_SCOPE_DEPTH, Program
+from tensorstep.recording import links
 from tensorstep.recording.program_json import extend_program
 from tensorstep.watch.conditions import CONDITIONS
 from tensorstep.watch.rules import Rule
@@ -94,7 +95,7 @@ class Bounds:
     """The tensors and steps that a file's rows, hits and findings may speak of."""
 
     def __init__(self, database: sqlite3.Connection, program: Program) -> None:
-        """Checks all but the rows and the values, which are too many to read on opening."""
+        """Checks all but the rows, the links and the values, which are too many to read on opening."""
         self._slots = np.array([len(node.outputs) for node in program.nodes], np.int64)
         self._last_step = MAX_STEPS
         self._check_meta(database)
@@ -119,7 +120,8 @@ class Bounds:
         return node is None or (0 <= node < len(self._slots) and 0 <= slot < max(self._slots[node], 1))
 
     def _check_meta(self, database: sqlite3.Connection) -> None:
-        found = {str(key): json.loads(text) for key, text in database.execute("SELECT key, json FROM meta")}
+        rows = database.execute("SELECT key, json FROM meta WHERE key NOT GLOB ?", (links.PREFIX + "*",))
+        found = {str(key): json.loads(text) for key, text in rows}
         meta = _typed(found, _Meta, "its description")
         if (progress := meta.progress) is not None:
             steps = [progress.step, progress.begun, progress.completed, *meta.info.stored_steps]

@@ -61,6 +61,7 @@ class Recorder:
         findings = [filter_finding(_logged(Finding.from_json(each))) for each in batch["findings"]]
         with recording.writing():
             recording.add_rows(rows, batch.get("specs", ()))
+            recording.add_links(batch.get("links", ()))
             if batch["hits"]:
                 recording.add_hits([Hit(Place(*place), *rest) for place, *rest in batch["hits"]], watchpoints)
             for finding in findings:
@@ -70,7 +71,7 @@ class Recorder:
             recording.set_meta("progress", {key: batch[key] for key in PROGRESS})
             if not batch.get("skipped"):
                 recording.set_meta(RUNNING, "state" not in batch)
-        news = {"rows": rows, "hits": batch["hits"], "findings": findings}
+        news = {"rows": rows or "links" in batch, "hits": batch["hits"], "findings": findings}
         info = TargetInfo.from_json(batch["info"]) if "info" in batch else None
         return Stored([topic for topic, each in news.items() if each], findings, info)
 

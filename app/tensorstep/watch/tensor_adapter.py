@@ -74,6 +74,10 @@ class TensorAdapter:
         """Something that keeps today's values. Targets that use this adapter never write into an array."""
         return value
 
+    def identity(self, value: Any) -> object:
+        """Equal for two objects that stand for the same tensor, and for a tensor and its `copy`."""
+        return id(value)
+
     def owner(self, value: Any) -> Any:
         """The object that stands for this tensor's memory, which must take weak references."""
         return value

@@ -145,6 +145,7 @@ class Ops:
         """Report a node that only names a tensor."""
         self.check_collective_results((tensor,))
         if source is not None and source.node != node.id and node.inputs != (source,):
+            self.batcher.flush()
             node.inputs = (source,)
             self._agent.changed(node)
         self.batcher.op(node, (), (tensor,))
@@ -175,6 +176,7 @@ class Ops:
             elif port is None or port.node == node.id or (carried_over and before is not None):
                 ports[number] = before
         if tuple(ports) != node.inputs:
+            self.batcher.flush()  # an earlier run that still waits has the edges of now
             node.inputs = tuple(ports)
             self._agent.changed(node)
 

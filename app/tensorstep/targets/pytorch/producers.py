@@ -40,10 +40,12 @@ class Producers:
         """By memory: what collectives fill, and nothing has read yet."""
 
     def of(self, tensor: Any) -> Port | None:
-        return (self._received and self._received.get(memory_of(tensor))) or self._ports.get(_key(tensor))
+        return (self._received and self._received.get(memory_of(tensor))) or self._ports.get(
+            identity_of(tensor)
+        )
 
     def made(self, tensor: Any, port: Port) -> None:
-        self._ports.put(_key(tensor), port)
+        self._ports.put(identity_of(tensor), port)
         if self._received:
             self._received.pop(memory_of(tensor), None)
 
@@ -51,7 +53,7 @@ class Producers:
         """Other ranks fill this memory, which is then read through views that were made long before."""
         self._received[memory_of(tensor)] = port
         if tensor.is_floating_point():
-            self.awaited.setdefault(memory_of(tensor), {})[_key(tensor)] = (port, tensor)
+            self.awaited.setdefault(memory_of(tensor), {})[identity_of(tensor)] = (port, tensor)
             if len(self.awaited) > _MOST_AWAITED:
                 del self.awaited[next(iter(self.awaited))]
 
@@ -67,7 +69,7 @@ class Producers:
         self.awaited.clear()
 
 
-def _key(tensor: Any) -> Any:
+def identity_of(tensor: Any) -> Any:
     try:
         return (tensor.data_ptr() or tensor._cdata, tensor.shape, tensor.stride())
     except RuntimeError:  # sparse, nested and wrapped tensors

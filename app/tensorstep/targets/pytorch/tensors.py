@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.pytorch.producers import identity_of
 from tensorstep.watch import stats
 from tensorstep.watch.stats import Change, Stats
 from tensorstep.watch.tensor_adapter import NEGINF, POSINF, Spec, TensorAdapter, faults_of
 
+_COPY_OF = "tensorstep_copy_of"
 _DENSE_UP_TO = 1 << 26
 _NEVER_FITS = 1 << 62
 _SUMMED_AS_IT_IS = ("float32", "float64", "bfloat16", "complex64", "complex128")
@@ -117,7 +119,14 @@ class TorchAdapter(TensorAdapter):
         return stats.array_change(self.array(value), self.array(before))
 
     def copy(self, value: Any) -> Any:
-        return value if stored(value) is None else value.detach().clone()
+        if stored(value) is None:
+            return value
+        copy = value.detach().clone()
+        copy.__dict__[_COPY_OF] = self.identity(value)
+        return copy
+
+    def identity(self, value: Any) -> object:
+        return value.__dict__.get(_COPY_OF) or identity_of(value)
 
     def snapshot(self, value: Any) -> Any:
         return self.copy(value)

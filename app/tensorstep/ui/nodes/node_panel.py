@@ -3,33 +3,40 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
 
 from tensorstep.graph.flow import is_plumbing
-from tensorstep.graph.model import Node, Port, shape_text
+from tensorstep.graph.model import Node, Port, TensorSpec, shape_text
 from tensorstep.graph.outline import Item, Outline
+from tensorstep.queries.node_tensors import Run, run_of
+from tensorstep.queries.text import with_pass
 from tensorstep.ui.canvas.item_text import full_name, size_text
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.node_values import NodeValues
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, Role, named, shortened, stack, tooltip
 from tensorstep.ui.widgets.theme import theme
+from tensorstep.wire.events import Place
 
 _MOST_ROWS = 200
 _MOST_NODES_SEARCHED = 10_000
 """A larger scope does not list the tensors that cross its border."""
 _ROW_PADDING, _SECTION_PADDING = 7, 16
 
-Row = tuple[str, str, Port | None]
+Row = tuple[str, str, Port | Place | None]
 """A name, a value, and where a click on it leads."""
 
 
 class NodePanel(QWidget):
-    def __init__(self, cursor: Cursor, values: NodeValues) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor, values: NodeValues) -> None:
         super().__init__()
         self._cursor, self._values = cursor, values
+        self._session_model = session_model
+        self._run: Run | None = None
         self.title, self.subtitle = ElidedLabel("heading"), ElidedLabel("muted")
         self._head = QWidget()
         stack(self._head, self.title, self.subtitle, margin=8, spacing=2)
@@ -48,7 +55,24 @@ class NodePanel(QWidget):
         cursor.selection_changed.connect(self._show, Qt.ConnectionType.QueuedConnection)
         theme.changed.connect(self._show)
         values.real_changed.connect(self._show)
+        for signal in (cursor.selection_changed, cursor.step_changed, session_model.stopped):
+            signal.connect(self._read_run)
         self._show()
+
+    def _read_run(self) -> None:
+        node, step, occurrence = self._cursor.node, self._cursor.step, self._cursor.occurrence
+        if node is None or not self._session_model.ready:
+            self._session_model.recording_worker.cancel("node run")
+            self._run = None
+        elif not self._session_model.status.busy:
+            self._session_model.read(
+                "node run", lambda session: run_of(session.recording, node, step, occurrence), self._take_run
+            )
+
+    def _take_run(self, run: Run | None) -> None:
+        if run != self._run:
+            self._run = run
+            self._show()
 
     def _show(self) -> None:
         item, node, outline = self._cursor.selected, self._cursor.node, self._cursor.outline
@@ -92,14 +116,22 @@ class NodePanel(QWidget):
                 )
         self._section("Outputs", outputs)
 
-    def _tensor(self, side: str, name: str, port: Port, outline: Outline, linked: bool = True) -> list[Row]:
-        spec = self._values.real.get(port) or outline.program.nodes[port.node].outputs[port.slot]
+    def _tensor(
+        self, side: str, name: str, port: Port | Place, outline: Outline, linked: bool = True
+    ) -> list[Row]:
+        declared = outline.program.nodes[port.node].outputs[port.slot]
+        spec = self._values.real.get(Port(port.node, port.slot)) or declared
+        if isinstance(port, Place):
+            name = with_pass(name, port.occurrence)
+            if self._run is not None and port in self._run.specs:
+                spec = TensorSpec(spec.name, *self._run.specs[port])
         known = " ".join([spec.dtype or "", "" if spec.shape is None else shape_text(spec.shape)]).strip()
         rows: list[Row] = [(side, name, port if linked else None), ("", known, None)]
         return rows if known else rows[:1]
 
     def _show_node(self, node: Node, outline: Outline) -> None:
-        self.title.setText(node.name)
+        run = self._run if self._run is not None and self._run.place.node == node.id else None
+        self.title.setText(with_pass(node.name, run.place.occurrence) if run else node.name)
         frozen = node.attributes.get("frozen") == "True"
         role = "trainable weight" if node.trainable else "frozen weight" if frozen else node.role
         self.subtitle.setText(" · ".join(filter(None, (node.op, node.phase, role))))
@@ -112,7 +144,8 @@ class NodePanel(QWidget):
         )
         self._section("Attributes", [(name, value, None) for name, value in node.attributes.items()])
         inputs: list[Row] = []
-        for number, port in enumerate(node.inputs[:_MOST_ROWS]):
+        read: Sequence[Port | Place | None] = run.inputs if run else node.inputs
+        for number, port in enumerate(read[:_MOST_ROWS]):
             if port is None:
                 inputs.append((f"I{number}", "absent", None))
             else:
@@ -121,11 +154,16 @@ class NodePanel(QWidget):
         self._section("Inputs", inputs)
         outputs: list[Row] = []
         for slot, spec in enumerate(node.outputs[:_MOST_ROWS]):
-            port = Port(node.id, slot)
+            made = run.place._replace(slot=slot) if run else Port(node.id, slot)
             outputs += self._tensor(
-                f"O{slot}", spec.name or f"{node.label}:{slot}", port, outline, linked=False
+                f"O{slot}", spec.name or f"{node.label}:{slot}", made, outline, linked=False
             )
-            outputs += _readers(outline.consumers.get(port, []), outline)
+            runs = run.readers.get(slot, [])[:_MOST_ROWS] if run else []
+            outputs += [
+                ("→", with_pass(outline.program.nodes[each.node].name, each.occurrence), each)
+                for each in runs
+            ]
+            outputs += [] if runs else _readers(outline.consumers.get(Port(node.id, slot), []), outline)
         self._section("Outputs", outputs)
 
     def _section(self, title: str, rows: list[Row]) -> None:
@@ -153,7 +191,11 @@ class NodePanel(QWidget):
                 row.setForeground(1, QColor(theme.colors.accent))
 
     def _follow(self, row: QTreeWidgetItem) -> None:
-        if link := row.data(1, Role.UserRole):
+        link = row.data(1, Role.UserRole) or ()
+        if len(link) == len(Place._fields):
+            place = Place(*link)
+            self._cursor.select_node(place.node, place.slot, place.occurrence)
+        elif link:
             self._cursor.select_node(*link)
 
 

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QHBoxLayout, QPushButto
 
 from tensorstep.graph.model import shape_text
 from tensorstep.queries.node_tensors import node_tensors
-from tensorstep.queries.text import count_text
+from tensorstep.queries.text import count_text, with_pass
 from tensorstep.recording.recording import Recording
 from tensorstep.ui.widgets.basic import code_view, shortened, stack, tooltip
 from tensorstep.ui.widgets.icons import icon
@@ -48,7 +48,8 @@ def input_buttons_of(recording: Recording, fault: Finding) -> list[InputButton]:
             about = notes[0] if notes else shape_text(shape)
             tip = f"Look at {side}, {recording.program.tensor_name(place.port)}: {reading.dtype} [{shape_text(shape)}]"
             index = _broadcast_index(fault.index, result.shape, shape) if result else ()
-            input_buttons.setdefault(place, InputButton(f"{shortened(name, 16)}: {about}", tip, place, index))
+            label = with_pass(shortened(name, 16), place.occurrence)
+            input_buttons.setdefault(place, InputButton(f"{label}: {about}", tip, place, index))
     return list(input_buttons.values())[:_MOST_INPUTS]
 
 

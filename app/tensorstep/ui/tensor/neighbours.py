@@ -9,6 +9,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QHeaderView, QWidget
 
 from tensorstep.graph.model import Port, shape_text
+from tensorstep.queries.text import with_pass
 from tensorstep.recording.recording import Reading
 from tensorstep.session.session import Session
 from tensorstep.ui.state.session_model import SessionModel
@@ -36,35 +37,47 @@ def neighbours_of(session: Session, tensor: ShownTensor, step: int) -> list[Neig
     nodes, recording = session.program.nodes, session.recording
     place, node = tensor.place, nodes[tensor.place.node]
 
-    def describe(relation: str, port: Port, at: int) -> Neighbour:
-        found = place if port == place.port else places_at(session, Position(port, at, place.occurrence))[0]
-        if relation == "Consumer" and found.step < at:
-            found = Place(at, *port)  # an older result was not made from this value
-        reading = recording.reading(port, found.step, found.occurrence)
-        hit = bool(recording.hits(1, step=found.step, node=port.node, slot=port.slot))
-        reading = reading if reading is not None and reading.place == found else None
+    def describe(relation: str, found: Place) -> Neighbour:
+        reading, hit = recording.reading_at(found), bool(recording.hits(1, **found._asdict()))
         if found == place and tensor.shape is not None and tensor.stats is not None:
             reading = Reading(place, tensor.dtype, tensor.shape, tensor.stats, 0.0)
-        return Neighbour(relation, tensor_name(session, port), nodes[port.node].op, found, reading, hit)
+        return Neighbour(
+            relation,
+            with_pass(tensor_name(session, found.port), found.occurrence),
+            nodes[found.node].op,
+            found,
+            reading,
+            hit,
+        )
+
+    def by_edge(port: Port, at: int) -> Place:
+        return place if port == place.port else places_at(session, Position(port, at, place.occurrence))[0]
 
     # A step ends with its weights, so its ops read those of the step before.
     made = max(place.step, 0)
     read = place.step + 1 if node.trainable and place.step < session.status.step else max(step, made)
-    consumers = [each for each in nodes if place.port in each.inputs][:MOST_CONSUMERS]
+    read = made if node.kind == "op" else read
+    producers = recording.inputs_of(place._replace(step=made))
+    if producers is None:
+        producers = [by_edge(port, made - nodes[port.node].trainable) for port in node.inputs if port]
+    readers = recording.readers_of(place, read)
+    for each in nodes:
+        if place.port in each.inputs and each.outputs and len(readers) < MOST_CONSUMERS:
+            run = by_edge(Port(each.id), read)
+            run = (
+                Place(read, each.id) if run.step < read else run
+            )  # an older result was not made from this value
+            readers += [run] if recording.inputs_of(run) is None else []
     return [
+        *(describe("Producer", each) for each in dict.fromkeys(producers) if each is not None),
         *(
-            describe("Producer", port, made - nodes[port.node].trainable)
-            for port in dict.fromkeys(node.inputs)
-            if port is not None
-        ),
-        *(
-            describe("This" if slot == place.slot else "Sibling", Port(node.id, slot), place.step)
+            describe("This" if slot == place.slot else "Sibling", by_edge(Port(node.id, slot), place.step))
             for slot in range(len(node.outputs))
         ),
         *(
-            describe("Consumer", Port(each.id, slot), read if node.kind != "op" else made)
-            for each in consumers
-            for slot in range(len(each.outputs))
+            describe("Consumer", run._replace(slot=slot))
+            for run in readers[:MOST_CONSUMERS]
+            for slot in range(len(nodes[run.node].outputs))
         ),
     ]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
+from tensorstep.queries.text import with_pass
 from tensorstep.recording.recording import Reading
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command
@@ -71,7 +72,7 @@ class ShownTensor:
 
 def when_text(place: Place) -> str:
     when = "initial value" if place.step == INITIAL_STEP else f"step {place.step}"
-    return f"{when}, pass {place.occurrence + 1}" if place.occurrence else when
+    return with_pass(when, place.occurrence)
 
 
 def tensor_name(session: Session, port: Port) -> str:
@@ -107,17 +108,12 @@ def places_at(session: Session, position: Position) -> list[Place]:
     return [here, here._replace(step=position.step - 1), initial] if session.status.begun else [initial]
 
 
-def _reading_at(session: Session, place: Place) -> Reading | None:
-    reading = session.recording.reading(place.port, place.step, place.occurrence)
-    return reading if reading is not None and reading.place == place else None
-
-
 def _first_with_values(session: Session, places: list[Place]) -> ShownTensor:
     name, reason = tensor_name(session, places[0].port), ""
     for place in places:
         try:
             about, _ = session.view(place, view="about")
-            reading, dtype = _reading_at(session, place), np.dtype(about["dtype"])
+            reading, dtype = session.recording.reading_at(place), np.dtype(about["dtype"])
             stats = reading.stats if reading else measure(session, place)
         except TensorstepError as error:
             reason = reason or str(error)
@@ -125,7 +121,7 @@ def _first_with_values(session: Session, places: list[Place]) -> ShownTensor:
         declared = session.program.nodes[place.node].outputs[place.slot].dtype
         real = reading.dtype if reading else declared or ("string" if dtype.kind in "SU" else dtype.name)
         return ShownTensor(place, name, real, tuple(about["shape"]), stats, dtype.kind)
-    reading = _reading_at(session, places[0])
+    reading = session.recording.reading_at(places[0])
     missing = f"{reason}\n{_advice(session, places[0], reading)}".rstrip()
     if reading is None:
         return ShownTensor(places[0], name, missing=missing)

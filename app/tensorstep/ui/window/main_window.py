@@ -98,7 +98,7 @@ class MainWindow(QMainWindow):
         self.watchpoints = WatchpointsPanel(session_model, cursor, self.watch_commands)
         self.hits = HitsPanel(session_model, cursor, self.watch_commands)
         self.findings = FindingsPanel(highlights)
-        self.node = NodePanel(cursor, highlights.values)
+        self.node = NodePanel(self.session_model, cursor, highlights.values)
         self.history = HistoryPanel(session_model, cursor)
         self.notices = Notices(session_model, highlights, self.banner)
         self.editor = Editor(self, session_model, self.settings)
