@@ -6,7 +6,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,6 +61,8 @@ class Recording:
         self._specs: dict[int, Spec] = {}
         self._kept_bytes = 0
         self._lock = threading.RLock()
+        self._held_back = False
+        """Another program is reading the file, so what was written since waits in an open transaction."""
         self._shadowed: set[str] | None = None
         """For a file that was only opened: the tables whose changes are kept beside it."""
 
@@ -103,18 +105,60 @@ class Recording:
 
     def close(self) -> None:
         with self._lock:
+            image = None
+            with suppress(sqlite3.Error):
+                if self._held_back and not self._commit(_READER_WAIT_MS):
+                    image = self._database.serialize()
             self._database.close()
+            if image is not None and self.path is not None:
+                with replacing(self.path) as file:  # the reader keeps the file that it has open
+                    file.write(image)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """The `add_` and `set_` methods go inside this. All that they write lands, or none of it."""
         with self._lock:
             try:
-                with self._database:
+                with self._all_or_nothing():
                     yield
             except sqlite3.Error as error:
                 self._series.forget()
                 raise TensorstepError(f"Cannot write the recording: {error_text(error)}.") from None
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        database, held_back = self._database, self._held_back
+        try:
+            if held_back:
+                database.execute("SAVEPOINT piece")
+            yield
+            if held_back:
+                database.execute("RELEASE piece")
+            self._commit(0 if held_back else _READER_WAIT_MS)
+        except BaseException:
+            if held_back and database.in_transaction:
+                database.execute("ROLLBACK TO piece")
+            else:
+                self._held_back = False
+                database.rollback()
+            raise
+
+    def _commit(self, wait_ms: int) -> bool:
+        """False if a reader holds the file's lock, which must not stop the run."""
+        self._database.execute(f"PRAGMA busy_timeout = {wait_ms}")
+        try:
+            self._database.commit()
+            self._held_back = False
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            self._held_back = True
+        finally:
+            # A large write also asks for the lock, page by page, and does without it.
+            self._database.execute(
+                f"PRAGMA busy_timeout = {0 if self._shadowed is None else _WRITER_WAIT_MS}"
+            )
+        return not self._held_back
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
@@ -319,8 +363,13 @@ class Recording:
         """A copy that appears whole or not at all."""
         try:
             schema.refuse_to_replace_foreign(path)
-            with staged(path) as partial, closing(sqlite3.connect(partial)) as copy, self._lock:
-                self._database.backup(copy)
+            with staged(path) as partial, closing(schema.connect(partial, "rwc")) as copy, self._lock:
+                if self._held_back:  # `backup` would wait for the open transaction for ever
+                    with closing(sqlite3.connect(":memory:")) as image:
+                        image.deserialize(self._database.serialize())
+                        image.backup(copy)
+                else:
+                    self._database.backup(copy)
                 for table in self._shadowed or ():
                     copy.execute(f"DELETE FROM {table}")
                     rows = self._database.execute(f"SELECT * FROM {table}")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import re
 import sqlite3
 import struct
-from pathlib import Path
+import sys
+from pathlib import Path, PurePath
 
 from tensorstep.errors import TensorstepError
 from tensorstep.system.files import error_text
@@ -53,7 +55,9 @@ def create(path: Path | None) -> sqlite3.Connection:
             path.parent.mkdir(parents=True, exist_ok=True)
             for old in (path, _journal(path)):
                 old.unlink(missing_ok=True)
-        database = sqlite3.connect(path or ":memory:", check_same_thread=False)
+        database = (
+            sqlite3.connect(":memory:", check_same_thread=False) if path is None else connect(path, "rwc")
+        )
         # With a rollback journal each commit leaves one whole file, which a write-ahead log would not.
         # It outlives a killed process without waiting for the disk.
         database.executescript(f"PRAGMA synchronous = OFF; BEGIN; {_TABLES} COMMIT;")
@@ -74,7 +78,7 @@ def open_existing(path: Path) -> sqlite3.Connection:
         )
     # Only a writer can roll back the step that a killed process left half written.
     mode = "rw" if _journal(path).exists() else "ro"
-    database = sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True, check_same_thread=False)
+    database = connect(path, mode)
     try:
         database.execute("PRAGMA trusted_schema = OFF")
         # A view or a trigger could make a query run for ever.
@@ -85,6 +89,32 @@ def open_existing(path: Path) -> sqlite3.Connection:
         raise TensorstepError(f"{path.name} is damaged: {error_text(error)}.") from None
     expected.close()
     return database
+
+
+def connect(path: Path, mode: str) -> sqlite3.Connection:
+    """`mode` is SQLite's: ro, rw or rwc."""
+    if mode == "rwc":
+        path.touch()
+    options = f"mode={mode}&nolock={int(not _can_lock(path))}"
+    return sqlite3.connect(f"{file_uri(path.resolve())}?{options}", uri=True, check_same_thread=False)
+
+
+def file_uri(path: PurePath) -> str:
+    """SQLite takes no host, so the server of a Windows network path becomes part of the path."""
+    return re.sub(r"^file://(?!/)", "file:////", path.as_uri())
+
+
+def _can_lock(path: Path) -> bool:
+    """A cluster's file system, such as Lustre, may be mounted without locks."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            with path.open("rb") as file:
+                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, 1)
+        except OSError as error:
+            return error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+    return True
 
 
 def is_recording(path: Path) -> bool:
