@@ -10,7 +10,7 @@ from typing import Any
 from tensorstep.agent.links import Links
 from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.target import Target
-from tensorstep.agent.values import RecentValues
+from tensorstep.agent.values import PreviousValues, RecentValues
 from tensorstep.graph.model import Node, Port
 from tensorstep.watch.origin import Op, Outcome, Tracer
 from tensorstep.watch.rules import covers
@@ -42,7 +42,7 @@ class Inspector:
         self.tracer = Tracer(target.adapter, self._source_of)
         self._watchpoints: list[Watchpoint] = []
         self._watching: dict[int, list[Watchpoint]] = {}
-        self._previous: dict[Port, Any] = {}
+        self._previous = PreviousValues(target.adapter, self.recent)
         self.order = 0
         """How many tensors of this step have been reported."""
         self.latest: dict[int, tuple[int, int]] = {}
@@ -61,11 +61,16 @@ class Inspector:
 
     def set_watchpoints(self, watchpoints: list[Watchpoint]) -> None:
         self._watchpoints = [each for each in watchpoints if each.enabled]
-        self._watching.clear()
+        before, self._watching = self._watching, {}
+        for node in (self._program.nodes[each] for each in before if _compares_steps(before[each])):
+            if not (_compares_steps(self.watching(node)) or (node.trainable and self.needs_stats(node))):
+                for slot in range(len(node.outputs)):
+                    self._previous.drop(Port(node.id, slot))
 
     def begin_from(self, weight: Node, step: int, value: Any) -> None:
         """A weight's value as the step begins, or None if unknown, for a run that leaves steps out."""
-        self._previous[Port(weight.id)], self.latest[weight.id] = value, (step - 1, 0)
+        self._previous.begin_from(Port(weight.id), value)
+        self.latest[weight.id] = (step - 1, 0)
 
     def set_budget(self, budget: int) -> None:
         self._hit_budget += budget - self._budget
@@ -73,8 +78,11 @@ class Inspector:
         self.recent.trim()
 
     def send_recent(self) -> None:
+        left = self._budget  # a broadcast view is sent in full
         for place, (value, _) in reversed(self.recent.entries.items()):
-            self._outbox.send_value(place, value, RECENT_PRIORITY)
+            if (size := self._adapter.nbytes(value)) <= min(left, self._budget // 2):
+                left -= size
+                self._outbox.send_value(place, value, RECENT_PRIORITY)
 
     def watching(self, node: Node) -> Sequence[Watchpoint]:
         if not self._watchpoints:
@@ -159,8 +167,9 @@ class Inspector:
                 stats = known[slot] if type(known[slot]) is not int else adapter.stats(value)
                 if born and faults[slot]:
                     stats = stats._replace(born=1)
-                if node.role == "weight" or any(each.condition.compares_steps for each in watching):
-                    stats = self._with_change(node, place.port, value, stats, watching)
+                needed = _compares_steps(watching)
+                if needed or (node.role == "weight" and node.trainable):
+                    stats = stats._replace(**self._previous.advance(place.port, value, needed)._asdict())
                 self._add_row(place, value, stats, seconds)
                 hit |= bool(watching) and self._judge(node, place, value, stats, inputs, watching)
         return hit
@@ -241,14 +250,6 @@ class Inspector:
             (place.node, place.slot, place.step, place.occurrence, spec, seconds, self.order, *stats)
         )
 
-    def _with_change(
-        self, node: Node, port: Port, value: Any, stats: Stats, watching: Sequence[Watchpoint]
-    ) -> Stats:
-        if not node.trainable and not any(each.condition.compares_steps for each in watching):
-            return stats
-        before, self._previous[port] = self._previous.get(port), self._adapter.snapshot(value)
-        return stats if before is None else stats._replace(**self._adapter.change(value, before)._asdict())
-
     def _judge(
         self,
         node: Node,
@@ -273,6 +274,10 @@ class Inspector:
     def _source_of(self, node: Node, port: int) -> tuple[Node, int] | None:
         source = node.inputs[port] if port < len(node.inputs) else None
         return None if source is None else (self._program.nodes[source.node], source.slot)
+
+
+def _compares_steps(watchpoints: Sequence[Watchpoint]) -> bool:
+    return bool(watchpoints) and any(each.condition.compares_steps for each in watchpoints)
 
 
 def _tensors(places: Sequence[Place | None], inputs: Sequence[Any]) -> list[tuple[Place, Any]]:

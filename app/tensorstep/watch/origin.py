@@ -15,6 +15,7 @@ import numpy as np
 from tensorstep.graph.model import Node
 from tensorstep.watch import op_names
 from tensorstep.watch.explain import describe_faults, describe_source, explain
+from tensorstep.watch.stats import unbroadcast
 from tensorstep.watch.taint import Op, Outcome, Taint, TaintSource, distinct, most_guilty
 from tensorstep.watch.tensor_adapter import NAN, NEGINF, POSINF, TensorAdapter
 
@@ -215,8 +216,9 @@ class Tracer:
             if not incoming:
                 continue
             values = self._adapter.array(op.inputs[port])
+            once = unbroadcast(values, values.strides)
             try:
-                reached = np.broadcast_to(~np.isfinite(values), bad.shape) & bad
+                reached = np.broadcast_to(~np.isfinite(once), bad.shape) & bad
                 if name == "where" and port:
                     reached = reached & (self._adapter.array(op.inputs[0]).astype(bool) == (port == 1))
             except ValueError:
@@ -230,7 +232,7 @@ class Tracer:
                 if taint.source.intentional:
                     mask = mask & ~np.isnan(output)
                 if mask.any():
-                    faults = NAN if np.isnan(values).any() and taint.faults & NAN else POSINF | NEGINF
+                    faults = NAN if np.isnan(once).any() and taint.faults & NAN else POSINF | NEGINF
                     taints.append(taint.through(op.node, faults & op.faults[slot] or faults, mask))
                     unexplained = unexplained & ~mask
         if unexplained.any():
@@ -272,7 +274,8 @@ class Tracer:
             if op_names.plain_name(op.node.op) == "addcdiv":
                 arrays[0] = output  # overwritten in place, and no part of the division
             source.reason = explain(op.node.op, arrays, output, adapter.spec(value)[0])
-        first = mask if mask is not None else np.isnan(output) if faults & NAN else np.isinf(output)
+        once = unbroadcast(output, output.strides)
+        first = mask if mask is not None else np.isnan(once) if faults & NAN else np.isinf(once)
         source.index = tuple(map(int, np.unravel_index(int(first.argmax()), first.shape)))
         # A copy, since the tensor itself would keep its own taint, and so this source, alive for ever.
         source.output = None if source.intentional else adapter.copy(value)
@@ -332,7 +335,8 @@ def _is_logistic(taint: Taint) -> bool:
 def _looks_like_a_mask(values: np.ndarray, faults: int, node: Node) -> bool:
     if faults & NAN or node.trainable or (faults & POSINF and node.phase == "data"):
         return False
-    finite = values[np.isfinite(values)]
-    if faults == NEGINF and finite.size <= 0.9 * values.size and values.size > 16:
+    once = unbroadcast(values, values.strides)
+    finite = once[np.isfinite(once)]
+    if faults == NEGINF and finite.size <= 0.9 * once.size and values.size > 16:
         return True
     return not finite.size or bool(((finite == finite.min()) | (finite == finite.max())).all())

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 BLOCK = 1 << 16
 _EXACT_UP_TO = 1 << 12
+PIECE = 1 << 20
+"""The most values that are copied at once."""
 
 RATIO_EPSILON = 1e-9
 CHANGE_ATOL = 1e-8
 
 # Why a condition could not be checked. The first three bits are MindInsight's.
-HAS_NAN, HAS_INF, NO_PREVIOUS, PREVIOUS_NOT_FINITE, PREVIOUS_RESIZED = 1, 2, 4, 32, 64
+HAS_NAN, HAS_INF, NO_PREVIOUS, PREVIOUS_NOT_FINITE, PREVIOUS_RESIZED, PREVIOUS_NOT_KEPT = 1, 2, 4, 32, 64, 128
 
 
 class Stats(NamedTuple):
@@ -70,21 +72,62 @@ def portable(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def unbroadcast(array: Any, strides: Sequence[int]) -> Any:
+    """A view, of an array or a tensor, without the repeats that broadcasting adds."""
+    return array[tuple(slice(None if stride else 1) for stride in strides)] if 0 in strides else array
+
+
+def pieces(array: Any) -> Iterator[Any]:
+    """Views, of an array or a tensor, of at most PIECE values each. They are in C order, and cut by the shape alone."""
+    size = math.prod(array.shape)
+    if size <= PIECE:
+        yield array
+    elif rows := PIECE // (size // array.shape[0]):
+        for start in range(0, array.shape[0], rows):
+            yield array[start : start + rows]
+    else:
+        for row in range(array.shape[0]):
+            yield from pieces(array[row])
+
+
 def blocks(array: np.ndarray, dtype: type | None = None, order: str = "K") -> Iterator[np.ndarray]:
     """The values in cache-sized pieces of float32 or float64. A complex value counts as its magnitude."""
     if dtype is None:
         narrow = array.dtype.itemsize <= 2 or array.dtype == np.float32
         dtype = np.float32 if narrow and array.size > _EXACT_UP_TO else np.float64
-    flat = array.ravel(order)  # type: ignore[arg-type]
-    for start in range(0, flat.size, BLOCK):
-        block = flat[start : start + BLOCK]
-        yield (np.abs(block) if block.dtype.kind == "c" else block).astype(dtype, copy=False)
+    if order == "K" and array.size > PIECE:
+        array = array.transpose(np.argsort(np.abs(array.strides), kind="stable")[::-1])
+    for piece in (array,) if order == "K" and array.flags.c_contiguous else pieces(array):
+        flat = piece.ravel(order)
+        for start in range(0, flat.size, BLOCK):
+            block = flat[start : start + BLOCK]
+            yield (np.abs(block) if block.dtype.kind == "c" else block).astype(dtype, copy=False)
+
+
+def combined(parts: Sequence[Stats], repeats: int = 1) -> Stats:
+    """Of a tensor that holds each part so many times."""
+    finite = [(each, count) for each in parts if (count := each.size - each.nan - each.inf)]
+    total = sum(count for _, count in finite)
+    counts: dict[str, Any] = {
+        name: repeats * sum(getattr(each, name) for each in parts)
+        for name in ("size", "zeros", "negatives", "nan", "posinf", "neginf")
+    }
+    if not finite:
+        return Stats(**counts)
+    low, high = min(each.min for each, _ in finite), max(each.max for each, _ in finite)
+    mean = sum(each.mean * (count / total) for each, count in finite)
+    abs_mean = sum(each.abs_mean * (count / total) for each, count in finite)
+    return Stats(
+        min=low, max=high, mean=min(max(mean, low), high), abs_mean=min(abs_mean, max(high, -low)), **counts
+    )
 
 
 def array_stats(array: np.ndarray) -> Stats:
     size = array.size
     if not size or not is_numeric(array):
         return Stats(size)
+    if size > BLOCK and (once := unbroadcast(array, array.strides)).size < size:
+        return combined([array_stats(once)], size // once.size)
     low, high, mean, abs_mean = math.inf, -math.inf, 0.0, 0.0
     zeros = negatives = nan = posinf = neginf = 0
     for block in blocks(array):
@@ -130,8 +173,9 @@ def _sum(block: np.ndarray) -> float:
 
 
 def count_in_range(array: np.ndarray, start: float, end: float) -> int:
-    return sum(
-        int(np.count_nonzero((block >= start) & (block <= end))) for block in blocks(array, np.float64)
+    once = unbroadcast(array, array.strides)
+    return (array.size // (once.size or 1)) * sum(
+        int(np.count_nonzero((block >= start) & (block <= end))) for block in blocks(once, np.float64)
     )
 
 
@@ -140,13 +184,19 @@ def array_change(now: np.ndarray, before: np.ndarray) -> Change:
         return Change(previous=PREVIOUS_RESIZED)
     if not now.size or not is_numeric(now):
         return Change(previous=NO_PREVIOUS)
+    return change_of([(now, before.reshape(now.shape))], now.size)
+
+
+def change_of(parts: Iterable[tuple[np.ndarray, np.ndarray]], size: int) -> Change:
+    """Of a tensor with `size` values. Each part is given as it is now and as it was before."""
     moved = magnitude = rtol = 0.0
     with np.errstate(all="ignore"):
-        for new, old in zip(blocks(now, order="C"), blocks(before, order="C")):
-            distance, size = np.abs(new - old), np.abs(old)
-            moved += _sum(distance / now.size)
-            magnitude += _sum(size / now.size)
-            rtol = max(rtol, float(np.fmax.reduce((distance - CHANGE_ATOL) / size)))
+        for now, before in parts:
+            for new, old in zip(blocks(now, order="C"), blocks(before, order="C")):
+                distance, reach = np.abs(new - old), np.abs(old)
+                moved += _sum(distance / size)
+                magnitude += _sum(reach / size)
+                rtol = max(rtol, float(np.fmax.reduce((distance - CHANGE_ATOL) / reach)))
     if not math.isfinite(magnitude):
         return Change(previous=PREVIOUS_NOT_FINITE)
     return Change(moved / (magnitude + RATIO_EPSILON), rtol)

@@ -23,6 +23,9 @@ def faults_of(summary: Stats) -> int:
 
 
 class TensorAdapter:
+    snapshots_copy = False
+    """Whether a `snapshot` takes memory of its own."""
+
     """Reads and measures a framework's tensors for the agent, on the thread that runs the target's ops."""
 
     def has_values(self, value: Any) -> bool:
@@ -41,6 +44,10 @@ class TensorAdapter:
 
     def nbytes(self, value: Any) -> int:
         return int(value.nbytes)
+
+    def kept_bytes(self, value: Any) -> int:
+        """The memory that a `snapshot` holds, which for a broadcast view is less than `nbytes`."""
+        return self.nbytes(value)
 
     def faults(self, value: Any) -> int:
         """Which of NAN, POSINF and NEGINF it holds. This runs on every tensor, so it reads a sound one once."""

@@ -28,6 +28,7 @@ _REASONS = {
     codes.NO_PREVIOUS: "there is no previous value",
     codes.PREVIOUS_NOT_FINITE: "the previous value holds NaN or Inf",
     codes.PREVIOUS_RESIZED: "the previous value has another size",
+    codes.PREVIOUS_NOT_KEPT: "the previous value did not fit the value budget",
 }
 
 

@@ -74,7 +74,19 @@ def _float32() -> Any:
     return torch.float32
 
 
+def unbroadcast(tensor: Any) -> Any:
+    """Without the repeats that `expand` adds."""
+    return stats.unbroadcast(tensor, tensor.stride()) if stored(tensor) is tensor else tensor
+
+
+def _is_large(value: Any) -> bool:
+    """Such a tensor is read a piece at a time, as NumPy may need a wider copy of it."""
+    return stored(value) is value and value.numel() > stats.PIECE
+
+
 class TorchAdapter(TensorAdapter):
+    snapshots_copy = True
+
     def array(self, value: Any) -> np.ndarray:
         if isinstance(value, (int, float)):
             return np.asarray(value)
@@ -86,9 +98,10 @@ class TorchAdapter(TensorAdapter):
         tensor, name = tensor.detach().cpu().resolve_conj().resolve_neg(), dtype_name(tensor.dtype)
         if name in _SHARED_WITH_NUMPY and tensor.data_ptr():
             return np.from_dlpack(tensor)  # `numpy()` would forbid the script to resize this tensor
-        if tensor.is_floating_point() and name != "float64":
-            tensor = tensor.float()
-        return tensor.clone().numpy()
+        once = unbroadcast(tensor)
+        widened = once.is_floating_point() and name not in ("float32", "float64")
+        array = (once.float() if widened else once.clone()).numpy()
+        return array if once is tensor else np.broadcast_to(array, tensor.shape)
 
     def spec(self, value: Any) -> Spec:
         return dtype_name(value.dtype), shape_of(value)
@@ -96,8 +109,11 @@ class TorchAdapter(TensorAdapter):
     def nbytes(self, value: Any) -> int:
         return _NEVER_FITS if stored(value) is None else int(value.numel() * value.element_size())
 
+    def kept_bytes(self, value: Any) -> int:
+        return self.nbytes(unbroadcast(value))
+
     def faults(self, value: Any) -> int:
-        tensor = stored(value)
+        tensor = stored(unbroadcast(value))
         if tensor is None or not can_be_faulty(tensor) or math.isfinite(total(tensor).item()):
             return 0
         if dtype_name(tensor.dtype) in ("float16", "bfloat16", "float32", "float64"):
@@ -107,6 +123,10 @@ class TorchAdapter(TensorAdapter):
         return faults_of(self.stats(tensor))
 
     def stats(self, value: Any) -> Stats:
+        if _is_large(value):
+            once = unbroadcast(value)
+            parts = [stats.array_stats(self.array(piece)) for piece in stats.pieces(once)]
+            return stats.combined(parts, value.numel() // once.numel())
         return (
             Stats(math.prod(shape_of(value)))
             if stored(value) is None
@@ -116,12 +136,20 @@ class TorchAdapter(TensorAdapter):
     def change(self, value: Any, before: Any) -> Change:
         if stored(value) is None or stored(before) is None:
             return Change(previous=stats.NO_PREVIOUS)
+        if _is_large(value) and _is_large(before) and value.shape == before.shape:
+            now, earlier = (map(self.array, stats.pieces(each)) for each in (value, before))
+            return stats.change_of(zip(now, earlier), value.numel())
         return stats.array_change(self.array(value), self.array(before))
+
+    def count_in_range(self, value: Any, start: float, end: float) -> int:
+        parts = stats.pieces(value) if _is_large(value) else (value,)
+        return sum(stats.count_in_range(self.array(part), start, end) for part in parts)
 
     def copy(self, value: Any) -> Any:
         if stored(value) is None:
             return value
-        copy = value.detach().clone()
+        once = unbroadcast(value)
+        copy = value.detach().clone() if once is value else once.detach().clone().expand(value.shape)
         copy.__dict__[_COPY_OF] = self.identity(value)
         return copy
 
