@@ -72,7 +72,6 @@ def test_the_window_shows_the_passes_that_a_division_read(user, tmp_path, stats,
         user.click(button)
         user.settle()
         assert user.session.value(window.tensor.shown_tensor.place).tolist() == expected
-    window.grab().save(f"/tmp/passes-{stats}-{reopened}.png")
 
 
 @pytest.mark.parametrize("batched", ["", "1"], ids=["at once", "batched"])

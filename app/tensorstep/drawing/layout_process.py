@@ -82,7 +82,7 @@ class LayoutProcess:
         said, code = self._errors.read()[-_MOST_LOGGED:].decode(errors="replace"), self._child.poll()
         self._errors.seek(0)
         self._errors.truncate()
-        if said or code != _OVERRAN:
+        if code != _OVERRAN or "Traceback" in said:
             what = "could not lay out a graph" if code is None else f"ended with code {code}"
             log.write(f"Graphviz {what}.\n{said}".rstrip())
 

@@ -15,6 +15,7 @@ from tensorstep.watch.stats import Change, Stats
 from tensorstep.watch.tensor_adapter import NEGINF, POSINF, Spec, TensorAdapter, faults_of
 
 _COPY_OF = "tensorstep_copy_of"
+_CLONED_BY_NUMPY = 1 << 18
 _DENSE_UP_TO = 1 << 26
 _NEVER_FITS = 1 << 62
 _SUMMED_AS_IT_IS = ("float32", "float64", "bfloat16", "complex64", "complex128")
@@ -84,6 +85,16 @@ def _is_large(value: Any) -> bool:
     return stored(value) is value and value.numel() > stats.PIECE
 
 
+def _clone(tensor: Any) -> Any:
+    """A large one gets memory from NumPy. PyTorch's is aligned, which keeps glibc from using a freed block again."""
+    if not (tensor.is_cpu and tensor.numel() >= _CLONED_BY_NUMPY and stored(tensor) is tensor):
+        return tensor.detach().clone()
+    import torch
+
+    memory = torch.from_numpy(np.empty(tensor.numel() * tensor.element_size(), np.uint8))
+    return memory.view(tensor.dtype).view(tensor.shape).copy_(tensor.detach())
+
+
 class TorchAdapter(TensorAdapter):
     snapshots_copy = True
 
@@ -149,7 +160,7 @@ class TorchAdapter(TensorAdapter):
         if stored(value) is None:
             return value
         once = unbroadcast(value)
-        copy = value.detach().clone() if once is value else once.detach().clone().expand(value.shape)
+        copy = _clone(value) if once is value else _clone(once).expand(value.shape)
         copy.__dict__[_COPY_OF] = self.identity(value)
         return copy
 
