@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := .venv-oldest
+OLDEST_TESTS := tests/test_api.py tests/recording tests/drawing tests/targets/onnx/test_running.py \
+	tests/targets/pytorch/test_origins.py tests/ui/test_window.py tests/ui/test_side_panels.py tests/ui/test_passes.py \
+	-k 'not (minilm or piper or transformers)'
 APT := $(if $(filter 0,$(shell id -u)),,sudo) apt-get
 
-.PHONY: run test lint app test-shipped qt-libraries
+.PHONY: run test lint app test-shipped test-oldest qt-libraries
 
 run: .venv/.installed qt-libraries
 	$(BIN)/tensorstep $(TARGET)
@@ -17,6 +21,14 @@ lint: .venv/.installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Not in CI, as it downloads about 3 GB. PyTorch 2.3 has wheels up to Python 3.12.
+test-oldest: qt-libraries
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet uv
+	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct -e . 'torch>=2.3'
+	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python hypothesis pytest pytest-qt pytest-timeout
+	$(OLDEST)/bin/python -m pytest $(OLDEST_TESTS)
 
 app: qt-libraries
 	$(PYTHON) packaging/build.py
