@@ -12,10 +12,10 @@ from common import report
 
 MB, BUDGET, SLACK = 1e6, 128 << 20, 200e6
 WEIGHTS = 16 * 2560 * 2561 * 4
-PRELUDE = "import torch\nfrom torch import nn\ntorch.manual_seed(0)\n"
+PRELUDE = "import torch\nfrom torch import nn\ntorch.set_num_threads(1)\n"
 ACTIVATIONS = """
 model = nn.Sequential(nn.LayerNorm(64), nn.Tanh(), nn.ReLU()).to(torch.{0})
-batch = torch.ones(1 << 19, 64, dtype=torch.{0})
+batch = torch.ones({1}, 64, dtype=torch.{0})
 for _ in range(2):
     model(batch).sum().backward()
 """
@@ -40,8 +40,9 @@ with torch.no_grad():
 """
 # A name, the script, the watchpoint, and the bytes of weights that the watchpoint may copy.
 CASES = [
-    ("128 MiB activations", ACTIVATIONS.format("float32"), None, 0),
-    ("64 MiB bfloat16 activations", ACTIVATIONS.format("bfloat16"), None, 0),
+    ("128 MiB activations", ACTIVATIONS.format("float32", 1 << 19), None, 0),
+    ("64 MiB bfloat16 activations", ACTIVATIONS.format("bfloat16", 1 << 19), None, 0),
+    ("60 MiB activations, which are kept", ACTIVATIONS.format("float32", 60 << 12), None, 0),
     ("100 MiB of weights", LAYERS.format(4), None, 0),
     ("400 MiB of weights", LAYERS.format(16), None, 0),
     (
@@ -56,7 +57,7 @@ CASES = [
 
 
 def peak(*command):
-    """The most memory that the command's processes held at one time, sampled every few milliseconds."""
+    """The most memory that the command's processes held at one time, sampled every five milliseconds."""
     most = 0
     with subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL) as child:
         family, listed = [psutil.Process(child.pid)], 0.0
@@ -65,7 +66,7 @@ def peak(*command):
                 if time.monotonic() > listed + 0.2:
                     family, listed = [family[0], *family[0].children(recursive=True)], time.monotonic()
                 most = max(most, sum(each.memory_info().rss for each in family))
-            time.sleep(0.003)
+            time.sleep(0.005)
     assert child.returncode == 0, command
     return most
 

@@ -50,6 +50,7 @@ def test_a_child_that_died_while_idle_is_replaced():
         assert "e" in layouts.run(EASY)["edges"]
 
 
+@pytest.mark.cold
 def test_errors_and_crashes_reach_the_log_and_overruns_do_not():
     with closing(LayoutProcess(timeout=0.2)) as layouts:
         assert layouts.run(ENDLESS) is None and not log_path().exists()

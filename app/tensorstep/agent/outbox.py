@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorstep.agent.target import Target
+from tensorstep.watch.stats import pieces
 from tensorstep.watch.tensor_adapter import Spec
 from tensorstep.wire import arrays
 from tensorstep.wire.channel import MAX_FRAME, Channel, Message
@@ -39,8 +40,12 @@ class Outbox:
     def send_value(self, place: Place, value: Any, priority: int) -> None:
         """`priority` says what goes last when the recording's budget is spent: 2 origins, 1 hits, 0 the rest."""
         if self._target.adapter.nbytes(value) < MAX_FRAME // 4:
-            about, data = arrays.pack(self._target.adapter.array(value))
-            self._channel.send({"type": "value", "place": place, "priority": priority, **about}, data)
+            array = self._target.adapter.array(value)
+            about = {"place": place, "priority": priority, **arrays.describe(array)}
+            *first, last = pieces(array)  # each side copies a message several times
+            for piece in first:
+                self._channel.send({"type": "value", "more": True}, piece.tobytes())
+            self._channel.send({"type": "value", **about}, last.tobytes())
 
     def flush(self, **status: Any) -> None:
         program = self._target.program

@@ -214,7 +214,9 @@ class Recording:
         newest = self._database.execute("INSERT INTO output (text) VALUES (?)", (text,)).lastrowid or 0
         self._database.execute("DELETE FROM output WHERE id <= ?", (newest - _OUTPUT_PIECES_KEPT,))
 
-    def add_value(self, place: Place, about: dict[str, Any], data: bytes, priority: int, budget: int) -> None:
+    def add_value(
+        self, place: Place, about: dict[str, Any], data: bytes | bytearray, priority: int, budget: int
+    ) -> None:
         """Keep a value if it fits the budget, pushing out values of lower priority where that makes room.
 
         Format 1 calls the priority's column `rank`.
@@ -233,10 +235,14 @@ class Recording:
                 self._kept_bytes -= size
         if self._kept_bytes + len(data) <= budget:
             described = json.dumps({"dtype": about["dtype"], "shape": about["shape"]})
-            database.execute(
-                "INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (*place, priority, len(data), described, data),
+            added = database.execute(
+                "INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?, zeroblob(?))",
+                (*place, priority, len(data), described, len(data)),
             )
+            with database.blobopen(
+                "kept", "data", added.lastrowid or 0
+            ) as blob:  # a parameter is copied twice
+                blob.write(data)
             self._kept_bytes += len(data)
 
     def trim_values(self, budget: int, below_priority: int = 0) -> None:

@@ -32,6 +32,7 @@ class Recorder:
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
+        self._value = bytearray()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def store_nodes(self, message: Message) -> None:
@@ -39,8 +40,14 @@ class Recorder:
             self._recording.add_nodes(message)
 
     def store_value(self, message: Message, data: bytes, budget: int) -> None:
-        with self._recording.writing():
-            self._recording.add_value(Place(*message["place"]), message, data, message["priority"], budget)
+        """A large one comes in pieces, of which the last says what it is."""
+        self._value += data
+        if not message.get("more"):
+            whole, self._value = self._value, bytearray()
+            with self._recording.writing():
+                self._recording.add_value(
+                    Place(*message["place"]), message, whole, message["priority"], budget
+                )
 
     def store_finding(self, finding: Finding) -> None:
         with self._recording.writing():

@@ -10,8 +10,12 @@ import numpy as np
 from tensorstep.errors import TensorstepError
 
 
+def describe(array: np.ndarray) -> dict[str, Any]:
+    return {"dtype": array.dtype.str, "shape": array.shape}
+
+
 def pack(array: np.ndarray) -> tuple[dict[str, Any], bytes]:
-    return {"dtype": array.dtype.str, "shape": array.shape}, array.tobytes()
+    return describe(array), array.tobytes()
 
 
 def unpack(about: dict[str, Any], data: bytes) -> np.ndarray:
