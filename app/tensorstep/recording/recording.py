@@ -94,7 +94,7 @@ class Recording:
         with self._lock:
             database = schema.create(path)
             try:
-                self._database.backup(database)
+                self._copy_into(database)
             except sqlite3.Error as error:
                 database.close()
                 raise TensorstepError(f"Cannot write the recording {path}: {error_text(error)}.") from None
@@ -102,6 +102,15 @@ class Recording:
             if self.path is not None:
                 self.path.unlink(missing_ok=True)
             self._database, self._series, self.path = database, Series(database), path
+            self._held_back = False
+
+    def _copy_into(self, other: sqlite3.Connection) -> None:
+        if self._held_back:  # `backup` would wait for the open transaction for ever
+            with closing(sqlite3.connect(":memory:")) as image:
+                image.deserialize(self._database.serialize())
+                image.backup(other)
+        else:
+            self._database.backup(other)
 
     def close(self) -> None:
         with self._lock:
@@ -370,12 +379,7 @@ class Recording:
         try:
             schema.refuse_to_replace_foreign(path)
             with staged(path) as partial, closing(schema.connect(partial, "rwc")) as copy, self._lock:
-                if self._held_back:  # `backup` would wait for the open transaction for ever
-                    with closing(sqlite3.connect(":memory:")) as image:
-                        image.deserialize(self._database.serialize())
-                        image.backup(copy)
-                else:
-                    self._database.backup(copy)
+                self._copy_into(copy)
                 for table in self._shadowed or ():
                     copy.execute(f"DELETE FROM {table}")
                     rows = self._database.execute(f"SELECT * FROM {table}")
