@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -90,7 +90,9 @@ def pieces(array: Any) -> Iterator[Any]:
             yield from pieces(array[row])
 
 
-def blocks(array: np.ndarray, dtype: type | None = None, order: str = "K") -> Iterator[np.ndarray]:
+def blocks(
+    array: np.ndarray, dtype: type | None = None, order: Literal["K", "C"] = "K"
+) -> Iterator[np.ndarray]:
     """The values in cache-sized pieces of float32 or float64. A complex value counts as its magnitude."""
     if dtype is None:
         narrow = array.dtype.itemsize <= 2 or array.dtype == np.float32
