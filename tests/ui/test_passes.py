@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import run, tensorstep
+from support import find_node, run, tensorstep
 from tensorstep.queries.node_tensors import node_tensors
 from tensorstep.session.session import Session
 from tensorstep.wire.launch import Launch
@@ -94,3 +94,12 @@ def test_each_run_gives_its_result_from_the_inputs_that_are_shown(tmp_path, monk
                 assert all(place in recording.readers_of(each.place, place.step) for each in inputs)
                 checked += 1
     assert checked == 4 * 6
+
+
+@pytest.mark.parametrize("keep_recent", [True, False])
+def test_a_light_run_that_pauses_at_an_op_has_its_inputs(tmp_path, keep_recent):
+    (script := tmp_path / "twice.py").write_text(TWICE)
+    with Session(Launch(str(script), full_stats=False, keep_recent=keep_recent)) as session:
+        run(session, node="div")
+        _, *inputs = node_tensors(session.recording, find_node(session.program, "div"), 0)
+        assert [session.value(each.place).tolist() for each in inputs] == [FIRST, SECOND]

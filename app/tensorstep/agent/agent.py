@@ -216,6 +216,8 @@ class Agent:
             self._obey(self._commands.get())
         if self._stop and not self.detached:
             self._at_hand = (inputs, outputs)
+            if node is not None:
+                self._inspector.report_inputs_at_pause(node, inputs)
             self._pause("paused", self._stop)
             self._at_hand = ((), ())
         elif time.monotonic() > self._outbox.due:

@@ -151,7 +151,7 @@ class Inspector:
             born = self.tracer.follow(Op(node, step, occurrence, inputs, outputs, faults))
             if faulty:
                 self._remember_inputs(node, step, inputs, outputs)
-        if detailed and self._links.vary(node):
+        if (detailed or self._keeps_recent) and self._links.vary(node):
             read = self._links.places(node, step, outputs if node.kind == "output" else inputs)
             self._links.report(node, step, occurrence, read)
         if not detailed and not self._keeps_recent:
@@ -215,6 +215,12 @@ class Inspector:
     def keep_evidence(self, node: Node, step: int, occurrence: int, inputs: Sequence[Any]) -> None:
         """The inputs of an op that has failed."""
         self._keep_inputs(node, step, occurrence, self._links.places(node, step, inputs), inputs)
+
+    def report_inputs_at_pause(self, node: Node, inputs: Sequence[Any]) -> None:
+        """A light run has said nothing of this op, whose inputs can now be looked at."""
+        if inputs and node.id in self.latest and not (self._keeps_recent or self.needs_stats(node)):
+            step, occurrence = self.latest[node.id]
+            self._links.report(node, step, occurrence, self._links.places(node, step, inputs))
 
     def input_places(self, node: Node, step: int, inputs: Sequence[Any]) -> list[tuple[Place, Any]]:
         """The inputs under the places of the runs that made them."""

@@ -95,7 +95,10 @@ def _at(recording: Recording, side: str, port: Port, step: int, occurrence: int 
     reading = recording.reading(port, step, occurrence)
     if reading is None:
         stored = recording.program.nodes[port.node].kind in ("weight", "constant")
-        return NodeTensor(side, Place(INITIAL_STEP if stored else step, *port), None, False)
+        own = (occurrence or 0) if side.startswith("out") else 0
+        return NodeTensor(
+            side, Place(INITIAL_STEP, *port) if stored else Place(step, *port, own), None, False
+        )
     return _tensor(recording, side, reading.place, reading)
 
 

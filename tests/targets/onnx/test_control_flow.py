@@ -6,6 +6,7 @@ import pytest
 from onnx_models import build, countdown, normal, save_inputs
 from onnx_runs import assert_matches_plain, node_named, origins, ran
 from support import report, run
+from tensorstep.queries.node_tensors import node_tensors
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.watch.watchpoint import Watchpoint
@@ -64,6 +65,25 @@ def test_history_values_and_watchpoints_in_each_pass(tmp_path, kept):
         values = [session.value(Place(0, lower, 0, each)).tolist() for each in range(3)]
         assert values == [[1.5, 8], [0.5, 7], [-0.5, 6]]
         assert session.recording.history(Place(0, lower).port)["max"].tolist() == [8, 7, 6]
+
+
+def test_an_inner_loop_reads_the_pass_of_the_outer_loop_that_it_is_in(tmp_path):
+    text = """g (float x) => (float y) {
+        two = Constant<value = int64 {2}>()
+        yes = Constant<value = bool {1}>()
+        y = Loop(two, yes, x) <body = outer (int64 i, bool go, float v) => (bool on, float w) {
+            on = Identity(go)
+            [double] d = Add(v, v)
+            w = Loop(two, yes, v) <body = inner (int64 j, bool more, float a) => (bool still, float b) {
+                still = Identity(more)
+                [grow] b = Add(a, d)
+            }>
+        }>
+    }"""
+    with ran(build(tmp_path, text), save_inputs(tmp_path, x=np.float32(1))) as session:
+        passes = [node_tensors(session.recording, node_named(session, "grow"), 0, each) for each in range(4)]
+    shown = [[tensor.reading.stats.max for tensor in each] for each in passes]
+    assert shown == [[3, 1, 2], [5, 3, 2], [15, 5, 10], [25, 15, 10]]
 
 
 def test_a_function_serves_callers_with_other_types_attributes_and_inputs(tmp_path):

@@ -254,4 +254,4 @@ class Cursor(QObject):
         else:
             self.set_step(status.step)
             if status.reason in (StopReason.OP, StopReason.PAUSE) and status.current is not None:
-                self.select_node(status.current)
+                self.select_node(status.current, 0, status.occurrence or None)
