@@ -126,7 +126,8 @@ def odd_tensors():
 
 
 convolutional(foreach=True)
-convolutional(fused=True)
+if torch.__version__ >= "2.4":  # the first with fused optimizers on the CPU
+    convolutional(fused=True)
 sparse()
 recurrent()
 attention(True)
