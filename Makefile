@@ -4,9 +4,11 @@ OLDEST := .venv-oldest
 OLDEST_TESTS := tests/test_api.py tests/recording tests/drawing tests/targets/onnx/test_running.py \
 	tests/targets/pytorch/test_origins.py tests/ui/test_window.py tests/ui/test_side_panels.py tests/ui/test_passes.py \
 	-k 'not (minilm or piper or transformers)'
+# The environment that test-ecosystem runs its scripts in. One that you name is used as it is.
+ECOSYSTEM ?= .venv/ecosystem
 APT := $(if $(filter 0,$(shell id -u)),,sudo) apt-get
 
-.PHONY: run test lint app test-shipped test-oldest qt-libraries
+.PHONY: run test lint app test-shipped test-oldest test-ecosystem qt-libraries
 
 run: .venv/.installed qt-libraries
 	$(BIN)/tensorstep $(TARGET)
@@ -35,6 +37,14 @@ app: qt-libraries
 
 test-shipped: .venv/.installed-for-tests app
 	$(if $(shell command -v xvfb-run),xvfb-run -a) $(BIN)/python -m pytest packaging/test_shipped.py
+
+test-ecosystem: .venv/.installed-for-tests $(if $(filter .venv/ecosystem,$(ECOSYSTEM)),.venv/ecosystem/.installed)
+	ECOSYSTEM=$(ECOSYSTEM) $(BIN)/python -m pytest -n 2 tests/ecosystem/test_against_plain_runs.py
+
+.venv/ecosystem/.installed: tests/ecosystem/requirements.txt
+	$(PYTHON) -m venv .venv/ecosystem
+	.venv/ecosystem/bin/python -m pip install --quiet -r $<
+	touch $@
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

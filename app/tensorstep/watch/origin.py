@@ -53,10 +53,6 @@ class Tracer:
         """Whether a NaN or Inf has been followed into it."""
         return bool(self.taints(value))
 
-    def copied(self, value: Any, copy: Any) -> None:
-        if taints := self.taints(value):
-            self.taint(copy, taints)
-
     def found(self, value: Any, node: Node, step: int) -> None:
         """A value of this node that no op was seen to make."""
         if faults := self._adapter.faults(value):
@@ -146,15 +142,7 @@ class Tracer:
 
     def blame_latest(self, node: Node, step: int, text: str) -> None:
         """Charge a failure to this step's NaN or Inf that is still in memory, as a script's own check raises."""
-        alive = [
-            taint
-            for _, taints, _ in list(self.tainted.values())
-            for taint in taints
-            if taint.source.step == step
-            and not (taint.source.intentional or taint.source.dropped)
-            and taint.source.node.phase != "data"
-        ]
-        if alive:
+        if alive := self._alive(step):
             self.harms.append(Outcome(most_guilty(alive), node, text))
 
     def absorb(self, outcome: Outcome) -> None:
@@ -170,6 +158,17 @@ class Tracer:
             if all(taint.source in sources for taint in taints):
                 self.tainted.pop(key, None)
 
+    def _alive(self, step: int) -> list[Taint]:
+        """What was born in this step by accident, and is still in memory."""
+        return [
+            taint
+            for _, taints, _ in list(self.tainted.values())
+            for taint in taints
+            if taint.source.step == step
+            and not (taint.source.intentional or taint.source.dropped)
+            and taint.source.node.phase != "data"
+        ]
+
     def _taint_untracked_inputs(self, op: Op, carried: list[list[Taint]]) -> None:
         """Settle what the inputs carry: memory may have been cleaned, or filled where no op was seen."""
         for port, value in enumerate(op.inputs):
@@ -182,8 +181,19 @@ class Tracer:
             elif faults and not carried[port]:
                 node, slot = self._source_of(op.node, port) or (op.node, 0)
                 first_seen = Op(node, op.step, 0, (), [value] * (slot + 1), [faults] * (slot + 1))
-                carried[port] = [self._new_source(first_seen, slot)]
+                carried[port] = [self._first_seen(first_seen, slot)]
                 self.taint(value, carried[port])
+
+    def _first_seen(self, op: Op, slot: int) -> Taint:
+        if op_names.plain_name(op.node.op) not in op_names.UNINITIALISED:
+            return self._new_source(op, slot)
+        # A kernel that writes through a raw pointer shows no inputs, so it may only have passed this on.
+        if alive := self._alive(op.step):
+            return most_guilty(alive).through(op.node, op.faults[slot])
+        taint = self._new_source(op, slot)
+        taint.source.unsure = True
+        taint.source.reason += ". Nothing wrote to this memory, or a custom kernel did"
+        return taint
 
     def _trace(self, op: Op, slot: int, carried: list[list[Taint]]) -> list[Taint]:
         faults, name = op.faults[slot], op_names.plain_name(op.node.op)

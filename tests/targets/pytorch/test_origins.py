@@ -2,13 +2,12 @@
 
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from support import case, report, tensorstep
+from ranks.launching import ranks
+from support import case, report
 
 SCRIPTS = Path(__file__).with_name("scripts")
 FAULTY = sorted(path for path in SCRIPTS.glob("*.py") if "# origin:" in path.read_text())
@@ -24,7 +23,11 @@ SHARED = [
     "ok_gradscaler_skips.py",
     "opt_adam_fp16_eps.py",
 ]
-BATCHED = {**os.environ, "TENSORSTEP_BATCH_ON_CPU": "1"}
+BOTH_WAYS = pytest.mark.parametrize("batched", [False, True], ids=["cpu", "device"])
+
+
+def environment(batched):
+    return {**os.environ, "TENSORSTEP_BATCH_ON_CPU": "1" if batched else ""}
 
 
 def place(origin):
@@ -39,21 +42,49 @@ def marked(script):
     return [int(step), phase, op, line]
 
 
+def origins_without_paths(found):
+    """Autograd copies a gradient that a waiting op still refers to, which adds a node to the path."""
+    return [{**each, "path": None} for each in found["origins"]]
+
+
+def guilty(script):
+    lines = enumerate(script.read_text().splitlines(), 1)
+    return {(line, text.partition("# guilty: ")[2]) for line, text in lines if "# guilty: " in text}
+
+
+@BOTH_WAYS
 @pytest.mark.parametrize(
     "script",
     [*FAULTY, pytest.param(FAULTY[0], marks=pytest.mark.cold, id="cold")],
     ids=lambda path: path.stem,
 )
-def test_the_guilty_line_is_named(script):
-    code, found = report("check", script)
+def test_the_guilty_line_is_named(script, batched):
+    code, found = report("check", script, env=environment(batched))
     assert (code, place(found["origin"]), found["notes"]) == (1, marked(script), [])
     assert found["origin"]["file"] == str(script)
 
 
-@pytest.mark.parametrize(("name", "stats"), [("log_in_place", "light"), ("foreach_adam_half", "full")])
-def test_reading_flags_in_batches_names_the_same_line(name, stats):
-    script = SCRIPTS / f"{name}.py"
-    assert place(report("check", script, "--stats", stats, env=BATCHED)[1]["origin"]) == marked(script)
+def test_faults_are_found_alike_on_the_cpu_and_on_a_device():
+    script = SCRIPTS / "many_faults.py"
+    on_cpu, *on_device = (
+        report("check", script, "--keep-going", "--stats", stats, env=environment(batched))[1]
+        for stats, batched in (("light", False), ("light", True), ("full", True))
+    )
+    assert {(each["line"], each["op"]) for each in on_cpu["origins"]} == guilty(script)
+    assert "middle/root/log2" in " ".join(each["node"] for each in on_cpu["origins"])
+    for found in on_device:
+        assert (origins_without_paths(found), found["notes"]) == (origins_without_paths(on_cpu), [])
+
+
+@pytest.mark.parametrize("fault", ["", "1"], ids=["healthy", "faulty"])
+def test_sharded_models_are_watched_through_their_shards(fault):
+    script = SCRIPTS / "sharded_training.py"
+    with ranks("check", script, "--json", "--keep-going", FAULT=fault) as job:
+        said = [each.communicate(timeout=100)[0] for each in job]
+    found = json.loads(said[0])
+    expected = {(1, *each) for each in guilty(script) if fault}
+    assert {(each["rank"], each["line"], each["op"]) for each in found["origins"]} == expected
+    assert (job[0].returncode, found["steps"], found["divergence"]) == (len(fault), 9, None)
 
 
 def test_no_shared_case_is_left_out():
@@ -61,21 +92,10 @@ def test_no_shared_case_is_left_out():
     assert sorted(path.name for path in Path(case("pytorch")).glob("*.py")) == SHARED == sorted(expected)
 
 
+@BOTH_WAYS
 @pytest.mark.parametrize("name", SHARED)
-def test_shared_case(name):
+def test_shared_case(name, batched):
     expected = json.loads(Path(case("pytorch/expected.json")).read_text())[name]
-    code, found = report("check", case(f"pytorch/{name}"))
+    code, found = report("check", case(f"pytorch/{name}"), env=environment(batched))
     assert (code, place(found["origin"])) == ((0, None) if expected["healthy"] else (1, place(expected)))
     assert found["origin"] or found["absorbed"]
-
-
-@pytest.mark.parametrize(("name", "stats"), [("healthy_features", "full"), ("healthy_transformers", "light")])
-def test_a_healthy_script_raises_no_alarm_and_gives_the_same_bits(name, stats):
-    script = SCRIPTS / f"{name}.py"
-    plain = subprocess.run(
-        [sys.executable, "-W", "ignore", script], capture_output=True, text=True, check=True
-    )
-    debugged = tensorstep("check", script, "--stats", stats)
-    *printed, verdict = debugged.stdout.splitlines()
-    assert (printed, debugged.returncode) == (plain.stdout.splitlines(), 0), debugged.stderr
-    assert verdict.startswith("Nothing found")

@@ -12,33 +12,39 @@ from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.loaders import Loaders
 from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
+from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.script.call_sites import Context, Site
 from tensorstep.targets.script.frames import caller, positions, user_stack
 
 
 class Batches:
-    """Wraps the making of a DataLoader and each fetch from it, on the script's thread."""
+    """Wraps the making of a DataLoader and each fetch from it, on the thread that makes the call."""
 
     def __init__(self, target: Target, agent: AgentApi, steps: Steps, workers: LoaderWorkers) -> None:
         self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
         self._workers, self._loaders = workers, Loaders()
 
-    def make_loader(self, call: Callable[[], Any], loader: Any, *_: Any) -> None:
+    def make_loader(self, _: ThreadState, call: Callable[[], Any], loader: Any, *__: Any) -> None:
         call()
         with self._steps.untraced():
             self._loaders.add(loader, user_stack(positions(caller(), None)))
             self._target.update_info(pipeline=self._loaders.pipeline)
 
-    def fetch(self, call: Callable[[], Any]) -> Any:
+    def fetch(self, thread: ThreadState, call: Callable[[], Any], _: Any) -> Any:
         frame, ops = caller(), self._ops
         with self._steps.untraced():
             if self._loaders.settle():
                 self._target.update_info(pipeline=self._loaders.pipeline)
-        context = self._steps.child(frame, "data", lambda stack: Context("data", ("data",), stack, ("data",)))
-        ops.visit += not ops.context.in_module
-        batch = self._steps.within(context, frame, call)
+        context = self._steps.child(
+            thread, frame, "data", lambda stack: Context("data", ("data",), stack, ("data",))
+        )
+        if not thread.context.in_module:
+            thread.next_visit()
+        batch = self._steps.within(thread, context, frame, call)
         with self._steps.untraced():
             self._steps.begin()
+            if self._workers.started:
+                ops.batcher.flush()
             for number, tensor in enumerate(islice(tensors_in(batch), MOST_ENDS)):
                 if (
                     self._workers.started

@@ -11,19 +11,19 @@ import torch
 
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
+from tensorstep.targets.pytorch import device_stats
 from tensorstep.targets.pytorch.producers import Recent, memory_of
-from tensorstep.targets.pytorch.tensors import can_be_faulty, dtype_name, stored, total
+from tensorstep.targets.pytorch.storage import stored
+from tensorstep.targets.pytorch.tensors import BATCH_ON_CPU, can_be_faulty, is_stand_in, stand_in, total
 from tensorstep.watch.stats import Stats
 
-BATCH_ON_CPU = "TENSORSTEP_BATCH_ON_CPU"
-"""Set, this treats the CPU as a device, so that batching can be tested anywhere."""
 _OPS_PER_BATCH = 512
 
 
 class _Waiting(NamedTuple):
     node: Node
-    inputs: Sequence[Any]
-    outputs: Sequence[Any]
+    inputs: list[Any]
+    outputs: list[Any]
     seconds: float
     view: bool
     summaries: list[Any]
@@ -38,7 +38,9 @@ class Batcher:
         self._waiting: list[_Waiting] = []
         self._measured = Recent()
         self._bytes = 0
-        self._values_wanted = False
+        self._held: dict[int, list[tuple[list[Any], int]]] = {}
+        """By memory, where the ops that wait refer to it."""
+        self._streams: set[Any] = set()
 
     def op(
         self,
@@ -64,6 +66,10 @@ class Batcher:
             agent.observe(node, inputs, outputs, seconds, known, view)
             agent.checkpoint(node, inputs, outputs)
 
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waiting)
+
     def blank(self, node: Node, outputs: Sequence[Any]) -> None:
         """An op whose results hold nothing yet."""
         for each in outputs:
@@ -88,15 +94,33 @@ class Batcher:
             self._measured.put(memory, (size, stats) if whole else None)
         return stats
 
-    def before_write(self) -> None:
-        """An op is about to overwrite a tensor. Flags outlive that, but values that are to be shown do not."""
-        if self._values_wanted:
+    def before_write(self, written: Sequence[Any]) -> None:
+        """Ops that wait must be judged by the values that they saw, so those are copied on the device."""
+        if not self._waiting:
+            return
+        places = [place for tensor in written for place in self._held.pop(memory_of(tensor), ())]
+        doomed = {id(values[index]): values[index] for values, index in places}
+        self._bytes += sum(map(self._adapter.kept_bytes, doomed.values()))
+        if self._bytes > self._agent.budget:
             self.flush()
+            return
+        copies = {key: stand_in(self._adapter, tensor) for key, tensor in doomed.items()}
+        for values, index in places:
+            values[index] = copies[id(values[index])]
+        for tensor in doomed.values():
+            self._note_stream(tensor)
+
+    def await_copy(self, source: Any) -> None:
+        """A `non_blocking` copy to the host returns before its values are there."""
+        if not (source.is_cpu or source.is_meta):
+            self._note_stream(source)
+            self._await_streams()
 
     def flush(self) -> None:
         if not self._waiting:
             return
-        waiting, self._waiting, self._bytes, self._values_wanted = self._waiting, [], 0, False
+        waiting, self._waiting, self._held, self._bytes = self._waiting, [], {}, 0
+        self._await_streams()
         numbers = _read_back([each for op in waiting for each in op.summaries if each is not None])
         for op in waiting:
             known = [
@@ -116,33 +140,38 @@ class Batcher:
             if tensor is None or not tensor.numel():
                 summaries.append(None)
                 continue
-            if detailed and tensor is value and not tensor.is_complex():
-                summaries.append(_statistics(tensor))
+            if detailed and tensor is value:
+                summaries.append(device_stats.summary(tensor))
             else:
                 summaries.append(total(tensor) if can_be_faulty(tensor) and not view else None)
+            self._note_stream(tensor)
             self._bytes += 0 if view else tensor.numel() * tensor.element_size()
-        self._waiting.append(_Waiting(node, inputs, outputs, seconds, view, summaries))
-        self._values_wanted |= self._launch.keep_recent or self._agent.watches(node)
+        op = _Waiting(node, list(inputs), list(outputs), seconds, view, summaries)
+        self._waiting.append(op)
+        # The values of a view are looked at only to be shown.
+        for values in (op.inputs, op.outputs) if detailed or self._launch.keep_recent or not view else ():
+            for index, value in enumerate(values):
+                if isinstance(value, torch.Tensor) and not is_stand_in(value):
+                    self._held.setdefault(memory_of(value), []).append((values, index))
         # What waits here stays in the device's memory.
         if len(self._waiting) >= _OPS_PER_BATCH or self._bytes > self._agent.budget:
             self.flush()
 
+    def _note_stream(self, tensor: Any) -> None:
+        """Our sums run on the stream of their op, which need not be the one that reads them back."""
+        backend = getattr(torch, tensor.device.type, None)
+        if backend is not None and hasattr(backend, "current_stream"):
+            self._streams.add(backend.current_stream(tensor.device))
+
+    def _await_streams(self) -> None:
+        while self._streams:
+            if hasattr(stream := self._streams.pop(), "synchronize"):
+                stream.synchronize()
+
     def _known(self, value: Any, numbers: Any) -> Stats | int:
-        adapter = self._adapter
         if isinstance(numbers, float):
-            return 0 if math.isfinite(numbers) else adapter.faults(value)
-        low, high, mean, abs_mean, zeros, negatives = numbers
-        if not all(map(math.isfinite, numbers)):
-            return adapter.stats(value)
-        return Stats(value.numel(), low, high, mean, abs_mean, int(zeros), int(negatives))
-
-
-def _statistics(tensor: Any) -> Any:
-    wide = torch.float32 if tensor.is_mps else torch.float64
-    if dtype_name(tensor.dtype) not in ("float32", "float64"):
-        tensor = tensor.to(torch.float32 if tensor.is_floating_point() else wide)
-    parts = (*tensor.aminmax(), tensor.mean(), tensor.abs().mean(), (tensor == 0).sum(), (tensor < 0).sum())
-    return torch.stack([part.to(wide) for part in parts])
+            return 0 if math.isfinite(numbers) else self._adapter.faults(value)
+        return device_stats.from_summary(value.numel(), numbers) or self._adapter.stats(value)
 
 
 def _read_back(summaries: list[Any]) -> dict[int, Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from types import FrameType
 from typing import Any
 
 import torch
@@ -13,9 +12,12 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node, Phase, Port, TensorSpec
 from tensorstep.targets.pytorch.batching import Batcher
+from tensorstep.targets.pytorch.forward_ops import ForwardOps
 from tensorstep.targets.pytorch.operators import Call, Invocation, Operator, tensors_in
-from tensorstep.targets.pytorch.producers import Producers, Recent
-from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
+from tensorstep.targets.pytorch.producers import Producers, memory_of
+from tensorstep.targets.pytorch.storage import hides_values, mark_packed, stored, unwrapped
+from tensorstep.targets.pytorch.tensors import dtype_name, shape_of, stand_in
+from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.weights import GRADIENTS, Weights
 from tensorstep.targets.script.call_sites import Context, Site
 from tensorstep.targets.script.frames import Position, positions, user_stack
@@ -23,7 +25,6 @@ from tensorstep.watch.op_names import ACTIVATIONS, names
 
 EVALUATION = "evaluation"
 _MOST_OUTPUTS = 64
-_AUTOGRAD_NODES_KEPT = 100_000
 _SETS_UP = names("__init__ _apply load_state_dict from_pretrained __deepcopy__")
 
 
@@ -36,52 +37,55 @@ class Ops:
     def __init__(self, target: Target, agent: AgentApi) -> None:
         self._program, self._adapter, self._agent = target.program, target.adapter, agent
         self.producers = Producers()
-        self.weights = Weights(target.program, self.producers, agent)
         self.batcher = Batcher(agent, target)
-        self.context = Context()
-        self.boundary: FrameType | None = None
-        """The frame at which the context's call began."""
-        self.visit = 0
-        """Rises when the same code runs again for other data, whose ops then get the same nodes."""
+        self.weights = Weights(target, self.producers, self.batcher, agent)
         self.optimized: set[int] = set()
         """The ids of the tensors that optimizers update."""
         self.lock = threading.RLock()
-        """Autograd has a thread per device."""
+        """The script may have threads, and autograd has one per device."""
         self.devices: set[Any] = set()
-        self._makers = Recent(_AUTOGRAD_NODES_KEPT)
+        self._forward_ops = ForwardOps()
         self.exchanged = False
         """A collective has run since the gradients were last reported."""
-        self._claimed = -1
         self._outside: dict[tuple[int, int], Node] = {}
 
     def check_collective_results(self, tensors: Iterable[Any]) -> None:
         """Look at what collectives have filled. Only when the script first reads it is it sure to be there."""
         for tensor in tensors if self.producers.awaited else ():
+            if not isinstance(tensor, torch.Tensor) or stored(tensor) is None:
+                continue
             for port, filled in self.producers.delivered(tensor):
                 self.batcher.flush()
                 node = self._program.nodes[port.node]
                 self._agent.taints.receive(filled, node, port.slot, self._agent.step)
 
-    def copy_overwritten_inputs(self, calls: list[Call]) -> None:
-        """Put copies in the place of inputs that are about to be overwritten."""
-        for call in calls:
+    def before_write(self, invocation: Invocation, calls: list[Call]) -> None:
+        operator = invocation.operator
+        written = [each for call in calls for each in (call.tensors if operator.collective else call.written)]
+        if not operator.collective:
+            self.check_collective_results(each for call in calls for each in call.inputs)
+        self.batcher.before_write(written)
+        if unwritten := invocation.thread.unwritten:
+            unwritten -= {self._adapter.owner(tensor) for tensor in written}
+        for call in calls if operator.needs_overwritten_input else ():
             if call.written and call.inputs[0] is call.written[0]:
-                call.inputs[0] = self._adapter.copy(call.written[0])
-                self._agent.taints.copied(call.written[0], call.inputs[0])
+                call.inputs[0] = stand_in(self._adapter, call.written[0])
 
     def ran(self, invocation: Invocation, calls: list[Call], result: Any, began: float) -> None:
         operator, seconds = invocation.operator, (time.perf_counter() - began) / (len(calls) or 1)
         results = [result] if isinstance(result, torch.Tensor) else list(tensors_in(result))
         if operator.collective and not results:
             results = calls[0].tensors
-        path = positions(invocation.frame, self.boundary)
+        path = positions(invocation.frame, invocation.thread.boundary)
         for index, call in enumerate(calls):
             outputs = (results[index : index + 1] if operator.over_lists else results) or call.written
             # Iterating over a data set unbinds it. Each piece becomes an input where it is used.
             if not outputs or (operator.view and len(outputs) > _MOST_OUTPUTS):
                 continue
+            if self.producers.awaited and self._finishes_collective(operator, call):
+                continue
             node = self.node(invocation, path, call, outputs)
-            if not operator.view:
+            if self.producers.awaited and not operator.view:
                 self.check_collective_results(() if operator.collective else call.inputs)
             if operator.collective:
                 self.exchanged = True
@@ -92,17 +96,26 @@ class Ops:
                 note = self.producers.received if operator.collective else self.producers.made
                 note(tensor, Port(node.id, slot))
             if operator.blank:
+                if (unwritten := invocation.thread.unwritten) is not None and not operator.collective:
+                    unwritten.update(map(self._adapter.owner, outputs))
                 self.batcher.blank(node, outputs)
             else:
+                if operator.results:
+                    outputs = [*outputs[: operator.results], *[None] * (len(outputs) - operator.results)]
+                elif operator.packs:
+                    mark_packed(outputs[0])
+                elif operator.copies and outputs[0].is_cpu:
+                    self.batcher.await_copy(call.tensors[-1])
                 safe = operator.is_safe(call) and not self.producers.receiving
                 self.batcher.op(node, call.inputs, outputs, seconds, operator.view, safe)
 
     def node(
         self, invocation: Invocation, path: tuple[Position, ...], call: Call, outputs: Sequence[Any]
     ) -> Node:
-        operator, context, visit = invocation.operator, self.context, self.visit
+        operator, thread = invocation.operator, invocation.thread
+        context, visit = thread.context, thread.visit
         if context.phase == "backward":
-            context, visit = self._autograd_context(context)
+            context, visit = self._autograd_context(thread)
         ports = [self._port(tensor, invocation, path) for tensor in call.tensors]
         owner = self._owner(operator, ports) if context.phase in (None, "optimizer") else None
         key = (operator, path, len(outputs), len(ports), owner and owner.id)
@@ -118,12 +131,7 @@ class Ops:
             ):
                 site.limit = 1  # once per record, or per parameter's counter
         self._link(node, call, ports)
-        if (sequence := torch._C._autograd._get_sequence_nr()) != self._claimed and any(
-            tensor.requires_grad for tensor in call.tensors
-        ):
-            # Autograd has just numbered this op's backward node.
-            self._claimed = sequence
-            self._makers.put(sequence - 1, node)
+        self._forward_ops.note(thread, node, call.tensors)
         return node
 
     def end_node(self, context: Context, number: int, tensor: Any, name: str, kind: Any) -> Node:
@@ -138,8 +146,16 @@ class Ops:
                     "", kind.capitalize(), kind, 0, scope, name, (), (spec,), phase=phase, stack=context.stack
                 )
             )
+            self.say_if_hidden((tensor,))
         self.show(node, tensor, self.producers.of(tensor))
         return node
+
+    def say_if_hidden(self, tensors: Iterable[Any]) -> None:
+        for tensor in map(unwrapped, filter(hides_values, tensors)):
+            self._agent.unwatched(
+                f"Some tensors went unchecked: the values of a {type(tensor).__name__} on {tensor.device.type} "
+                "cannot be read."
+            )
 
     def show(self, node: Node, tensor: Any, source: Port | None) -> None:
         """Report a node that only names a tensor."""
@@ -150,11 +166,20 @@ class Ops:
             self._agent.changed(node)
         self.batcher.op(node, (), (tensor,))
 
+    def _finishes_collective(self, operator: Operator, call: Call) -> bool:
+        """A backend may receive into memory of its own, and slice and copy that when it is waited for."""
+        if not (call.tensors and (operator.view or operator.plain == "copy")):
+            return False
+        source = call.tensors[-1]
+        unseen = self.producers.of(source if source._base is None else source._base) is None
+        return unseen and (operator.view or memory_of(call.tensors[0]) in self.producers.awaited)
+
     def _port(self, tensor: Any, invocation: Invocation, path: tuple[Position, ...]) -> Port | None:
         node = self.weights.node_of(tensor)
         if node is None and (id(tensor) in self.optimized or type(tensor) is torch.nn.Parameter):
             learning = tensor.requires_grad and torch.is_grad_enabled() and not _sets_up(path)
-            if learning or self.context.in_module or self.context.phase == "optimizer":
+            context = invocation.thread.context
+            if learning or context.in_module or context.phase == "optimizer":
                 node = self.weights.adopt(tensor, invocation.frame)
         return self.producers.of(tensor) if node is None else Port(node.id)
 
@@ -203,18 +228,15 @@ class Ops:
             self.batcher.op(node, (), (tensor,))
         return Port(node.id)
 
-    def _autograd_context(self, backward: Context) -> tuple[Context, Any]:
-        function = torch._C._current_autograd_node()
+    def _autograd_context(self, thread: ThreadState) -> tuple[Context, Any]:
+        backward, function = thread.context, torch._C._current_autograd_node()
         if function is None:
-            return backward, self.visit
+            return backward, thread.visit
         name, sequence = function.name().rpartition("::")[2], function._sequence_nr()
         if name == "AccumulateGrad":
             forward = self.weights.node_of(function.variable)
         else:
-            # Views that are written to get their backward nodes just after the op.
-            forward = (
-                self._makers.get(sequence) or self._makers.get(sequence - 1) or self._makers.get(sequence - 2)
-            )
+            forward = self._forward_ops.of(thread, name, sequence)
         key = (name, forward and forward.id)
         context = backward.children.get(key)
         if context is None:
@@ -227,7 +249,7 @@ class Ops:
                 autograd=name,
                 forward=forward,
             )
-        return context, (self.visit, sequence)
+        return context, (thread.visit, sequence)
 
     def _create(
         self,
@@ -247,6 +269,7 @@ class Ops:
         attributes = operator.settings(invocation.args, invocation.kwargs)
         if context.autograd:
             attributes["autograd node"] = context.autograd
+        self.say_if_hidden(outputs)
         self.devices.update(tensor.device for tensor in outputs)
         node = Node(
             "",

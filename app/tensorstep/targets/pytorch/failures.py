@@ -28,19 +28,27 @@ class Failures:
         """The op that an exception came out of, or else a node for the call that raised it."""
         found: tuple[Node | None, Sequence[Any]] = (None, ())
         with self._steps.untraced():
-            self._ops.batcher.flush()
             if failed is not None and failed.message[:100] in str(error):
                 found = failed.node, failed.inputs
             elif not isinstance(error, SystemExit):
                 found = self._raising_call(error)
-            node, inputs = found
-            if node is not None:
-                self._steps.begin()
-                for tensor in inputs:
-                    self._agent.reach(node, tensor, f"{node.name}, which failed", spare_intentional=True)
-                self._agent.taints.blame_latest(node, self._agent.step, "the script failed")
+            try:
+                self._blame(*found)
+            except RuntimeError as reading:
+                # After a device-side assert every call to the device fails, with the script's own error.
+                if str(reading).partition("\n")[0] not in str(error):
+                    raise
         self._steps.active = False
         return found
+
+    def _blame(self, node: Node | None, inputs: Sequence[Any]) -> None:
+        """A NaN or Inf may be the cause."""
+        self._ops.batcher.flush()
+        if node is not None:
+            self._steps.begin()
+            for tensor in inputs:
+                self._agent.reach(node, tensor, f"{node.name}, which failed", spare_intentional=True)
+            self._agent.taints.blame_latest(node, self._agent.step, "the script failed")
 
     def _raising_call(self, error: BaseException) -> tuple[Node, Sequence[Any]]:
         frames = [

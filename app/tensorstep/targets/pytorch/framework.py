@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.batches import Batches
 from tensorstep.targets.pytorch.failures import Failures
-from tensorstep.targets.pytorch.hooks import install
+from tensorstep.targets.pytorch.hooks import Hooks
 from tensorstep.targets.pytorch.interceptor import Interceptor
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.training import Training
+from tensorstep.targets.pytorch.versions import refuse_old_torch
 from tensorstep.wire.events import Place
 
 
@@ -23,12 +25,13 @@ class PyTorch:
     """Puts the parts together, and hooks them into torch as soon as the script has imported it."""
 
     def __init__(self, target: Target, agent: AgentApi) -> None:
+        refuse_old_torch(torch.__version__)
         self._steps = steps = Steps(target, agent)
         workers = LoaderWorkers(target.adapter)
         self._interceptor = Interceptor(target, agent, steps, workers)
         self._failures = Failures(target, agent, steps)
         training, batches = Training(target, agent, steps), Batches(target, agent, steps, workers)
-        install(steps, training, batches, self._interceptor, workers)
+        self.hooks = Hooks(steps, training, batches, self._interceptor, workers)
 
     def finish(self) -> None:
         self._steps.finish()
@@ -46,4 +49,4 @@ class PyTorch:
         register_optimizer_step_pre_hook(refuse)
 
     def release(self) -> None:
-        self._steps.active = False
+        self.hooks.remove()

@@ -2,123 +2,159 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import sys
+import threading
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorstep.targets.pytorch.batches import Batches
+from tensorstep.targets.pytorch.custom_functions import CustomFunctions
 from tensorstep.targets.pytorch.interceptor import Interceptor
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
+from tensorstep.targets.pytorch.modes import Modes
+from tensorstep.targets.pytorch.patches import Patches
 from tensorstep.targets.pytorch.steps import Steps
+from tensorstep.targets.pytorch.threads import ThreadState
+from tensorstep.targets.pytorch.tracers import Tracers
 from tensorstep.targets.pytorch.training import Training
-from tensorstep.targets.script.frames import is_users
 
-_EAGER = "torch.compile is switched off while debugging, so the model runs eagerly, op by op."
+Call = Callable[[], Any]
 
 
-def install(
-    steps: Steps, training: Training, batches: Batches, interceptor: Interceptor, workers: LoaderWorkers
-) -> None:
-    mode = _mode(interceptor)
+class Hooks:
+    """Patches PyTorch when it is made, and keeps each thread's dispatch mode in place until `remove`."""
 
-    def around(original: Any, handler: Callable[..., Any]) -> Any:
-        @functools.wraps(original)
-        def patched(*args: Any, **kwargs: Any) -> Any:
-            if not steps.listening:
-                if not (steps.active or workers.inside):
-                    _step_aside(mode)
+    def __init__(
+        self,
+        steps: Steps,
+        training: Training,
+        batches: Batches,
+        interceptor: Interceptor,
+        workers: LoaderWorkers,
+    ) -> None:
+        self._steps, self._training, self._workers = steps, training, workers
+        self.watches_ops = True
+        """Clear it, and steps are still followed, but no op is seen. A thread obeys as a hooked call begins or ends."""
+        self._removing = False
+        self._modes = Modes(interceptor.dispatch, steps.root)
+        self._patches, module_calls = Patches(), Patches()
+        self._module_calls = module_calls
+        self._starting: weakref.WeakKeyDictionary[threading.Thread, ThreadState] = weakref.WeakKeyDictionary()
+        self._tracers = Tracers(steps, interceptor, self._modes, self._patches, module_calls)
+        self._hook_training(batches)
+        self._hook_custom_functions(CustomFunctions(steps, interceptor))
+        self._patches.wrap(torch.utils, "swap_tensors", self._swap_tensors)
+        self._patches.wrap(threading.Thread, "start", self._start_thread)
+        self._patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
+        self._hook(torch.nn.Module, "_replicate_for_data_parallel", self._replicate)
+        if hasattr(os, "register_at_fork"):
+            # These cannot be taken back, so they must not keep us alive.
+            os.register_at_fork(before=_weakly(self._before_fork), after_in_child=_weakly(self._forked))
+        self._switch_mode()
+
+    def remove(self) -> None:
+        """Inside an op or a backward pass the mode cannot be left. Then the next hooked call finishes this."""
+        self._steps.active, self._removing = False, True
+        self._switch_mode()
+
+    def _switch_mode(self) -> None:
+        wanted = self.watches_ops and (self._steps.active or self._workers.inside)
+        if self._modes.switch(wanted) and self._removing:
+            self._tracers.remove()
+            self._module_calls.remove()
+            self._patches.remove()
+
+    def _hook(
+        self, owner: Any, name: str, handler: Callable[..., Any], patches: Patches | None = None
+    ) -> None:
+        """The handler gets the thread, the call to make, and then the call's arguments."""
+
+        def hooked(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            self._switch_mode()
+            thread = self._modes.thread() if self._steps.active else None
+            if thread is None:
                 return original(*args, **kwargs)
-            return handler(partial(original, *args, **kwargs), *args, *kwargs.values())
+            try:
+                return handler(thread, partial(original, *args, **kwargs), *args, *kwargs.values())
+            finally:
+                self._switch_mode()
 
-        return patched
+        (patches or self._patches).wrap(owner, name, hooked)
 
-    def patch(owner: Any, name: str, handler: Callable[..., Any]) -> None:
-        """The handler gets the call to make, and then its arguments."""
-        setattr(owner, name, around(getattr(owner, name), handler))
+    def _hook_training(self, batches: Batches) -> None:
+        training, hook, data = self._training, self._hook, torch.utils.data
+        hook(torch.nn.Module, "_call_impl", training.module, self._module_calls)
+        for name, handler in (("backward", training.backward), ("grad", training.gradients)):
+            hook(torch.autograd, name, handler)
+            # TorchScript knows these two by identity.
+            torch.jit._builtins._register_builtin(getattr(torch.autograd, name), f"aten::{name}")
+        hook(data.dataloader._BaseDataLoaderIter, "__next__", batches.fetch)
+        hook(data.DataLoader, "__init__", batches.make_loader)
+        hook(torch.optim.Optimizer, "add_param_group", training.add_parameters)
+        self._stepping: set[Any] = set()
+        self._patches.wrap(torch.optim.Optimizer, "_patch_step_function", self._prepare_optimizer)
+        pending = [torch.optim.Optimizer]
+        while pending:
+            self._hook_step(kind := pending.pop())
+            pending += kind.__subclasses__()
+        scaler = torch.amp.GradScaler
+        hook(scaler, "scale", training.scale)
+        hook(scaler, "step", training.scaler_step)
 
-    patch(torch.nn.Module, "_call_impl", lambda call, module, *_: training.module(module, call))
-    patch(torch.autograd, "backward", lambda call, roots, *_: training.backward(roots, True, call))
-    patch(torch.autograd, "grad", lambda call, roots, *_: training.backward(roots, False, call))
-    patch(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", lambda call, _: batches.fetch(call))
-    patch(torch.utils.data.DataLoader, "__init__", batches.make_loader)
-    patch(torch.optim.Optimizer, "add_param_group", partial(_add_parameters, steps))
-    # Every optimizer class hands its `step` to this function when it is first used.
-    hook_step = torch.optim.Optimizer.profile_hook_step
-    torch.optim.Optimizer.profile_hook_step = staticmethod(
-        lambda step: around(hook_step(step), lambda call, *_: training.update(call))
-    )
-    scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
-    patch(scaler, "scale", partial(_scale, training))
-    patch(scaler, "step", partial(_scaler_step, training))
-    patch(torch, "compile", partial(_compile, steps))
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=workers.before_fork, after_in_child=partial(_forked, steps, workers))
-    mode.__enter__()
+    def _prepare_optimizer(self, original: Callable[[Any], None], optimizer: Any) -> None:
+        original(optimizer)
+        self._hook_step(type(optimizer))
+
+    def _hook_step(self, kind: Any) -> None:
+        """PyTorch wraps the `step` of each class when it is first used, and ours goes around that."""
+        step = vars(kind).get("step")
+        if getattr(step, "hooked", False) and step not in self._stepping:
+            self._hook(kind, "step", self._training.update)
+            self._stepping.add(kind.step)
+
+    def _hook_custom_functions(self, functions: CustomFunctions) -> None:
+        self._hook(torch.autograd.Function, "apply", functions.apply)
+        self._hook(torch.autograd.function.BackwardCFunction, "apply", functions.apply)
+
+    def _swap_tensors(self, original: Callable[..., None], t1: Any, t2: Any) -> None:
+        with self._steps.untraced():
+            self._steps.ops.batcher.flush()
+        with self._steps.ops.lock, self._steps.ops.weights.unreferenced(t1, t2):
+            original(t1, t2)
+
+    def _replicate(self, _: ThreadState, call: Call, module: Any) -> Any:
+        replica = call()
+        with self._steps.untraced():
+            self._steps.ops.weights.add_replica(module, replica)
+        return replica
+
+    def _start_thread(self, original: Callable[[Any], None], started: threading.Thread) -> None:
+        if self._steps.active:
+            self._starting[started] = self._steps.new_thread(self._modes.thread())
+        original(started)
+
+    def _run_thread(self, original: Callable[[Any], None], started: threading.Thread) -> None:
+        if (thread := self._starting.pop(started, None)) is not None:
+            self._modes.add_thread(thread)
+            self._switch_mode()
+        try:
+            original(started)
+        finally:
+            self._modes.switch(False)
+
+    def _before_fork(self) -> None:
+        if self._steps.active:
+            self._workers.before_fork()
+
+    def _forked(self) -> None:
+        self._steps.active, self._workers.inside = False, self._steps.active
+        self._steps.ops.lock = threading.RLock()  # a thread that is gone may have held it
 
 
-def _step_aside(mode: Any) -> None:
-    """Even a mode that passes every op on slows the script down."""
-    alone = torch._C._len_torch_dispatch_stack() == 1 and torch._C._get_dispatch_stack_at(0) is mode
-    if alone and torch._C._current_graph_task_id() == -1:
-        mode.__exit__(None, None, None)
-
-
-def _mode(interceptor: Interceptor) -> Any:
-    class Mode(TorchDispatchMode):
-        supports_higher_order_operators = True
-
-        @classmethod
-        def _should_skip_dynamo(cls) -> bool:
-            return False  # nothing is compiled, and the guard against it costs more than a small op
-
-        def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            return interceptor.dispatch(function, args, kwargs or {}, sys._getframe().f_back)
-
-    return Mode()
-
-
-def _forked(steps: Steps, workers: LoaderWorkers) -> None:
-    steps.active, workers.inside = False, True
-
-
-def _add_parameters(steps: Steps, call: Callable[[], Any], optimizer: Any, *_: Any) -> Any:
-    result = call()
-    steps.ops.optimized.update(id(each) for group in optimizer.param_groups for each in group["params"])
-    return result
-
-
-def _scale(training: Training, call: Callable[[], Any], scaler: Any, losses: Any) -> Any:
-    if scaler.is_enabled():
-        training.scale(losses)
-    return call()
-
-
-def _scaler_step(training: Training, call: Callable[[], Any], scaler: Any, optimizer: Any, *_: Any) -> Any:
-    def skipped() -> str | None:
-        found = scaler._per_optimizer_states[id(optimizer)]["found_inf_per_device"].values()
-        if not any(each.item() for each in found):
-            return None
-        return "" if scaler.get_scale() > 1 else ", though the loss scale was down to 1"
-
-    return training.update(call, skipped) if scaler.is_enabled() else call()
-
-
-def _compile(steps: Steps, call: Callable[[], Any], model: Any = None, *_: Any) -> Any:
-    import torch._dynamo
-
-    if hasattr(torch.compiler, "set_stance"):
-        torch.compiler.set_stance("force_eager")
-    else:
-        torch._dynamo.config.disable = True
-    # Libraries decorate functions that may never run.
-    if isinstance(getattr(model, "__self__", model), torch.nn.Module) or is_users(
-        sys._getframe(2).f_code.co_filename
-    ):
-        steps.say_once(_EAGER)
-    return call()
+def _weakly(method: Call) -> Call:
+    reference = weakref.WeakMethod(method)
+    return lambda: (live := reference()) and live()

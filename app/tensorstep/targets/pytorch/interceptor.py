@@ -11,8 +11,10 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.targets.pytorch.failures import FailedOp
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
-from tensorstep.targets.pytorch.operators import Call, Invocation, Operator
+from tensorstep.targets.pytorch.operators import Call, Invocation, Operator, tensors_in
 from tensorstep.targets.pytorch.steps import Steps
+from tensorstep.targets.pytorch.storage import is_symbolic, is_wrapper
+from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.script.frames import positions
 
 
@@ -23,53 +25,92 @@ class Interceptor:
         self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
         self._workers = workers
         self._operators: dict[Any, Operator] = {}
+        self._wrappers: dict[type, bool] = {}
         self.failed: FailedOp | None = None
         """The latest op, if it raised."""
 
     def dispatch(
-        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType | None
+        self,
+        thread: ThreadState,
+        function: Any,
+        types: tuple[type, ...],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        frame: FrameType | None,
     ) -> Any:
         operator = self._operators.get(function) or self._operators.setdefault(function, Operator(function))
-        if operator.ignored or operator.plain == "detach" or not (self._steps.active or self._workers.inside):
+        steps, ops = self._steps, self._ops
+        if operator.ignored or not (steps.active or self._workers.inside):
             return function(*args, **kwargs)
+        if types and (subclasses := [each for each in types if each is not torch.Tensor]):
+            if any(map(is_symbolic, subclasses)):
+                return function(*args, **kwargs)
+            if self._are_wrappers(thread, subclasses, (args, kwargs)):
+                return NotImplemented  # the subclass goes first, and the ops that it runs come back here
+        invocation = Invocation(operator, args, kwargs, frame, thread)
         if self._workers.inside:
-            return self._workers.dispatch(function, Invocation(operator, args, kwargs, frame))
-        invocation, calls, ops = (
-            Invocation(operator, args, kwargs, frame),
-            operator.calls(args, kwargs),
-            self._ops,
-        )
-        if operator.mutates:
-            with self._steps.untraced():
-                ops.batcher.before_write()
-                if not operator.collective:
-                    ops.check_collective_results(each for call in calls for each in call.inputs)
-                if operator.needs_overwritten_input:
-                    ops.copy_overwritten_inputs(calls)
+            return self._workers.dispatch(function, invocation)
+        calls = operator.calls(args, kwargs)
+        if (operator.mutates or operator.collective) and (
+            operator.needs_overwritten_input
+            or ops.batcher.is_waiting
+            or ops.producers.awaited
+            or thread.unwritten
+        ):
+            with steps.untraced():
+                ops.before_write(invocation, calls)
+        if calls and calls[0].tensors and calls[0].tensors[0].is_complex():
+            _honour_lazy_conjugates()
         self.failed, began = None, time.perf_counter()
         try:
             result = function(*args, **kwargs)
         except Exception as error:
-            with self._steps.untraced():
+            with steps.untraced():
                 call = calls[0] if len(calls) == 1 else Call([], [], [])
-                node = ops.node(invocation, positions(frame, ops.boundary), call, ())
+                node = ops.node(invocation, positions(frame, thread.boundary), call, ())
                 self.failed = FailedOp(str(error), node, call.tensors)
             raise
         # The same as `untraced`, which is too slow to enter for every op.
         try:
             with ops.lock, torch._C.DisableTorchFunction():
                 if operator.plain == "localscalardense":
-                    self._number_read(args[0], result)
+                    self._number_read(thread, args[0], result)
                 else:
-                    self._steps.begin()
+                    steps.begin()
                     ops.ran(invocation, calls, result, began)
+                    if types:
+                        ops.say_if_hidden(tensors_in(result))
         except Exception as error:
-            self._steps.report_internal_error(error)
+            steps.report_internal_error(error)
         return result
 
-    def _number_read(self, tensor: Any, number: Any) -> None:
+    def report(
+        self, thread: ThreadState, name: str, inputs: list[Any], outputs: list[Any], frame: FrameType
+    ) -> None:
+        """Something that did not pass through the dispatcher has run. Call it `untraced`."""
+        operator = self._operators.get(name) or self._operators.setdefault(name, Operator(name))
+        self._steps.begin()
+        call = Call(inputs, inputs[:], [])
+        self._ops.ran(Invocation(operator, (), {}, frame, thread), [call], outputs, time.perf_counter())
+
+    def _are_wrappers(self, thread: ThreadState, subclasses: list[type], arguments: Any) -> bool:
+        with self._steps.untraced():
+            for tensor in tensors_in(arguments):
+                if type(tensor) in subclasses:
+                    thread.wrapper_learns |= tensor.requires_grad
+                    if type(tensor) not in self._wrappers:
+                        self._wrappers[type(tensor)] = is_wrapper(tensor)
+        return all(map(self._wrappers.get, subclasses))
+
+    def _number_read(self, thread: ThreadState, tensor: Any, number: Any) -> None:
         if isinstance(number, float) and number - number != 0 and (port := self._ops.producers.of(tensor)):
             self._ops.check_collective_results((tensor,))
             node = self._target.program.nodes[port.node]
-            if node.phase == "forward" and node.kind == "op" and not self._ops.context.in_module:
+            if node.phase == "forward" and node.kind == "op" and not thread.context.in_module:
                 self._steps.reach(node, tensor, "a number that the script reads", spare_intentional=True)
+
+
+def _honour_lazy_conjugates() -> None:
+    """PyTorch switches these off until a mode returns, so a kernel that calls `conj`, as `pinv` does, would be wrong."""
+    for key in (torch._C.DispatchKey.Conjugate, torch._C.DispatchKey.Negative):
+        torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)

@@ -36,7 +36,7 @@ class LoaderWorkers:
                 os.set_blocking(end, False)
 
     def dispatch(self, function: Any, invocation: Invocation) -> Any:
-        operator, args, kwargs, frame = invocation
+        operator, args, kwargs, frame, _ = invocation
         if (
             operator.view
             or operator.blank

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 
+from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.watch.op_names import IGNORES_SELF, UNINITIALISED, names, plain_name
 
 Tensor = torch.Tensor
 
+_IGNORED = names("recordstream detach")
 _BLANK = UNINITIALISED | {"set"}
 _NEEDS_OVERWRITTEN_INPUT = names(
     "div sqrt rsqrt log log2 log10 log1p exp exp2 pow reciprocal acos asin atanh acosh fmod remainder"
@@ -20,6 +23,15 @@ _STAYS_FINITE = names(
     """clone relu tanh sigmoid neg abs cat stack embedding indexselect gather bernoulli zero zeros ones zeroslike
     oneslike maxpool2dwithindices thresholdbackward"""
 )
+# After their results, these return memory for a later op. It is padded with Inf, or left as it was found.
+_RESULTS = {
+    "ctcloss": 1, "logsigmoidforward": 1, "cudnnrnn": 3, "miopenrnn": 3, "mkldnnrnnlayer": 3, "lstmmps": 3,
+    "thnnfusedlstmcell": 2, "thnnfusedgrucell": 1, "fsdp.allgathercopyin.default": 1,
+}  # fmt: skip
+_FUSED_ATTENTION = re.compile(
+    r"(scaleddotproduct|flash|efficient|cudnn|flex).*(attention|attn)(?!.*(backward|math))"
+)
+_WORKSPACES = names("logsumexp softmax_lse log_alpha reserve workspace weight_buf buffer")
 _LONGEST_SETTING = 80
 
 
@@ -42,7 +54,12 @@ class Operator:
         schema = getattr(function, "_schema", None)
         self._arguments = arguments = list(getattr(schema, "arguments", ()))
         self.collective = "c10d" in namespace and "wait" not in rest
-        self.ignored = namespace in ("profiler", "prim") or plain == "recordstream"
+        self.results = 1 if _FUSED_ATTENTION.search(plain) else _RESULTS.get(plain)
+        """How many of its outputs are results, if not all."""
+        self.packs = self.label == "quantize_4bit"
+        """Its first result is bytes, whatever its dtype says."""
+        self.copies = plain in ("cast", "copy")
+        self.ignored = namespace in ("profiler", "prim") or plain in _IGNORED or "wrap_tensor" in rest
         self.blank = plain in _BLANK or self.collective
         """Its results are not there yet when it returns."""
         self.over_lists = self.label.startswith(("foreach_", "amp_foreach_", "fused_ada", "fused_sgd"))
@@ -64,6 +81,7 @@ class Operator:
                     and (writes or "like" in plain or plain[:3] in ("new", "lif"))
                 )
                 reads = not (ignores or plain in _BLANK or (writes and argument.kwarg_only))
+                reads &= not ("backward" in plain and argument.name in _WORKSPACES)
                 self._operands.append((position, argument.name, reads, writes))
         self.mutates = any(writes for *_, writes in self._operands)
         self.needs_overwritten_input = (
@@ -111,7 +129,7 @@ class Operator:
             for each in values:
                 if isinstance(each, Tensor):
                     # `lift_fresh` and `out=` are handed a tensor that is their own result.
-                    if reads or (position == 0 and self.plain != "liftfresh"):
+                    if reads or name in _WORKSPACES or (position == 0 and self.plain != "liftfresh"):
                         tensors.append(each)
                         inputs.append(each if reads else None)
                     if writes:
@@ -126,6 +144,7 @@ class Invocation(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     frame: FrameType | None
+    thread: ThreadState
 
 
 def tensors_in(value: Any, depth: int = 4) -> Iterator[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tensorstep.graph.model import Port
+from tensorstep.targets.pytorch.storage import unwrapped
 
 _GENERATION = 20_000
 _MOST_AWAITED = 4096
@@ -58,7 +59,7 @@ class Producers:
                 del self.awaited[next(iter(self.awaited))]
 
     def delivered(self, tensor: Any) -> Iterable[tuple[Port, Any]]:
-        return self.awaited.pop(memory_of(tensor), {}).values() if hasattr(tensor, "untyped_storage") else ()
+        return self.awaited.pop(memory_of(tensor), {}).values()
 
     @property
     def receiving(self) -> bool:
@@ -71,12 +72,15 @@ class Producers:
 
 def identity_of(tensor: Any) -> Any:
     try:
-        return (tensor.data_ptr() or tensor._cdata, tensor.shape, tensor.stride())
+        if address := tensor.data_ptr():
+            return (address, tensor.shape, tensor.stride())
     except RuntimeError:  # sparse, nested and wrapped tensors
-        return tensor._cdata
+        pass
+    return tensor._cdata if (inner := unwrapped(tensor)) is tensor else identity_of(inner)
 
 
 def memory_of(tensor: Any) -> int:
+    tensor = unwrapped(tensor)
     try:
         return int(tensor.untyped_storage()._cdata)
     except RuntimeError:

@@ -13,11 +13,13 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.dispatch import Ops
+from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.script.call_sites import Context
-from tensorstep.targets.script.frames import positions, user_stack
+from tensorstep.targets.script.frames import caller, positions, user_stack
 
 MOST_ENDS = 16
 """How many tensors of a batch, an output or a loss get a node."""
+_MOST_THREADS = 16
 
 
 class Steps:
@@ -29,6 +31,8 @@ class Steps:
     def __init__(self, target: Target, agent: AgentApi) -> None:
         self._target, self._agent = target, agent
         self.ops = Ops(target, agent)
+        self.root = Context()
+        """Outside every call that we know."""
         self.active = True
         self.learned = False
         """This step has had a backward pass."""
@@ -38,22 +42,18 @@ class Steps:
         self._said: set[str] = set()
         self._devices = 0
 
-    @property
-    def listening(self) -> bool:
-        """False in other threads and in workers, whose ops do not come here."""
-        return self.active and torch._C._len_torch_dispatch_stack() > 0 and not torch._C._get_tracing_state()
-
     def begin(self) -> None:
         if not self._open:
             self._open = True
             self._agent.begin_step()
 
-    def end(self, excuse: str = "") -> None:
+    def end(self, thread: ThreadState | None, excuse: str = "") -> None:
         self.ops.batcher.flush()
         self.ops.check_collective_results(tensor for _, tensor in self.ops.weights)
         self.ops.weights.report()
         self.ops.producers.end_step()
-        self.ops.visit += 1
+        if thread is not None:
+            thread.next_visit()
         if len(self.ops.devices) != self._devices:
             self._devices, names = len(self.ops.devices), ", ".join(sorted(map(str, self.ops.devices)))
             self._target.update_info(device=f"PyTorch {torch.__version__} on {names}")
@@ -65,24 +65,39 @@ class Steps:
             self.ops.batcher.flush()
             self.ops.weights.pin()
             if self._open and (self.learned or not self._agent.step):
-                self.end()
+                self.end(None)
             elif self._open:
                 self._agent.retract_step()
         self.active = False
 
-    def within(self, context: Context, frame: FrameType, call: Callable[[], Any]) -> Any:
-        ops = self.ops
-        outer, ops.context, ops.boundary = (ops.context, ops.boundary), context, frame
+    def within(self, thread: ThreadState, context: Context, frame: FrameType, call: Callable[[], Any]) -> Any:
+        outer, thread.context, thread.boundary = (thread.context, thread.boundary), context, frame
         try:
             return call()
         finally:
-            ops.context, ops.boundary = outer
+            thread.context, thread.boundary = outer
 
-    def child(self, frame: FrameType, key: Any, make: Callable[[Any], Context]) -> Context:
-        outer, path = self.ops.context, positions(frame, self.ops.boundary)
-        if (key, path) not in outer.children:
-            outer.children[key, path] = make(user_stack(path, outer.stack))
-        return outer.children[key, path]
+    def child(
+        self, thread: ThreadState, frame: FrameType, key: Any, make: Callable[[Any], Context]
+    ) -> Context:
+        outer, path = thread.context, positions(frame, thread.boundary)
+        return outer.children.get((key, path)) or outer.children.setdefault(
+            (key, path), make(user_stack(path, outer.stack))
+        )
+
+    def new_thread(self, starter: ThreadState | None) -> ThreadState:
+        """One that a module starts, as DataParallel does for each device, goes on inside that module."""
+        if starter is None or not (outer := starter.context).in_module:
+            return ThreadState(self.root)
+        starter.started += 1
+        return ThreadState(
+            self.child(
+                starter,
+                caller(),
+                ("thread", starter.started % _MOST_THREADS),
+                lambda stack: Context(outer.phase, outer.scope, stack, outer.prefix, True),
+            )
+        )
 
     def reach(self, node: Node, tensor: Any, what: str, spare_intentional: bool = False) -> None:
         self.ops.batcher.flush()
@@ -94,6 +109,9 @@ class Steps:
             self._said.add(text)
             self._agent.notice(text)
 
+    def unwatched(self, text: str) -> None:
+        self._agent.unwatched(text)
+
     @contextmanager
     def untraced(self) -> Iterator[None]:
         """For our own work, which neither the script's modes nor autograd must see, and which never raises."""
@@ -102,6 +120,8 @@ class Steps:
                 self.ops.lock,
                 torch._C._DisableTorchDispatch(),
                 torch._C.DisableTorchFunction(),
+                torch._C._DisableFuncTorch(),
+                torch._C._DisableAutocast(),
                 torch._C._AutoDispatchBelowAutograd(),
             ):
                 yield

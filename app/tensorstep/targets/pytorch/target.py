@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib.metadata
 import importlib.util
 import sys
 from typing import ClassVar
 
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.pytorch.tensors import TorchAdapter
+from tensorstep.targets.pytorch.versions import refuse_old_torch
 from tensorstep.targets.script.target import ScriptTarget
 from tensorstep.wire.launch import Launch, TargetInfo
 
@@ -22,5 +25,7 @@ class PyTorchTarget(ScriptTarget):
                 f"PyTorch is not installed in {sys.executable}: choose the script's interpreter "
                 "(--python on the command line)."
             )
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # as when built from source
+            refuse_old_torch(importlib.metadata.version("torch"))
         self.adapter = TorchAdapter()
         self.info = TargetInfo(format="pytorch", device="PyTorch", grows=True, runs_user_code=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from functools import cache
 from typing import Any
 
@@ -10,12 +11,16 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.pytorch.producers import identity_of
+from tensorstep.targets.pytorch.storage import stored, unwrapped
 from tensorstep.watch import stats
 from tensorstep.watch.stats import Change, Stats
 from tensorstep.watch.tensor_adapter import NEGINF, POSINF, Spec, TensorAdapter, faults_of
 
 _COPY_OF = "tensorstep_copy_of"
 _CLONED_BY_NUMPY = 1 << 18
+BATCH_ON_CPU = "TENSORSTEP_BATCH_ON_CPU"
+"""Set, this treats the CPU as a device, so that the devices' path can be tested anywhere."""
+_STANDS_FOR = "tensorstep_stands_for"
 _DENSE_UP_TO = 1 << 26
 _NEVER_FITS = 1 << 62
 _SUMMED_AS_IT_IS = ("float32", "float64", "bfloat16", "complex64", "complex128")
@@ -25,30 +30,6 @@ _SHARED_WITH_NUMPY = ("float16", "float32", "float64", "int32", "int64", "uint8"
 @cache
 def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
-
-
-@cache
-def _plain_types() -> tuple[Any, ...]:
-    import torch
-
-    return torch.Tensor, torch.nn.Parameter, torch.strided
-
-
-def stored(tensor: Any) -> Any:
-    """The ordinary dense tensor that holds its values, or None if it has none that can be read."""
-    plain, parameter, strided = _plain_types()
-    if type(tensor) is not plain and type(tensor) is not parameter:
-        if hasattr(tensor, "_local_tensor"):  # one rank's part of a DTensor
-            return stored(tensor._local_tensor)
-        if type(tensor).__torch_dispatch__ is not plain.__torch_dispatch__ or hasattr(tensor, "materialize"):
-            return None
-    if tensor.is_meta or tensor.is_nested:
-        return None
-    if tensor.layout is strided:
-        return tensor.dequantize() if tensor.is_quantized else tensor
-    if tensor.is_mkldnn:
-        return tensor.to_dense()
-    return tensor._values() if tensor.is_sparse else tensor.values()
 
 
 def shape_of(tensor: Any) -> tuple[int, ...]:
@@ -95,8 +76,37 @@ def _clone(tensor: Any) -> Any:
     return memory.view(tensor.dtype).view(tensor.shape).copy_(tensor.detach())
 
 
+def stand_in(adapter: TensorAdapter, tensor: Any) -> Any:
+    """A copy of a tensor that is about to be overwritten. NaN and Inf are followed as if it were the original."""
+    copy = adapter.copy(tensor)
+    if copy is not tensor:
+        vars(copy)[_STANDS_FOR] = tensor
+    return copy
+
+
+def is_stand_in(tensor: Any) -> bool:
+    return hasattr(tensor, _STANDS_FOR)
+
+
+def _original(value: Any) -> Any:
+    return unwrapped(getattr(value, _STANDS_FOR, value))
+
+
+@cache
+def _device_stats() -> Any:
+    from tensorstep.targets.pytorch import device_stats
+
+    return device_stats
+
+
 class TorchAdapter(TensorAdapter):
     snapshots_copy = True
+
+    def __init__(self) -> None:
+        self._cpu_is_a_device = bool(os.environ.get(BATCH_ON_CPU))
+
+    def has_values(self, value: Any) -> bool:
+        return value is not None and (isinstance(value, (int, float)) or stored(value) is not None)
 
     def array(self, value: Any) -> np.ndarray:
         if isinstance(value, (int, float)):
@@ -104,8 +114,8 @@ class TorchAdapter(TensorAdapter):
         tensor = stored(value)
         if tensor is None:
             raise TensorstepError("This tensor has no values that can be read.")
-        if value.layout is not tensor.layout and value.numel() <= _DENSE_UP_TO:
-            tensor = value.to_dense()
+        if (whole := unwrapped(value)).layout is not tensor.layout and whole.numel() <= _DENSE_UP_TO:
+            tensor = whole.to_dense()
         tensor, name = tensor.detach().cpu().resolve_conj().resolve_neg(), dtype_name(tensor.dtype)
         if name in _SHARED_WITH_NUMPY and tensor.data_ptr():
             return np.from_dlpack(tensor)  # `numpy()` would forbid the script to resize this tensor
@@ -118,14 +128,20 @@ class TorchAdapter(TensorAdapter):
         return dtype_name(value.dtype), shape_of(value)
 
     def nbytes(self, value: Any) -> int:
-        return _NEVER_FITS if stored(value) is None else int(value.numel() * value.element_size())
+        if stored(value) is None:
+            return _NEVER_FITS
+        tensor = unwrapped(value)
+        return int(tensor.numel() * tensor.element_size())
 
     def kept_bytes(self, value: Any) -> int:
         return self.nbytes(unbroadcast(value))
 
     def faults(self, value: Any) -> int:
-        tensor = stored(unbroadcast(value))
-        if tensor is None or not can_be_faulty(tensor) or math.isfinite(total(tensor).item()):
+        tensor = stored(value)
+        if tensor is None or not can_be_faulty(tensor):
+            return 0
+        tensor = stats.unbroadcast(tensor, tensor.stride())
+        if math.isfinite(total(tensor).item()):
             return 0
         if dtype_name(tensor.dtype) in ("float16", "bfloat16", "float32", "float64"):
             low, high = tensor.min().item(), tensor.max().item()
@@ -134,33 +150,38 @@ class TorchAdapter(TensorAdapter):
         return faults_of(self.stats(tensor))
 
     def stats(self, value: Any) -> Stats:
-        if _is_large(value):
+        if (tensor := stored(value)) is None:
+            return Stats(math.prod(shape_of(value)))
+        if self._is_dense_on_device(value):
+            return _device_stats().measure(tensor)
+        if _is_large(value := unwrapped(value)):
             once = unbroadcast(value)
             parts = [stats.array_stats(self.array(piece)) for piece in stats.pieces(once)]
             return stats.combined(parts, value.numel() // once.numel())
-        return (
-            Stats(math.prod(shape_of(value)))
-            if stored(value) is None
-            else stats.array_stats(self.array(value))
-        )
+        return stats.array_stats(self.array(value))
 
     def change(self, value: Any, before: Any) -> Change:
         if stored(value) is None or stored(before) is None:
             return Change(previous=stats.NO_PREVIOUS)
+        value, before = unwrapped(value), unwrapped(before)
+        if self._is_dense_on_device(value) and (value.shape, value.device) == (before.shape, before.device):
+            return _device_stats().change(value, before)
         if _is_large(value) and _is_large(before) and value.shape == before.shape:
             now, earlier = (map(self.array, stats.pieces(each)) for each in (value, before))
             return stats.change_of(zip(now, earlier), value.numel())
         return stats.array_change(self.array(value), self.array(before))
 
     def count_in_range(self, value: Any, start: float, end: float) -> int:
+        if self._is_dense_on_device(value):
+            return _device_stats().count_in_range(stored(value), start, end)
         parts = stats.pieces(value) if _is_large(value) else (value,)
         return sum(stats.count_in_range(self.array(part), start, end) for part in parts)
 
     def copy(self, value: Any) -> Any:
         if stored(value) is None:
             return value
-        once = unbroadcast(value)
-        copy = _clone(value) if once is value else _clone(once).expand(value.shape)
+        once = unbroadcast(tensor := unwrapped(value))
+        copy = _clone(tensor) if once is tensor else _clone(once).expand(tensor.shape)
         copy.__dict__[_COPY_OF] = self.identity(value)
         return copy
 
@@ -171,14 +192,22 @@ class TorchAdapter(TensorAdapter):
         return self.copy(value)
 
     def owner(self, value: Any) -> Any:
-        tensor = value if value.is_quantized else stored(value)
+        tensor = _original(value)
         try:
-            return value if tensor is None else tensor.untyped_storage()
-        except (RuntimeError, NotImplementedError):  # a wrapper of torch.func
-            return value
+            return tensor.untyped_storage()
+        except RuntimeError:
+            values = stored(tensor) if "sparse" in str(tensor.layout) else None
+            return tensor if values is None else values.untyped_storage()
 
     def layout(self, value: Any) -> object:
-        return (value.storage_offset(), value.shape, value.stride()) if stored(value) is value else None
+        tensor = _original(value)
+        return (tensor.storage_offset(), tensor.shape, tensor.stride()) if stored(tensor) is tensor else None
 
     def is_whole(self, value: Any) -> bool:
-        return stored(value) is not value or self.nbytes(value) >= value.untyped_storage().nbytes()
+        tensor = _original(value)
+        return stored(tensor) is not tensor or self.nbytes(tensor) >= tensor.untyped_storage().nbytes()
+
+    def _is_dense_on_device(self, value: Any) -> bool:
+        if value.is_cpu and not self._cpu_is_a_device:
+            return False
+        return stored(value) is (tensor := unwrapped(value)) and tensor.numel() > 0

@@ -14,10 +14,12 @@ from tensorstep.graph.model import Port
 from tensorstep.targets.pytorch.dispatch import EVALUATION
 from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
+from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.weights import GRADIENTS, has_parameters
 from tensorstep.targets.script.call_sites import Context
 from tensorstep.targets.script.frames import caller
 
+Call = Callable[[], Any]
 _SKIPPED = "the loss scaler skipped this step"
 
 
@@ -29,79 +31,100 @@ class Training:
 
     def __init__(self, target: Target, agent: AgentApi, steps: Steps) -> None:
         self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
-        self._updating = self._backwards = 0
 
-    def module(self, module: Any, call: Callable[[], Any]) -> Any:
-        outer, frame = self._ops.context, caller()
+    def module(self, thread: ThreadState, call: Call, module: Any, *_: Any) -> Any:
+        outer, frame = thread.context, caller()
         outermost = not outer.in_module and outer.phase not in ("data", "backward")
         context = outer
         with self._steps.untraced():
             self._steps.begin()
-            context = self._module_context(module, frame, outermost)
-            if outermost and context.visit == self._ops.visit:
-                self._ops.visit += 1
+            context = self._module_context(thread, module, frame, outermost)
+            if outermost and context.visit == thread.visit:
+                thread.next_visit()
                 if not torch.is_grad_enabled():
                     self._settle_outputs()
-            context.visit = self._ops.visit
-        result = self._steps.within(context, frame, call)
+            context.visit = thread.visit
+        result = self._steps.within(thread, context, frame, call)
         if outermost and not isinstance(module, torch.nn.modules.loss._Loss):
             with self._steps.untraced():
-                self._model_returned(module, context, result)
+                self._model_returned(thread, module, context, result)
         return result
 
-    def backward(self, roots: Any, accumulates: bool, call: Callable[[], Any]) -> Any:
-        frame, outermost = caller(), accumulates and not self._backwards
-        context = self._steps.child(
-            frame, "backward", lambda stack: Context("backward", (GRADIENTS,), stack, (GRADIENTS,))
-        )
-        with self._steps.untraced():
-            self._steps.begin()
-            if outermost:
-                self._steps.learned = True
-                self.loss(roots, context)
-        self._backwards += 1
-        try:
-            result = self._steps.within(context, frame, call)
-        finally:
-            self._backwards -= 1
+    def backward(self, thread: ThreadState, call: Call, roots: Any, *_: Any) -> Any:
+        frame, outermost = caller(), not thread.backwards
+        result = self._differentiate(thread, frame, call, roots if outermost else None)
         if outermost:
             with self._steps.untraced():
-                self._ops.visit += 1
+                thread.next_visit()
                 if not self._steps.scaled:
                     self._report_gradients(harmful=not self._ops.optimized)
         return result
 
-    def loss(self, roots: Any, context: Context) -> None:
-        for number, tensor in enumerate(islice(tensors_in(roots), MOST_ENDS)):
-            self._steps.reach(
-                self._ops.end_node(context, number, tensor, "loss", "output"), tensor, "the loss"
-            )
+    def gradients(self, thread: ThreadState, call: Call, *_: Any) -> Any:
+        """`torch.autograd.grad`, whose results the script goes on computing with."""
+        return self._differentiate(thread, caller(), call, None)
 
-    def scale(self, losses: Any) -> None:
+    def scale(self, _: ThreadState, call: Call, scaler: Any, losses: Any) -> Any:
         """From here on, an overflow may be one that the scaler expects."""
-        with self._steps.untraced():
-            self._ops.batcher.flush()
-            for tensor in tensors_in(losses):
-                if (port := self._ops.producers.of(tensor)) and not self._steps.scaled:
-                    self._steps.reach(self._target.program.nodes[port.node], tensor, "the loss")
-            self._steps.scaled = self._agent.defers_harm = True
+        if scaler.is_enabled():
+            with self._steps.untraced():
+                self._ops.batcher.flush()
+                for tensor in tensors_in(losses):
+                    if (port := self._ops.producers.of(tensor)) and not self._steps.scaled:
+                        self._steps.reach(self._target.program.nodes[port.node], tensor, "the loss")
+                self._steps.scaled = self._agent.defers_harm = True
+        return call()
 
-    def update(self, call: Callable[[], Any], skipped: Callable[[], str | None] | None = None) -> Any:
-        """An optimizer's step, or a scaler's around it. `skipped` tells afterwards what became of the latter."""
-        frame = caller()
+    def add_parameters(self, _: ThreadState, call: Call, optimizer: Any, *__: Any) -> Any:
+        result = call()
+        self._ops.optimized.update(id(each) for group in optimizer.param_groups for each in group["params"])
+        return result
+
+    def update(self, thread: ThreadState, call: Call, *_: Any) -> Any:
+        return self._update(thread, caller(), call, None)
+
+    def scaler_step(self, thread: ThreadState, call: Call, scaler: Any, optimizer: Any, *_: Any) -> Any:
+        def skipped() -> str | None:
+            found = scaler._per_optimizer_states[id(optimizer)]["found_inf_per_device"].values()
+            if not any(each.item() for each in found):
+                return None
+            return "" if scaler.get_scale() > 1 else ", though the loss scale was down to 1"
+
+        return self._update(thread, caller(), call, skipped) if scaler.is_enabled() else call()
+
+    def _differentiate(self, thread: ThreadState, frame: FrameType, call: Call, losses: Any) -> Any:
         context = self._steps.child(
-            frame, "optimizer", lambda stack: Context("optimizer", ("optimizer",), stack)
+            thread, frame, "backward", lambda stack: Context("backward", (GRADIENTS,), stack, (GRADIENTS,))
+        )
+        with self._steps.untraced():
+            self._steps.begin()
+            self._steps.learned |= losses is not None
+            for number, tensor in enumerate(islice(tensors_in(losses), MOST_ENDS)):
+                node = self._ops.end_node(context, number, tensor, "loss", "output")
+                self._steps.reach(node, tensor, "the loss")
+        thread.backwards += 1
+        try:
+            return self._steps.within(thread, context, frame, call)
+        finally:
+            thread.backwards -= 1
+
+    def _update(
+        self, thread: ThreadState, frame: FrameType, call: Call, skipped: Callable[[], str | None] | None
+    ) -> Any:
+        """An optimizer's step, or a scaler's around it. `skipped` tells afterwards what became of the latter."""
+        context = self._steps.child(
+            thread, frame, "optimizer", lambda stack: Context("optimizer", ("optimizer",), stack)
         )
         with self._steps.untraced():
             self._steps.begin()
             if (self._steps.scaled or self._ops.exchanged) and skipped is None:
                 self._report_gradients(harmful=False)  # only now are they unscaled, or shared between ranks
-        self._updating += 1
+        thread.updates += 1
         try:
-            result = self._steps.within(context, frame, call)
+            result = self._steps.within(thread, context, frame, call)
         finally:
-            self._updating -= 1
-        if not self._updating:
+            thread.updates -= 1
+        if not thread.updates:
             with self._steps.untraced():
                 self._ops.batcher.flush()
                 verdict = skipped and skipped()
@@ -111,11 +134,11 @@ class Training:
                             self._agent.reach(
                                 weight.node, tensor.grad, f"the gradient of {weight.node.name}{verdict}"
                             )
-                self._steps.end(_SKIPPED if verdict == "" else "")
+                self._steps.end(thread, _SKIPPED if verdict == "" else "")
         return result
 
-    def _module_context(self, module: Any, frame: FrameType, outermost: bool) -> Context:
-        outer = self._ops.context
+    def _module_context(self, thread: ThreadState, module: Any, frame: FrameType, outermost: bool) -> Context:
+        outer = thread.context
         scope, prefix = self._ops.weights.scope_of(module, frame), outer.prefix
         if outermost and not (module.training or torch.is_grad_enabled()):
             trained = any(id(each) in self._ops.optimized for each in module.parameters())
@@ -126,10 +149,13 @@ class Training:
             scope = (*(outer.scope[len(outer.prefix) :] if outer.in_module else ()), type(module).__name__)
         phase: Any = "data" if outer.phase == "data" else "forward"
         return self._steps.child(
-            frame, (prefix, scope), lambda stack: Context(phase, (*prefix, *scope), stack, prefix, True)
+            thread,
+            frame,
+            (prefix, scope),
+            lambda stack: Context(phase, (*prefix, *scope), stack, prefix, True),
         )
 
-    def _model_returned(self, module: Any, context: Context, result: Any) -> None:
+    def _model_returned(self, thread: ThreadState, module: Any, context: Context, result: Any) -> None:
         if not has_parameters(module) and any(each.node.role == "weight" for each, _ in self._ops.weights):
             return  # a loss or a transform
         tensors = list(islice(tensors_in(result), MOST_ENDS))
@@ -140,7 +166,7 @@ class Training:
             self._ops.batcher.flush()
             self._agent.taints.suspect(tensor, node, "it reached the model's output")
         if not self._ops.optimized:
-            self._steps.end()
+            self._steps.end(thread)
 
     def _settle_outputs(self) -> None:
         self._ops.batcher.flush()

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 import weakref
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 import torch
 
-from tensorstep.agent.target import AgentApi
-from tensorstep.graph.model import Node, Port, Program, TensorSpec
+from tensorstep.agent.target import AgentApi, Target
+from tensorstep.graph.model import Node, Port, TensorSpec
+from tensorstep.targets.pytorch.batching import Batcher
 from tensorstep.targets.pytorch.introspection import attributes
 from tensorstep.targets.pytorch.producers import Producers
+from tensorstep.targets.pytorch.storage import mark_packed, stored, unwrapped
 from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
 from tensorstep.targets.script.frames import is_users, walk
 from tensorstep.wire.events import INITIAL_STEP, Place
 
 Scope = tuple[str, ...]
 GRADIENTS = "Gradients"
+_WRAPPERS = ("DistributedDataParallel", "DataParallel", "FullyShardedDataParallel", "OptimizedModule")
 
 
 @dataclass(eq=False)
@@ -35,8 +41,9 @@ class Weight:
 class Weights:
     """The parameters and buffers of the script's models, each with its node. It holds none of them alive."""
 
-    def __init__(self, program: Program, producers: Producers, agent: AgentApi) -> None:
-        self._program, self._producers, self._agent = program, producers, agent
+    def __init__(self, target: Target, producers: Producers, batcher: Batcher, agent: AgentApi) -> None:
+        self._target, self._program, self._agent = target, target.program, agent
+        self._producers, self._batcher = producers, batcher
         self._by_tensor: dict[int, Weight] = {}
         self._by_name: dict[str, Weight] = {}
         self._scopes: weakref.WeakKeyDictionary[Any, Scope] = weakref.WeakKeyDictionary()
@@ -131,12 +138,32 @@ class Weights:
     def value(self, place: Place) -> Any:
         for weight, tensor in self:
             if weight.node.id == place.node and weight.reported == (place.step, _version(tensor)):
-                return tensor.detach()
+                return None if stored(tensor) is None else unwrapped(tensor)
         return None
 
     def pin(self) -> None:
         """Keep them for inspection once the script has ended."""
         self._pinned = [tensor for _, tensor in self]
+
+    def add_replica(self, module: Any, replica: Any) -> None:
+        """DataParallel's copy of a module for one device goes by the original's name."""
+        self._scopes[replica] = self._scopes.get(module, ())
+
+    @contextmanager
+    def unreferenced(self, *tensors: Any) -> Iterator[None]:
+        """PyTorch refuses to swap a tensor that has a weak reference."""
+        known = [(self._by_tensor[id(each)], each) for each in tensors if id(each) in self._by_tensor]
+        for weight, _ in known:
+            weight.tensor = lambda: None
+        try:
+            yield
+        finally:
+            for weight, tensor in known:
+                weight.tensor = self._reference(tensor)
+
+    def _reference(self, tensor: Any) -> Any:
+        key = id(tensor)
+        return weakref.ref(tensor, lambda _: self._by_tensor.pop(key, None))
 
     def _free(self, name: str) -> Scope:
         taken = {*self._roots.values(), *((each.node.name,) for each, _ in self)}
@@ -162,6 +189,8 @@ class Weights:
                         and not torch.nn.parameter.is_lazy(tensor)
                     ):
                         self._add(tensor, (*scope, name), role)
+            if type(module).__name__ == "FullyShardedDataParallel":
+                self._target.update_info(sharded=True)  # its shards are ordinary tensors
             wraps = _unwrapped(module) is not module
             children = [
                 (child, scope if wraps else (*scope, name)) for name, child in module.named_children()
@@ -170,7 +199,9 @@ class Weights:
 
     def _add(self, tensor: Any, path: Scope, role: Any) -> None:
         name, key = ".".join(path), id(tensor)
-        reference = weakref.ref(tensor, lambda _: self._by_tensor.pop(key, None))
+        reference = self._reference(tensor)
+        if getattr(tensor, "quant_state", None) is not None:  # bitsandbytes
+            mark_packed(tensor)
         weight, spec = self._by_name.get(name), TensorSpec(name, dtype_name(tensor.dtype), shape_of(tensor))
         # A tensor that takes the place of one that is gone, as in the next fold of a cross-validation, keeps its node.
         if weight is None or weight.tensor() is not None or weight.node.outputs != (spec,):
@@ -184,6 +215,7 @@ class Weights:
                 self._program.add(node), reference, reported=(INITIAL_STEP, _version(tensor))
             )
             self.owner[node.id] = node
+            self._batcher.flush()
             self._agent.initial(node, tensor)
         weight.tensor, self._by_tensor[key] = reference, weight
         self._producers.made(tensor, Port(weight.node.id))
@@ -204,7 +236,7 @@ def _version(tensor: Any) -> int:
 
 def _unwrapped(module: Any) -> Any:
     """Wrappers add a level to every name that the user did not write."""
-    while type(module).__name__ in ("DistributedDataParallel", "DataParallel", "OptimizedModule"):
+    while type(module).__name__ in _WRAPPERS:
         module = next(module.children())
     return module
 
@@ -212,10 +244,21 @@ def _unwrapped(module: Any) -> Any:
 def _variables(frame: FrameType | None) -> Iterator[tuple[str, Any]]:
     for each in walk(frame):
         if is_users(each.f_code.co_filename):
-            for name, value in (*each.f_locals.items(), *each.f_globals.items()):
+            for name, value in (*_locals(each), *each.f_globals.items()):
                 if name != "self":
                     yield name, value
                 elif issubclass(type(value), torch.nn.Module):
                     yield type(value).__name__, value
                 else:
                     yield from attributes(value).items()  # a trainer that holds its models
+
+
+def _locals(frame: FrameType) -> list[tuple[str, Any]]:
+    variables = frame.f_locals
+    found = list(variables.items())
+    # Before Python 3.13 this is a copy that stays with the frame, and would keep a model alive past its `del`.
+    is_a_copy = type(variables) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    if is_a_copy and sys.getrefcount(variables) <= 3:  # more, and the script holds it from `locals()`
+        for name in (*frame.f_code.co_varnames, *frame.f_code.co_cellvars):
+            variables.pop(name, None)
+    return found

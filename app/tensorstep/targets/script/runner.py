@@ -56,8 +56,11 @@ class Script:
         flush_open_files()
 
 
-def after_import(name: str, then: Callable[[], None]) -> None:
-    """Call `then` once the script has imported the module, since what it sets up before that must count."""
+def after_import(name: str, then: Callable[[], None]) -> Callable[[], None]:
+    """Call `then` once the script has imported the module, since what it sets up before that must count.
+
+    Returns a function that cancels this.
+    """
 
     class Finder:
         def find_spec(self, wanted: str, *_: Any) -> importlib.machinery.ModuleSpec | None:
@@ -78,7 +81,13 @@ def after_import(name: str, then: Callable[[], None]) -> None:
             spec.loader.exec_module = load_then_call
             return spec
 
+    def cancel() -> None:
+        if finder in sys.meta_path:
+            sys.meta_path.remove(finder)
+
+    finder = Finder()
     if name in sys.modules:
         then()
     else:
-        sys.meta_path.insert(0, Finder())
+        sys.meta_path.insert(0, finder)
+    return cancel

@@ -1,0 +1,53 @@
+"""Replace attributes of classes and modules, and put them back."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class _Patch(NamedTuple):
+    owner: Any
+    name: str
+    original: Any
+    replacement: Any
+    inherited: bool
+
+
+class Patches:
+    def __init__(self) -> None:
+        self._patches: list[_Patch] = []
+
+    def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        """`wrapper` is called in its place, with the original before the arguments."""
+        original = inspect.getattr_static(owner, name)
+        is_class_method = isinstance(original, classmethod)
+        function = original.__func__ if is_class_method else original
+
+        @functools.wraps(function)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(function, *args, **kwargs)
+
+        replacement = classmethod(patched) if is_class_method else patched
+        self._patches.append(_Patch(owner, name, original, replacement, name not in vars(owner)))
+        setattr(owner, name, replacement)
+
+    def lift(self) -> None:
+        """One that a library has since wrapped in turn stays, so every wrapper must be able to do nothing."""
+        for owner, name, original, replacement, inherited in reversed(self._patches):
+            if vars(owner).get(name) is replacement:
+                if inherited:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, original)
+
+    def reapply(self) -> None:
+        for owner, name, original, replacement, _ in self._patches:
+            if inspect.getattr_static(owner, name) is original:
+                setattr(owner, name, replacement)
+
+    def remove(self) -> None:
+        self.lift()
+        self._patches.clear()
