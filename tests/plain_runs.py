@@ -10,7 +10,7 @@ PYTORCH_SCRIPTS = ROOT / "tests/targets/pytorch/scripts"
 
 # PyTorch takes another backward formula for these under any dispatch mode. The manual lists them.
 OTHER_GRADIENTS = {
-    "cumprod", "masked.cumprod", "prod", "masked.prod", "linalg.vander", "linalg.det", "ormqr", "masked_fill",
+    "cumprod", "masked.cumprod", "prod", "linalg.vander", "linalg.det", "ormqr", "masked_fill",
     "linalg.eig", "linalg.eigh",
 }  # fmt: skip
 

@@ -152,11 +152,10 @@ class Parallel(nn.Module):
         def work(number):
             parts[number] = self.root._replicate_for_data_parallel()(parts[number])
 
-        threads = [threading.Thread(target=work, args=(number,)) for number in range(2)]
-        for thread in threads:
+        for number in range(2):
+            thread = threading.Thread(target=work, args=(number,))
             thread.start()
-        for thread in threads:
-            thread.join()
+            thread.join()  # nodes of one name are numbered in the order in which they first run
         return torch.cat(parts)
 
 
