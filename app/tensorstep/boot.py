@@ -15,7 +15,7 @@ def run_helper(helper: str) -> None:
     importlib.import_module(HELPERS[helper]).main()
 
 
-def _load_package(folder: str) -> None:
+def load_package(folder: str) -> None:
     # Putting the parent folder on sys.path would shadow the user's packages with ours.
     spec = importlib.util.spec_from_file_location("tensorstep", os.path.join(folder, "__init__.py"))
     assert spec is not None and spec.loader is not None
@@ -26,5 +26,5 @@ def _load_package(folder: str) -> None:
 if __name__ == "__main__":
     _here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if entry != _here]
-    _load_package(_here)
+    load_package(_here)
     run_helper(sys.argv.pop(1))

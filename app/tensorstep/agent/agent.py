@@ -63,7 +63,7 @@ class Agent:
         """The session has gone or let go, so nothing is reported and nothing pauses any more."""
         self.terminated = False
         """The session has asked for the run to end."""
-        self._over = False
+        self._over = self._trains = False
         self._unwound: set[int] = set()
         inbox.on_command.insert(0, self._hear)
 
@@ -136,6 +136,7 @@ class Agent:
 
     def initial(self, node: Node, value: Any) -> None:
         """A weight's or a constant's value before the first step."""
+        self._note_training()
         if self._inspector.look(node, INITIAL_STEP, (), (value,), 0.0):
             self._want_stop(StopReason.HIT, node)
 
@@ -165,6 +166,7 @@ class Agent:
 
     def reach(self, node: Node, value: Any, what: str, spare_intentional: bool = False) -> None:
         """A value arrives where NaN and Inf do harm. `what` is a phrase such as "the model output y"."""
+        self._note_training()
         if self._inspector.tracer.tainted:
             self._inspector.tracer.reach(value, node, f"it reached {what}", spare_intentional)
 
@@ -290,6 +292,14 @@ class Agent:
             self._unwatched.add(text)
             details = "" if error is None else "".join(traceback.format_exception(error))
             self._outbox.findings.append(Finding(FindingKind.UNWATCHED, self.step, text, details=details))
+
+    def _note_training(self) -> None:
+        if not self._trains:
+            self._trains = True
+            self._target.began_training()
+            if self._target.info.ranks > 1:
+                self._inspector.compare_replicas()
+            self._outbox.due = 0.0
 
     def _want_stop(self, reason: StopReason, node: Node | None = None) -> None:
         if reason.is_finding and (self._request.keep_going or self.step < (self.wanted_step or 0)):

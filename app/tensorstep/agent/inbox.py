@@ -34,6 +34,8 @@ class Inbox:
                 command = self._channel.receive()[0]
                 if command["type"] != "heartbeat":
                     self._deliver(command)
+                if command["type"] == "detach":
+                    return
         self._channel.shut_down()
         self._deliver({"type": self._farewell, "lost": True})
 

@@ -21,6 +21,7 @@ from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Hit, Place
 
 RECENT_PRIORITY, HIT_PRIORITY, ORIGIN_PRIORITY = 0, 1, 2
+_COMPARED: tuple[str, ...] = ("weight", "gradient")
 
 
 class Inspector:
@@ -34,7 +35,7 @@ class Inspector:
         launch = target.launch
         self.full = launch.full_stats
         self._keeps_recent = launch.keep_recent
-        self._compared = ("weight", "gradient") if launch.ranks > 1 else ()
+        self._compared = _COMPARED if launch.ranks > 1 else ()
         """The roles whose statistics tell whether replicas agree."""
         self._senders: set[int] = set()
         self._budget = self._hit_budget = launch.budget
@@ -58,6 +59,9 @@ class Inspector:
         other.set_watchpoints(self._watchpoints)
         other.set_budget(self._budget)
         return other
+
+    def compare_replicas(self) -> None:
+        self._compared = _COMPARED
 
     def set_watchpoints(self, watchpoints: list[Watchpoint]) -> None:
         self._watchpoints = [each for each in watchpoints if each.enabled]

@@ -118,6 +118,9 @@ class Target:
         """The window of an attached job has gone. A target with a life of its own runs on unobserved."""
         raise SystemExit
 
+    def began_training(self) -> None:
+        """The first weight or loss has been reported."""
+
     def interrupt(self) -> None:
         """The session has ended the run. This raises, out of whichever call to the agent the target is in."""
         raise Terminated

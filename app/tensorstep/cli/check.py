@@ -6,20 +6,21 @@ import sys
 from pathlib import Path
 
 from tensorstep.cli.opening import opened
-from tensorstep.cli.output import say_json
+from tensorstep.cli.output import Exit, say_json
 from tensorstep.cli.ranks import check_as_rank, check_folder
 from tensorstep.cli.signals import passing_signals
-from tensorstep.cli.verdict import exit_code, print_report
+from tensorstep.cli.verdict import report_on
 from tensorstep.cli.watching import Watching
 from tensorstep.errors import TargetFailed
 from tensorstep.graph.model import Program
-from tensorstep.ranks.findings import check_json
+from tensorstep.ranks.job import Job
+from tensorstep.ranks.unattended import run_unattended
 from tensorstep.recording.rank_files import rank_targets
 from tensorstep.recording.schema import is_recording
 from tensorstep.session.report import place_json
 from tensorstep.session.state import State
 from tensorstep.system.files import refuse_to_overwrite
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Launch, RunRequest
 from tensorstep.wire.ranks import as_rank, dump_ranks
 
 
@@ -32,39 +33,49 @@ def run_check(
     record: Path | None = None,
     list_absorbed: bool = False,
 ) -> int:
-    if launch.rank is None and rank_targets(launch.target) and len(dump_ranks(Path(launch.target))) != 1:
-        return check_folder(launch, watching, steps, keep_going, as_json, record, list_absorbed)
-    if _can_be_a_rank(launch) and (one_of_many := as_rank(launch)).job:
-        return check_as_rank(one_of_many, watching, steps, keep_going, as_json, record, list_absorbed)
+    output = None if as_json else sys.__stdout__
+    if not launch.command:
+        if launch.rank is None and rank_targets(launch.target) and len(dump_ranks(Path(launch.target))) != 1:
+            return check_folder(launch, watching, steps, keep_going, as_json, record, list_absorbed)
+        if _can_be_a_rank(launch) and (one_of_many := as_rank(launch)).job:
+            return check_as_rank(one_of_many, watching, steps, keep_going, as_json, record, list_absorbed)
     if record is not None:
         refuse_to_overwrite(record, launch.target, launch.inputs)
-    ended_by = None
     try:
-        with opened(launch, record, None if as_json else sys.__stdout__) as session:
+        if launch.is_users_code:
+            with Job(launch, record, output or sys.__stderr__) as job:
+                _run_job(job, watching, RunRequest(steps, keep_going=keep_going), record is not None)
+                return report_on(job, watching.unmatched(job), [], as_json, list_absorbed, job.ended_by)
+        with opened(launch, record, output) as session:
             watching.apply(session)
             if session.status.state is not State.RECORDED:
-                with passing_signals(session):
-                    session.run(steps or session.info.default_steps, keep_going=keep_going)
-                    state = session.wait().state
-                    if record is not None:
-                        session.keep_recent_values()
-                    # What the script prints as it ends goes before the report.
-                    session.terminate(patient=state in (State.FINISHED, State.FAILED))
-                    session.join()
+                session.run(steps or session.info.default_steps, keep_going=keep_going)
+                session.wait()
+                if record is not None:
+                    session.keep_recent_values()
             elif record is not None:
                 session.save(record)
-            report, ended_by = check_json([session]), session.ended_by
-            report["notes"] += watching.unmatched(session)
-            if not as_json:
-                print_report([session], report, list_absorbed)
+            return report_on([session], watching.unmatched([session]), [], as_json, list_absorbed)
     except TargetFailed as failure:
         if not as_json:
             raise
         error = {**place_json(Program(), 0, None), "message": str(failure)}
-        report = {"steps": 0, "origin": None, "hits": [], "error": error, "complete": False, "notes": []}
-    if as_json:
-        say_json(report)
-    return exit_code(report, ended_by)
+        say_json({"steps": 0, "origin": None, "hits": [], "error": error, "complete": False, "notes": []})
+        return Exit.TARGET_FAILED
+
+
+def _run_job(job: Job, watching: Watching, request: RunRequest, keeps_values: bool) -> None:
+    if job.main.wait().state is State.DIED:
+        raise TargetFailed(job.main.status.message)
+    watching.apply(job.main)
+    with passing_signals(job):
+        run_unattended(job, request)
+        for session in job if keeps_values else ():
+            if not session.status.busy:  # one that waits for another rank cannot answer
+                session.keep_recent_values()
+        # What the script prints as it ends goes before the report.
+        job.terminate(patient=job.over)
+        job.join()
 
 
 def _can_be_a_rank(launch: Launch) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import io
+import os
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -19,14 +21,14 @@ from tensorstep.cli.tuning import prepare_for_window
 from tensorstep.drawing.look import Direction, Look, NodeStyle
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.session.interpreter import with_script_options
-from tensorstep.wire.launch import Launch, is_script
+from tensorstep.wire.launch import Launch, command_launch, is_demo, is_script
 
 app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
-    help="A debugger for neural networks. `tensorstep [TARGET]` opens the window.",
+    help="A debugger for neural networks. `tensorstep [TARGET]` and `tensorstep -- COMMAND` open the window.",
 )
 
 
@@ -43,8 +45,9 @@ def run(arguments: list[str]) -> int:
         *(each.name for each in app.registered_commands),
     ):
         arguments = ["open", *arguments]
+    arguments, command = _split_command(arguments)
     try:
-        return app(arguments, prog_name="tensorstep", standalone_mode=False) or 0
+        return app(arguments, prog_name="tensorstep", standalone_mode=False, obj=command) or 0
     except typer.TyperException as error:
         message = error.format_message()
         if message.startswith("No such option") and any(map(is_script, arguments)):
@@ -58,8 +61,32 @@ def run(arguments: list[str]) -> int:
     return Exit.BAD_INPUT
 
 
+def _split_command(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """What follows `--` is a command to run if no target stands before it, and otherwise the script's arguments."""
+    if arguments[0] not in ("open", "check") or "--" not in arguments:
+        return arguments, []
+    at = arguments.index("--")
+    parser = typer.main.get_command(app).commands[arguments[0]]  # type: ignore[attr-defined]
+    given = parser.make_context(arguments[0], arguments[1:at], resilient_parsing=True).params
+    return (arguments, []) if given.get("target") else (arguments[:at], arguments[at + 1 :])
+
+
+def _launch_of(
+    target: str | None, command: list[str], python: str | None, arguments: list[str] | None, **options: Any
+) -> Launch:
+    """`tensorstep check -- train.py` has always meant the script, which is no command unless it can be run."""
+    if command and (is_demo(command[0]) or os.path.exists(command[0])) and not shutil.which(command[0]):
+        target, arguments, command = command[0], command[1:], []
+    if not command:
+        return with_script_options(Launch(target or "", **options), python, arguments)
+    if python is not None:
+        raise TensorstepError("A command names its own interpreter, so it takes no --python.")
+    return command_launch(command, **options)
+
+
 @app.command("open")
 def open_window(
+    context: typer.Context,
     target: Annotated[str | None, Argument(metavar="[TARGET]", help=shared.TARGET_HELP)] = None,
     screenshot: Annotated[
         Path | None, Option(metavar="OUT.png", help="Save the window once it is drawn, and exit.")
@@ -76,6 +103,7 @@ def open_window(
     budget: shared.Budget = None,
     rank: shared.Rank = None,
     python: shared.Python = None,
+    package: shared.Packages = None,
     arguments: shared.Arguments = None,
     from_desktop: Annotated[bool, Option("--from-desktop", hidden=True)] = False,
 ) -> None:
@@ -87,13 +115,13 @@ def open_window(
     if from_desktop:
         show_window(None, Watching(None, None, False), screenshot, steps, offered=target)
         return
-    launch = (
-        Launch(target, inputs, parse_dims(dim), threads, stats is not Detail.light, budget_bytes(budget))
-        if target
-        else None
-    )
-    if launch is not None:
-        launch = with_script_options(replace(launch, rank=rank, provider=provider), python, arguments)
+    launch = None
+    if target or context.obj:
+        launch = _launch_of(
+            target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
+            full_stats=stats is not Detail.light, budget=budget_bytes(budget), rank=rank, provider=provider,
+            packages=package or [],
+        )  # fmt: skip
     elif python is not None:
         raise TensorstepError("--python needs a script to run.")
     show_window(launch, Watching(watch, watch_file, recommended), screenshot, steps)
@@ -101,7 +129,8 @@ def open_window(
 
 @app.command("check")
 def check(
-    target: shared.Target,
+    context: typer.Context,
+    target: Annotated[str | None, Argument(metavar="[TARGET]", help=shared.TARGET_HELP)] = None,
     watch: shared.Watch = None,
     watch_file: shared.WatchFiles = None,
     recommended: shared.Recommended = False,
@@ -122,18 +151,22 @@ def check(
     ] = False,
     rank: shared.Rank = None,
     python: shared.Python = None,
+    package: shared.Packages = None,
     arguments: shared.Arguments = None,
 ) -> int:
-    """Run to the end or to the first finding, and report it."""
+    """Run to the end or to the first finding, and report it. With no TARGET, what follows -- is any command."""
     from tensorstep.cli.check import run_check
     from tensorstep.cli.watching import Watching
 
     recording = record is not None
     full = recording if stats is None else stats is Detail.full
-    launch = Launch(
-        target, inputs, parse_dims(dim), threads, full, budget_bytes(budget), keep_recent=recording and full
-    )
-    launch = with_script_options(replace(launch, rank=rank, provider=provider), python, arguments)
+    if not (target or context.obj):
+        raise TensorstepError("Missing argument 'TARGET': name one, or put a command after --.")
+    launch = _launch_of(
+        target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
+        full_stats=full, budget=budget_bytes(budget), keep_recent=recording and full, rank=rank, provider=provider,
+        packages=package or [],
+    )  # fmt: skip
     return run_check(
         launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record, absorbed
     )

@@ -30,6 +30,12 @@ Python = Annotated[
         "--python", metavar="EXE", help="The script's interpreter: a name, a path or an environment's folder."
     ),
 ]
+Packages = Annotated[
+    list[str] | None,
+    Option(
+        "--package", metavar="NAME", help="An installed package that counts as your own code. Repeatable."
+    ),
+]
 Watch = Annotated[
     list[str] | None,
     Option("--watch", metavar="CONDITION[:PARAM=VALUE,...][@GLOB]", help="A watchpoint. Repeatable."),

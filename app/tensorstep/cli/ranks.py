@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import signal
 import sys
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from tensorstep.cli.opening import opened
-from tensorstep.cli.output import say_json
 from tensorstep.cli.signals import passing_signals
-from tensorstep.cli.verdict import exit_code, print_report
+from tensorstep.cli.verdict import exit_code, report_on
 from tensorstep.cli.watching import Watching
 from tensorstep.errors import TensorstepError
 from tensorstep.ranks import findings
@@ -64,8 +62,8 @@ def check_folder(
             session.wait()
             if record is not None:
                 session.save(rank_file(record, session.rank))
-        notes += watching.unmatched(first) if first.process else []
-        return _report(sessions, notes, gaps, as_json, list_absorbed)
+        notes += watching.unmatched([first]) if first.process else []
+        return report_on(sessions, notes, gaps, as_json, list_absorbed)
 
 
 def _refuse_file(record: Path) -> None:
@@ -108,7 +106,7 @@ def check_as_rank(
                     session.keep_recent_values()
                 session.terminate()
                 session.join()
-            unmatched = watching.unmatched(session)
+            unmatched = watching.unmatched([session])
             own_code = exit_code(findings.check_json([session]), session.ended_by)
         peers.post(Stage.RECORDED)
         peers.wait_for(
@@ -123,28 +121,8 @@ def check_as_rank(
             readable = findings.opened(group)
             lost = set(ranks_on_this_machine(launch)) - {each.rank for each in readable}
             gaps = [f"Rank {rank} left no recording." for rank in sorted(lost)]
-            return _report(readable, unmatched, gaps, as_json, list_absorbed, session.ended_by)
+            return report_on(readable, unmatched, gaps, as_json, list_absorbed, session.ended_by)
     finally:
         # The launcher ends all ranks once one has exited, and would list this one as killed.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         peers.leave()
-
-
-def _report(
-    sessions: Iterable[Session],
-    notes: list[str],
-    gaps: list[str],
-    as_json: bool,
-    list_absorbed: bool,
-    ended_by: int | None = None,
-) -> int:
-    sessions = list(sessions)
-    if not sessions:
-        raise TensorstepError("No rank left a recording that can be read.")
-    report = findings.check_json(sessions, gaps)
-    report["notes"] += notes
-    if as_json:
-        say_json(report)
-    else:
-        print_report(sessions, report, list_absorbed)
-    return exit_code(report, ended_by)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from tensorstep.ranks.job import Job
 from tensorstep.session.session import Session
 
 # Whether each goes to the whole group: a terminal sends its signals so, and `kill` sends to one process.
@@ -18,10 +19,10 @@ _SIGNALS_BEFORE_KILLING = 2
 
 
 @contextmanager
-def passing_signals(session: Session) -> Iterator[None]:
+def passing_signals(session: Session | Job) -> Iterator[None]:
     """The third signal that asks for an end kills at once."""
     count = 0
-    if sys.platform == "win32" or not session.info.runs_user_code:
+    if sys.platform == "win32":
         yield
         return
 

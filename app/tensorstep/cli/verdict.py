@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from tensorstep.cli.output import Exit, say
+from tensorstep.cli.output import Exit, say, say_json
+from tensorstep.errors import TensorstepError
 from tensorstep.queries.text import count_text, finding_details, hit_advice, hit_sentence, verdict_text
 from tensorstep.ranks import findings
 from tensorstep.session.report import Json
@@ -27,7 +28,27 @@ def exit_code(report: Json, ended_by: int | None = None) -> int:
     return Exit.CANNOT_TELL if ended_by is None else 128 + ended_by
 
 
-def print_report(sessions: Sequence[Session], report: Json, list_absorbed: bool) -> None:
+def report_on(
+    sessions: Iterable[Session],
+    notes: list[str],
+    gaps: list[str],
+    as_json: bool,
+    list_absorbed: bool,
+    ended_by: int | None = None,
+) -> int:
+    sessions = list(sessions)
+    if not sessions:
+        raise TensorstepError("No rank left a recording that can be read.")
+    report = findings.check_json(sessions, gaps)
+    report["notes"] += notes
+    if as_json:
+        say_json(report)
+    else:
+        _print_report(sessions, report, list_absorbed)
+    return exit_code(report, ended_by)
+
+
+def _print_report(sessions: Sequence[Session], report: Json, list_absorbed: bool) -> None:
     for note in report["notes"]:
         say(note)
     faults = [*findings.origins(sessions), *findings.errors(sessions)]

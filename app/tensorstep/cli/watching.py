@@ -40,9 +40,12 @@ class Watching:
             listed += [each for each in recommended(program) if not any(map(each.same_as, listed))]
         return [replace(each, id=number) for number, each in enumerate(listed, 1)]
 
-    def unmatched(self, session: Session) -> list[str]:
+    def unmatched(self, sessions: Iterable[Session]) -> list[str]:
         """Notes for the end of a run, since a graph that grows had no nodes to check them against at its start."""
-        if not session.info.grows or session.status.state is State.RECORDED:
+        programs = [
+            each.program for each in sessions if each.info.grows and each.status.state is not State.RECORDED
+        ]
+        if not programs:
             return []
         named = {f"The watchpoint '{text}'": each for text, each in self._typed.items()}
         for path, loaded in self._loaded.items():
@@ -50,7 +53,7 @@ class Watching:
         return [
             f"{name} matched no node that ran."
             for name, each in named.items()
-            if not each.covers_any(session.program)
+            if not any(map(each.covers_any, programs))
         ]
 
     def _check_matches(self, program: Program) -> None:

@@ -13,7 +13,8 @@ from tensorstep.desktop.qt_libraries import missing_packages
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.graph.model import Program
-from tensorstep.session.temporary import ScratchSession
+from tensorstep.ranks.group import Group
+from tensorstep.ranks.opening import open_group
 from tensorstep.wire.launch import Launch, is_script
 
 
@@ -28,16 +29,22 @@ def show_window(
     watchpoints = watching.chosen(Program())
     with ExitStack() as cleanup:
         # Both processes start before Qt is imported, and do their work meanwhile.
-        session = cleanup.enter_context(ScratchSession(launch, watchpoints)) if launch else None
+        group = cleanup.enter_context(open_group(launch, watchpoints) if launch else Group(()))
+        session = next(iter(group), None)
         layouts = cleanup.enter_context(closing(LayoutProcess()))
         _check_display(screenshot is not None)
         from tensorstep.ui.window.application import run_window
 
-        if screenshot is not None and session is not None and is_script(session.launch.target):
+        if (
+            screenshot is not None
+            and session is not None
+            and is_script(session.launch.target)
+            and not session.launch.command
+        ):
             session.wait()
             with suppress(TargetFailed):  # the window shows it
                 learn_graph(session)
-        run_window(session, layouts, screenshot, steps, offered)
+        run_window(group, layouts, screenshot, steps, offered)
 
 
 def _check_display(can_do_without: bool) -> None:

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import secrets
-import select
-import socket
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,20 +9,18 @@ from pathlib import Path
 from typing import IO
 
 from tensorstep.errors import TensorstepError
+from tensorstep.ranks.acceptor import Acceptor
 from tensorstep.ranks.group import Group
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
-from tensorstep.session.temporary import ScratchSession
-from tensorstep.wire.channel import LOOPBACK, Channel, Disconnected, Message
+from tensorstep.wire.channel import Channel, Disconnected, Message
 from tensorstep.wire.events import StopReason
-from tensorstep.wire.handshake import greet_target
 from tensorstep.wire.launch import DEFAULT_BUDGET, Launch
 
 _HEARTBEAT_SECONDS = 5
-_MOST_CALLERS = 128
 
 
-class AttachedSession(ScratchSession):
+class AttachedSession(Session):
     """One rank of a job that the user started. Terminating or closing it only lets go of the job."""
 
     attached = True
@@ -34,7 +28,7 @@ class AttachedSession(ScratchSession):
     def __init__(self, launch: Launch, channel: Channel) -> None:
         self._channel = channel
         self._farewell = "The window has let go of the job, which runs on."
-        super().__init__(launch)
+        super().__init__(launch, temporary=True)
 
     def can(self, command: Command) -> bool:
         return command is not Command.RESTART and super().can(command)
@@ -69,24 +63,17 @@ class AttachedSession(ScratchSession):
 
 
 class Listener:
-    """Listens on loopback only. `on_change` is called, on any thread, when a rank was let in or turned away."""
+    """Waits for the ranks of a job to attach. `on_change` is called, on any thread, when one has come or was refused."""
 
     def __init__(self, on_change: Callable[[], object], budget: int = DEFAULT_BUDGET) -> None:
-        try:
-            self._socket = socket.create_server((LOOPBACK, 0), backlog=_MOST_CALLERS)
-        except OSError as error:
-            raise TensorstepError(f"Cannot listen for a job: {error.strerror}.") from None
-        self.port: int = self._socket.getsockname()[1]
-        self.secret = secrets.token_hex(16)
         self.refusal = ""
         """Why the latest caller was turned away."""
         self.sessions: dict[int, Session] = {}
         self._on_change, self._budget = on_change, budget
-        self._callers: dict[threading.Thread, Channel] = {}
         self._lock = threading.Lock()
         self._closed = False
-        self._thread = threading.Thread(target=self._accept, name="tensorstep-listener", daemon=True)
-        self._thread.start()
+        self._acceptor = Acceptor(self._admit, self._tell)
+        self.port, self.secret = self._acceptor.port, self._acceptor.secret
 
     @property
     def expected(self) -> int:
@@ -101,39 +88,11 @@ class Listener:
     def close(self) -> None:
         """Ranks that were not taken run on by themselves."""
         self.take().close()
-        self._thread.join()
+        self._acceptor.close()
 
-    def _accept(self) -> None:
-        with self._socket:
-            while not self._closed:
-                if not select.select([self._socket], [], [], 0.05)[0]:
-                    continue
-                with contextlib.suppress(OSError):
-                    channel = Channel(self._socket.accept()[0])
-                    thread = threading.Thread(target=self._greet, args=(channel,), daemon=True)
-                    with self._lock:
-                        if len(self._callers) >= _MOST_CALLERS:
-                            next(iter(self._callers.values())).shut_down()
-                        self._callers[thread] = channel
-                    thread.start()
-        with self._lock:
-            callers = dict(self._callers)
-        for thread, channel in callers.items():
-            channel.shut_down()
-            thread.join()
-
-    def _greet(self, channel: Channel) -> None:
-        try:
-            self._admit(channel, greet_target(channel, self.secret))
-            self.refusal = ""
-        except TensorstepError as error:
-            self.refusal = str(error)
-            with contextlib.suppress(Disconnected):
-                channel.send({"type": "refused", "message": self.refusal})
-            channel.close()
+    def _tell(self, refusal: str) -> None:
+        self.refusal = refusal
         self._on_change()
-        with self._lock:
-            self._callers.pop(threading.current_thread(), None)
 
     def _admit(self, channel: Channel, hello: Message) -> None:
         launch = replace(Launch.from_json(hello.get("launch", {})), budget=self._budget)
@@ -146,4 +105,4 @@ class Listener:
             if self._closed or rank in self.sessions or any(each.launch.job != launch.job for each in others):
                 raise TensorstepError("The connection was refused, because the window has another job.")
             self.sessions[rank] = AttachedSession(launch, channel)
-            del self._callers[threading.current_thread()]
+        self._tell("")

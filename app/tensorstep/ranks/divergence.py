@@ -23,6 +23,7 @@ class Divergence(NamedTuple):
 
 def first_divergence(sessions: Sequence[Session]) -> Divergence | None:
     """Gradients may differ by design, as when each rank updates a share, so they count only if parameters do."""
+    sessions = [each for each in sessions if not each.launch.independent]
     if len(sessions) < 2 or sessions[0].info.sharded:
         return None
     parameters = list(_differences(sessions, "weight"))

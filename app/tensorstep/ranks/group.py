@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Self
 
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command
 from tensorstep.session.stored_steps import lies_ahead
-from tensorstep.wire.launch import RunRequest
+from tensorstep.wire.launch import Launch, RunRequest
 
 
 class Group:
     """The sessions of one job, which it moves together and closes. Most targets are a group of one."""
 
+    launch: Launch | None = None
+    """What would start all of it again, where that is not the launch of each session."""
+
     def __init__(self, sessions: Iterable[Session]) -> None:
-        self._sessions = sorted(sessions, key=lambda session: session.rank)
+        self._sessions: list[Session] = []
+        self.listeners: list[Callable[[], object]] = []
+        """Told, on any thread, when the sessions or their ranks have changed."""
+        self._numbers: list[int] = []
+        self._replace(sessions)
 
     @classmethod
     def around(cls, session: Session) -> Group:
@@ -34,7 +42,7 @@ class Group:
     def __getitem__(self, rank: int) -> Session:
         return next(session for session in self if session.rank == rank)
 
-    def __enter__(self) -> Group:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -63,6 +71,13 @@ class Group:
     def close(self) -> None:
         for session in self:
             session.close()
+
+    def _replace(self, sessions: Iterable[Session]) -> None:
+        ordered = sorted(sessions, key=lambda session: session.rank)
+        if (ordered, numbers := [each.rank for each in ordered]) != (self._sessions, self._numbers):
+            self._sessions, self._numbers = ordered, numbers
+            for listener in tuple(self.listeners):
+                listener()
 
 
 def _following(leader: Session, other: Session, request: RunRequest) -> RunRequest | None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import time
 
+from tensorstep.ranks.conclusion import LOST_PEER
 from tensorstep.ranks.peers import POLL_SECONDS, Peers, Stage
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
@@ -13,7 +13,6 @@ from tensorstep.wire.events import Finding, FindingKind
 _SECONDS_TO_END_THE_STEP = 30
 _SECONDS_FOR_THE_OTHERS = 4
 _SECONDS_OF_SILENCE = 3
-_LOST_PEER = re.compile(r"(closed|reset) by (remote )?peer|broken pipe|remote process exit", re.IGNORECASE)
 
 
 class RankRun:
@@ -79,7 +78,7 @@ class RankRun:
             return finding
         if self._found:
             text = f"After its finding, rank {self._peers.rank} could not end the step. {finding.explanation}"
-        elif _LOST_PEER.search(finding.explanation) and self._another_stopped():
+        elif LOST_PEER.search(finding.explanation) and self._another_stopped():
             text = f"Rank {self._peers.rank} stopped because another rank did."
         else:
             return finding

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import secrets
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
-
-import numpy as np
 
 from tensorstep import __version__
 from tensorstep.errors import TensorstepError
@@ -26,17 +23,19 @@ from tensorstep.session import crashes
 from tensorstep.session.connection import Connection
 from tensorstep.session.process import Process
 from tensorstep.session.recorder import PROGRESS, RUNNING, Recorder
+from tensorstep.session.reopening import read_run
 from tensorstep.session.state import ALLOWED, Command, State, Status
 from tensorstep.session.target_process import target_process
+from tensorstep.session.temporary import scratch_path
+from tensorstep.session.tensor_reader import TensorReader
 from tensorstep.session.watchlist import Watchlist
 from tensorstep.system import log
 from tensorstep.watch import views
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.channel import Channel, Disconnected, Message
-from tensorstep.wire.events import FAULTS, Finding, FindingKind, Hit, Place, StopReason
+from tensorstep.wire.events import Finding, FindingKind, Hit, Place, StopReason
 from tensorstep.wire.launch import Launch, RunRequest, TargetInfo, grace_period, is_demo
 
-_ELEMENTS_PER_PULL = 1 << 22
 _SECONDS_FOR_RECENT_VALUES = 20
 _SECONDS_TO_DIE = 2
 
@@ -57,8 +56,12 @@ class Session:
         record: Path | None = None,
         output: IO[str] | None = None,
         watchpoints: Iterable[Watchpoint] = (),
+        temporary: bool = False,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
+        """A `temporary` session records to a file that goes when it is closed. A script's children get `environment`."""
         self.launch = launch
+        self._temporary, self._environment = temporary, dict(environment or {})
         self.ranks: list[int] = []
         """Of a target that has several. This session is about one of them."""
         self.rank_was_named = launch.rank is not None
@@ -72,7 +75,8 @@ class Session:
         self.unsaved_findings = False
         self.process: Process | None = None
         self._recording: Recording | None = None
-        self._last_value: dict[Place, np.ndarray] = {}
+        reader = TensorReader(lambda place: self.recording.value(place), self._ask_for_view)
+        self.view, self.value = reader.view, reader.value
         self._changed = threading.Condition()
         self.ended_by: int | None = None
         """The signal that was passed on to end the target."""
@@ -172,6 +176,13 @@ class Session:
         self._connection.close()
         if self._recording is not None:
             self._recording.close()
+            if (
+                self._temporary
+                and self._recording.path is not None
+                and self.status.state is not State.RECORDED
+            ):
+                with contextlib.suppress(OSError):
+                    self._recording.path.unlink()
 
     def watch(self, watchpoint: Watchpoint) -> Watchpoint:
         return self.watchpoints.add(watchpoint)
@@ -182,6 +193,12 @@ class Session:
             self.launch = replace(self.launch, budget=budget)
             self._connection.send({"type": "budget", "budget": budget})
             self._connection.later(lambda: self._trim_values(budget))
+
+    def set_rank(self, **changes: Any) -> None:
+        """`rank`, `ranks`, `job` and `independent`, which a job learns only as its processes run."""
+        if (launch := replace(self.launch, **changes)) != self.launch:
+            self.launch = launch
+            self._note_launch()
 
     def set_inputs(self, **choices: Any) -> None:
         """A model's `inputs`, `dims`, `provider` and `threads`, from the next step on."""
@@ -205,11 +222,20 @@ class Session:
                     FindingKind.NOTICE, f"The latest tensor values were only partly saved. {error}"
                 )
 
-    def add_finding(self, kind: FindingKind, text: str) -> None:
+    def add_finding(self, kind: FindingKind, text: str, **more: Any) -> None:
         """One that the target cannot know of."""
         with contextlib.suppress(TensorstepError):  # a full disk has its own message
-            self._recorder.store_finding(Finding(kind, self.status.step, text))
+            self._recorder.store_finding(Finding(kind, self.status.step, text, **more))
             self._notify("findings")
+        if kind is FindingKind.ERROR and self.status.state is State.FINISHED:
+            self._set(state=State.FAILED, reason=StopReason.ERROR, message=text)
+        elif not self.status.busy:
+            self._set()
+
+    def add_output(self, data: bytes) -> None:
+        with contextlib.suppress(TensorstepError):  # the target must not block on a full pipe
+            self._recorder.store_output(data)
+            self._notify("output")
 
     def save(self, path: Path) -> None:
         self.keep_recent_values()
@@ -223,34 +249,10 @@ class Session:
         """Ask the target for one of its services."""
         return self._connection.call(name, arguments)[0]
 
-    def view(self, place: Place, other: Place | None = None, **request: Any) -> views.Answer:
-        """Answer one of `watch.views` about a tensor, from the recording if it is there, else the target.
-
-        With `other`, the answer is about the difference from that tensor.
-        """
-        places, last = [place] if other is None else [place, other], self._last_value
-        found = {each: last[each] if each in last else self.recording.value(each) for each in places}
-        if any(value is not None for value in found.values()):
-            # One of a pair fitted the recording's budget, so the other is small enough to move.
-            here = {each: self.value(each) if value is None else value for each, value in found.items()}
-            self._last_value = dict(
-                [*(item for item in last.items() if item[0] not in here), *here.items()][-2:]
-            )
-            return views.answer(here[place], request, None if other is None else here[other])
+    def _ask_for_view(self, **arguments: Any) -> views.Answer:
         if not self.can(Command.ASK):
             raise TensorstepError("This value was not kept.")
-        return self._connection.call("view", {"place": place, "other": other, "request": request})
-
-    def value(self, place: Place) -> np.ndarray:
-        """A whole tensor, moved a piece at a time so that Pause never waits behind it."""
-        pieces: list[np.ndarray] = []
-        while True:
-            start = len(pieces) * _ELEMENTS_PER_PULL
-            about, piece = self.view(place, view="run", start=start, stop=start + _ELEMENTS_PER_PULL)
-            assert piece is not None
-            pieces.append(piece)
-            if start + _ELEMENTS_PER_PULL >= math.prod(about["shape"]):
-                return np.concatenate(pieces).reshape(about["shape"])
+        return self._connection.call("view", arguments)
 
     def _trim_values(self, budget: int, below_priority: int = 0) -> None:
         with self.recording.writing():
@@ -316,29 +318,13 @@ class Session:
 
     def _reopen(self, path: Path) -> None:
         self._recording = recording = Recording.open(path)
-        try:
-            launch = Launch.from_json(recording.meta("launch", {}))
-            choose_rank(self.launch, {launch.rank or 0: str(path)})
-            self.launch = replace(launch, target=self.launch.target)
-            progress = {key: recording.meta("progress", {})[key] for key in PROGRESS}
-            info = TargetInfo.from_json(recording.meta("info", {}))
-            self.info = replace(info, steps=progress["begun"], capabilities=[], cannot_run="")
-            given = list(self.watchpoints)
-            self.watchpoints.remove(*(each.id for each in given))
-            self.watchpoints.restore(map(Watchpoint.from_json, recording.meta("watchpoints", [])))
-            faults = recording.findings(*FAULTS)
-        except (KeyError, TypeError, ValueError, AttributeError):
-            raise TensorstepError(
-                f"{path.name} holds no run: it is damaged, or its target never opened."
-            ) from None
+        self.launch, self.info, status, watchpoints = read_run(recording, path, self.launch)
+        given = list(self.watchpoints)
+        self.watchpoints.remove(*(each.id for each in given))
+        self.watchpoints.restore(watchpoints)
         self.hits_outdated = recording.meta("hits_outdated", False)
         self.cut_short = recording.meta(RUNNING) is True
-        self._set(
-            state=State.RECORDED,
-            reason=StopReason.OPENED,
-            focus=faults[0].place if faults else None,
-            **progress,
-        )
+        self._set(**vars(status))
         for watchpoint in given:
             self.watch(watchpoint)
 
@@ -347,16 +333,23 @@ class Session:
             # An earlier recording gives way only to a run that has really begun.
             refuse_to_replace_foreign(record)
             record, self._record_later = None, record
-        self._recording = Recording.create(record)
+        if self._temporary:
+            with contextlib.suppress(TensorstepError):  # a read-only home folder leaves memory to record in
+                self._recording = Recording.create(scratch_path(self.launch))
+        self._recording = self._recording or Recording.create(record)
         self._recorder = Recorder(self._recording)
-        self._note(written_by=__version__, launch=self.launch.to_json(), started=time.time())
+        self._note(written_by=__version__, started=time.time())
+        self._note_launch()
+
+    def _note_launch(self) -> None:
+        self._note(launch=replace(self.launch, variables={}).to_json())
 
     def _debug(self, record: Path | None, output: IO[str] | None) -> None:
         if self.launch.rank and not (self.launch.job or self.ranks):
             raise TensorstepError(f"{self.launch.target} has no ranks, so it has no rank {self.rank}.")
         self._begin_recording(record)
-        self.process = process = target_process(self.launch.python, output, self.launch.folder, {})
-        process.read_output(self._take_output)
+        self.process = process = target_process(self.launch.python, output, self.launch.folder)
+        process.read_output(self.add_output)
         crash_file = Path(tempfile.gettempdir(), f"tensorstep-{secrets.token_hex(8)}.crash")
         reaper = threading.Thread(target=self._reap, args=(process,), name="tensorstep-reaper", daemon=True)
         reaper.start()
@@ -364,7 +357,9 @@ class Session:
         try:
             if not self._ending:
                 self._connection.channel = process.accept()
-                self._converse(self._connection.channel, crash_file=str(crash_file))
+                self._converse(
+                    self._connection.channel, crash_file=str(crash_file), environment=self._environment
+                )
         except Disconnected:
             lost = not self._ending
         finally:
@@ -403,7 +398,7 @@ class Session:
         return self.filter_finding(finding)
 
     def _converse(self, channel: Channel, **extras: Any) -> None:
-        channel.send({"type": "open", **self.launch.to_json(), **extras})
+        channel.send({"type": "open", **replace(self.launch, variables={}).to_json(), **extras})
         while True:
             message, payload = channel.receive()
             kind = message.pop("type")
@@ -447,8 +442,3 @@ class Session:
                 message=" ".join(each.explanation for each in failures),
             )
         self._set(**changes)
-
-    def _take_output(self, data: bytes) -> None:
-        with contextlib.suppress(TensorstepError):  # the target must not block on a full pipe
-            self._recorder.store_output(data)
-            self._notify("output")

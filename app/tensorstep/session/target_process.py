@@ -6,7 +6,7 @@ import contextlib
 import secrets
 import select
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import IO
 
 from tensorstep.errors import TensorstepError
@@ -23,7 +23,6 @@ class TargetProcess(Process):
         python: str | None = None,
         output: IO[str] | None = None,
         folder: str | None = None,
-        variables: Mapping[str, str] | None = None,
     ) -> None:
         if python is not None:
             check_interpreter(python)
@@ -31,9 +30,7 @@ class TargetProcess(Process):
         self._secret = secrets.token_hex(16)
         address = {PORT_VARIABLE: str(self._listener.getsockname()[1]), SECRET_VARIABLE: self._secret}
         try:
-            super().__init__(
-                helper_command("target", python), {**(variables or {}), **address}, output, folder
-            )
+            super().__init__(helper_command("target", python), address, output, folder)
         except TensorstepError:
             self._listener.close()
             raise
@@ -71,10 +68,8 @@ def head_start() -> Iterator[None]:
             spare.close(end_children=False)
 
 
-def target_process(
-    python: str | None, output: IO[str] | None, folder: str | None, variables: Mapping[str, str]
-) -> TargetProcess:
-    if (python, output, folder) == (None, None, None) and not variables:
+def target_process(python: str | None, output: IO[str] | None, folder: str | None) -> TargetProcess:
+    if (python, output, folder) == (None, None, None):
         with contextlib.suppress(IndexError):
             return _spares.pop()
-    return TargetProcess(python, output, folder, variables)
+    return TargetProcess(python, output, folder)

@@ -6,37 +6,18 @@ import contextlib
 import os
 import re
 import secrets
-from collections.abc import Iterable
 from pathlib import Path
 
-from tensorstep.errors import TensorstepError
 from tensorstep.recording.schema import SUFFIX
-from tensorstep.session.session import Session
 from tensorstep.system.paths import own_folder
-from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.launch import Launch
 
 _INTERRUPTED_KEPT = 3
 
 
-class ScratchSession(Session):
-    """Records to a file that goes when the session is closed."""
-
-    def __init__(self, launch: Launch, watchpoints: Iterable[Watchpoint] = ()) -> None:
-        name = re.sub(r"[^\w-]", "_", Path(launch.target).stem)[:40]
-        self._scratch = _folder() / f"{name}.{os.getpid()}.{secrets.token_hex(3)}{SUFFIX}"
-        super().__init__(launch, self._scratch, watchpoints=watchpoints)
-
-    def _begin_recording(self, record: Path | None) -> None:
-        try:
-            super()._begin_recording(record)
-        except TensorstepError:  # a read-only home folder leaves memory to record in
-            super()._begin_recording(None)
-
-    def close(self) -> None:
-        super().close()
-        with contextlib.suppress(OSError):
-            self._scratch.unlink()
+def scratch_path(launch: Launch) -> Path:
+    name = re.sub(r"[^\w-]", "_", Path(launch.target).stem)[:40]
+    return _folder() / f"{name}.{os.getpid()}.{secrets.token_hex(3)}{SUFFIX}"
 
 
 def interrupted_runs() -> list[Path]:

@@ -6,6 +6,8 @@ from pathlib import Path
 FROZEN = hasattr(sys, "frozen")
 HELPER_FLAG = "--tensorstep-helper"
 BOOT_SCRIPT = Path(__file__).parents[1] / "boot.py"
+STARTUP_FOLDER = BOOT_SCRIPT.parent / "targets" / "startup"
+"""It holds only the `sitecustomize` through which the processes under a command are watched."""
 
 
 def helper_command(helper: str, python: str | None = None) -> list[str]:

@@ -19,6 +19,8 @@ from tensorstep.wire.channel import Channel, Message
 from tensorstep.wire.launch import grace_period
 
 _SECONDS_TO_REACH_AN_OP = 1.0
+_exit_now = os._exit
+"""As it is before a followed process wraps it."""
 
 
 def agent_for(target: Target, channel: Channel, inbox: Inbox) -> Agent:
@@ -55,4 +57,4 @@ def note_crashes(path: str | None) -> None:
 def kill_own_group() -> NoReturn:
     if sys.platform != "win32" and os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)
-    os._exit(1)
+    _exit_now(1)

@@ -7,6 +7,7 @@ import os
 import sys
 
 from tensorstep.agent.inbox import Inbox
+from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.host import agent_for, kill_own_group, note_crashes
 from tensorstep.targets.registry import open_target
@@ -34,8 +35,19 @@ def main() -> None:
     gc.enable()
     if target.info.runs_user_code:
         inbox.on_command.remove(_leave_at_once)
+    if variables := answer.get("environment"):
+        _follow_children(target, variables)
     agent_for(target, channel, inbox).serve()
     sys.exit(target.exit_code)
+
+
+def _follow_children(target: Target, variables: dict[str, str]) -> None:
+    from tensorstep.targets.followed import follow_forks
+    from tensorstep.targets.script.target import ScriptTarget
+
+    if isinstance(target, ScriptTarget):
+        os.environ.update(variables)
+        follow_forks(target)
 
 
 def _leave_at_once(command: Message) -> None:

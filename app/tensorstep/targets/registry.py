@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
+import pkgutil
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tensorstep.agent.target import Target
 from tensorstep.errors import TensorstepError
 from tensorstep.system.wrong_file_types import refuse_lookalike
 from tensorstep.wire.launch import Launch, is_demo
 from tensorstep.wire.ranks import RANK_FOLDER
+
+if TYPE_CHECKING:
+    from tensorstep.targets.script.target import ScriptTarget
 
 _DEMO = "tensorstep.targets.mock.target:MockTarget"
 _DUMP = "tensorstep.targets.mindspore.dump.target:DumpTarget"
@@ -20,10 +25,14 @@ _BY_SUFFIX = {
 }
 
 
+def open_running_code(launch: Launch) -> ScriptTarget:
+    """For the code that this process is running already."""
+    return pkgutil.resolve_name(_BY_SUFFIX[".py"])(replace(launch, in_process=True))
+
+
 def open_target(launch: Launch) -> Target:
     try:
-        module, _, name = _target_class(launch.target).partition(":")
-        return getattr(importlib.import_module(module), name)(launch)
+        return pkgutil.resolve_name(_target_class(launch.target))(launch)
     except TensorstepError:
         refuse_lookalike(Path(launch.target))
         raise

@@ -18,6 +18,8 @@ from tensorstep.errors import TensorstepError
 PROTOCOL = 1
 MAX_FRAME = 512 << 20
 PORT_VARIABLE, SECRET_VARIABLE = "TENSORSTEP_PORT", "TENSORSTEP_SECRET"
+FOLLOW_VARIABLE = "TENSORSTEP_FOLLOW"
+"""For the processes under a command: a port, a secret and a folder, with a space between them."""
 LOOPBACK = "127.0.0.1"
 SECONDS_TO_GREET = 20
 

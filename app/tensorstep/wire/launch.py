@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from enum import Enum
 from itertools import groupby
@@ -82,6 +83,20 @@ class Launch(Record):
     """The same for all ranks of one job."""
     provider: str | None = None
     """ONNX Runtime's execution provider, if not the CPU's."""
+    command: list[str] = field(default_factory=list)
+    """A command whose Python processes are watched. `target` is then only its text."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """Added to the command's environment. They may be secret, so no recording has them."""
+    packages: list[str] = field(default_factory=list)
+    """Installed packages that count as the user's own code."""
+    in_process: bool = False
+    """The code is running already in the agent's process, so there is nothing to start."""
+    independent: bool = False
+    """This rank is in no process group, so its weights need not agree with those of the others."""
+
+    @property
+    def is_users_code(self) -> bool:
+        return bool(self.command) or is_script(self.target)
 
 
 @dataclass(frozen=True)
@@ -129,6 +144,12 @@ class TargetInfo(Record):
     """For each graph, the steps in which it ran, where that is known beforehand."""
     runs_user_code: bool = False
     """It is ended by an exception and not killed, and is sent the signals that Tensorstep gets."""
+    trains: bool = False
+    """The script has called a model or computed a gradient, which a launcher or a helper process does not."""
+    rank: int | None = None
+    """The rank that it has in its process group, or from its launcher."""
+    ranks: int = 1
+    in_process_group: bool = False
     sharded: bool = False
     """Its ranks hold different parts of the weights, so they need not agree."""
 
@@ -153,6 +174,10 @@ def grace_period() -> float:
     """How many seconds the user's code gets to clean up before it is killed."""
     text = os.environ.get(GRACE_VARIABLE, "").strip()
     return float(text) if text.replace(".", "", 1).isdecimal() else _SECONDS_OF_GRACE
+
+
+def command_launch(command: Sequence[str], **options: Any) -> Launch:
+    return Launch(shlex.join(command), command=list(command), **options)
 
 
 def is_demo(target: str) -> bool:

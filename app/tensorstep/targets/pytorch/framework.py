@@ -33,6 +33,14 @@ class PyTorch:
         training, batches = Training(target, agent, steps), Batches(target, agent, steps, workers)
         self.hooks = Hooks(steps, training, batches, self._interceptor, workers)
 
+    def rank(self) -> tuple[int, int] | None:
+        group = torch.distributed
+        return (
+            (group.get_rank(), group.get_world_size())
+            if group.is_available() and group.is_initialized()
+            else None
+        )
+
     def finish(self) -> None:
         self._steps.finish()
 

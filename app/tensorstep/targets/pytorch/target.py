@@ -17,6 +17,7 @@ from tensorstep.wire.launch import Launch, TargetInfo
 
 class PyTorchTarget(ScriptTarget):
     frameworks: ClassVar = {"torch": "tensorstep.targets.pytorch.framework:PyTorch"}
+    helper_folders = ("/torch/utils/data/", "/torchdata/", "/torch/_inductor/")
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)

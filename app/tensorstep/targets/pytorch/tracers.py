@@ -18,7 +18,7 @@ from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.patches import Patches
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.script.frames import caller, is_ours, is_users, walk
-from tensorstep.targets.script.runner import after_import
+from tensorstep.targets.script.imports import after_import
 
 _EAGER = "torch.compile is switched off while debugging, so the model runs eagerly, op by op."
 _REPLAYED = "The ops of a CUDA graph went unchecked, since a replay runs them outside PyTorch's dispatcher."

@@ -11,8 +11,10 @@ from functools import cache
 from types import FrameType
 
 from tensorstep.graph.model import Frame
+from tensorstep.targets.script.own_packages import installed_package, is_console_script, started_package
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_STDLIB = sysconfig.get_path("stdlib") + os.sep
 _MOST_FRAMES = 24
 _LONGEST_LINE = 300
 
@@ -21,11 +23,18 @@ Position = tuple[str, int, str]
 
 
 _framework_folders: list[str] = []
+_own_packages: set[str | None] = set()
 
 
 def add_framework_folders(folders: Iterable[str]) -> None:
     """A framework that was built from source lies outside site-packages."""
     _framework_folders.extend(folders)
+    is_users.cache_clear()
+
+
+def add_own_packages(names: Iterable[str]) -> None:
+    """These, and the one that was started, are the user's code though they are installed."""
+    _own_packages.update(names, [started_package()])
     is_users.cache_clear()
 
 
@@ -35,13 +44,11 @@ def is_ours(file: str) -> bool:
 
 @cache
 def is_users(file: str) -> bool:
-    if file == getattr(sys.modules["__main__"], "__file__", None):
-        return True
-    libraries = (sysconfig.get_path("stdlib"), *_framework_folders)
-    return not (
-        file.startswith(("<", _OURS, *(folder + os.sep for folder in libraries)))
-        or {"site-packages", "dist-packages"}.intersection(file.split(os.sep))
-    )
+    if (package := installed_package(file)) is not None:
+        return package in _own_packages
+    if file == getattr(sys.modules["__main__"], "__file__", None) and not file.startswith((_STDLIB, _OURS)):
+        return not is_console_script(file)
+    return not file.startswith(("<", _OURS, _STDLIB, *(folder + os.sep for folder in _framework_folders)))
 
 
 def walk(frame: FrameType | None, stop: FrameType | None = None) -> Iterator[FrameType]:

@@ -12,6 +12,9 @@ from tensorstep.wire.events import Place
 class Framework(Protocol):
     """Is made with the target and the agent once the script has imported its package, and installs its hooks then."""
 
+    def rank(self) -> tuple[int, int] | None:
+        """This process's rank and the size of its process group, if it is in one."""
+
     def finish(self) -> None:
         """The script has ended well."""
 

@@ -19,11 +19,13 @@ from tensorstep.targets.script.exits import (
     print_as_python_would,
     traceback_text,
 )
-from tensorstep.targets.script.frames import add_framework_folders
+from tensorstep.targets.script.frames import add_framework_folders, add_own_packages
 from tensorstep.targets.script.framework import Framework
-from tensorstep.targets.script.runner import Script, after_import
+from tensorstep.targets.script.imports import after_import
+from tensorstep.targets.script.runner import Script
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch
+from tensorstep.wire.ranks import launcher_rank
 
 
 class ScriptTarget(Target):
@@ -34,17 +36,19 @@ class ScriptTarget(Target):
 
     frameworks: ClassVar[dict[str, str]]
     """By the package's name, its `Framework` as `module:class`. Neither may be imported before the script does."""
+    helper_folders: ClassVar[tuple[str, ...]] = ()
+    """Parts of the paths of a framework's code that starts or runs helper processes, which never train."""
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
-        self._script = Script(launch.target, launch.arguments)
-        self.program.add_graph(Graph(os.path.basename(launch.target)))
+        self._script = None if launch.in_process else Script(launch.target, launch.arguments)
+        self.program.add_graph(Graph(launch.target if launch.command else os.path.basename(launch.target)))
         self._framework: Framework | None = None
         self._refusal: TensorstepError | None = None
 
     def run(self, agent: AgentApi) -> None:
-        for package in self.frameworks:
-            after_import(package, partial(self._attach, package, agent))
+        assert self._script is not None
+        self.hook_frameworks(agent)
         process, failure = os.getpid(), None
         try:
             self._script.run()
@@ -61,12 +65,25 @@ class ScriptTarget(Target):
             return
         if self.exit_code not in (None, 0) and failure is not None:
             flush_open_files()
-            agent.fail(*self._describe(failure))
+            agent.fail(*self.describe_failure(failure))
+        self.end_last_step()
+        if not self.program.nodes:
+            agent.unwatched(f"The script ran no {self.info.device} op, so nothing was watched.")
+        self._script.finish()
+
+    def hook_frameworks(self, agent: AgentApi) -> None:
+        """Each is hooked now if it has been imported, and otherwise as soon as it is."""
+        for package in self.frameworks:
+            after_import(package, partial(self._attach, package, agent))
+
+    def end_last_step(self) -> None:
         if self._framework is not None:
             self._framework.finish()
-        if not self.program.nodes:
-            agent.notice(f"The script ran no {self.info.device} op, so there was nothing to check.")
-        self._script.finish()
+
+    def began_training(self) -> None:
+        grouped = self._framework.rank() if self._framework else None
+        rank, ranks = grouped or launcher_rank() or (None, 1)
+        self.update_info(trains=True, rank=rank, ranks=ranks, in_process_group=grouped is not None)
 
     def interrupt(self) -> None:
         outlast_launcher()
@@ -81,19 +98,26 @@ class ScriptTarget(Target):
         if self._framework is not None:
             self._framework.release()
 
+    def is_helper(self, file: str) -> bool:
+        return any(folder in file.replace(os.sep, "/") for folder in self.helper_folders)
+
     def _attach(self, package: str, agent: AgentApi) -> None:
         if agent.detached:
             return
+        add_own_packages(self.launch.packages)
         add_framework_folders(sys.modules[package].__path__)
         try:
             self._framework = pkgutil.resolve_name(self.frameworks[package])(self, agent)
         except TensorstepError as error:
+            if self._script is None:  # the user started this process, and it is theirs to run
+                agent.unwatched(str(error))
+                return
             self._refusal = error
             raise Terminated from None
         except Exception as error:
             agent.unwatched(f"{self.info.device} could not be watched: {own_error_text(error)}.", error)
 
-    def _describe(self, error: BaseException) -> tuple[Node | None, str, Sequence[Any], str]:
+    def describe_failure(self, error: BaseException) -> tuple[Node | None, str, Sequence[Any], str]:
         """The node that failed, a message, the node's inputs and a traceback."""
         if isinstance(error, SystemExit) and isinstance(error.__context__, Exception):
             error = error.__context__  # as Hydra and multiprocessing catch it, print it and exit

@@ -35,6 +35,7 @@ class RankSelector(QComboBox):
         session_model.rank_stopped.connect(self._follow, Qt.ConnectionType.QueuedConnection)
         session_model.session_changed.connect(self._take_group)
         session_model.status_changed.connect(self._list)
+        session_model.ranks_changed.connect(self._list)
         session_model.stopped.connect(self._stopped)
 
     def add_to(self, bar: QToolBar) -> None:

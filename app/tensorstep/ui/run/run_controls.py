@@ -96,7 +96,7 @@ class RunControls(QObject):
                 self._window,
                 "Terminate",
                 "End this run? What was recorded stays.",
-                Terminate=session.terminate,
+                Terminate=group.terminate,
             )
 
     def choose_inputs(self, then: Callable[[], object] = lambda: None) -> None:

@@ -9,9 +9,9 @@ from functools import partial
 from PySide6.QtCore import QObject, Qt, QTimer, Signal, Slot
 
 from tensorstep.ranks.group import Group
+from tensorstep.ranks.opening import open_group
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
-from tensorstep.session.temporary import ScratchSession
 from tensorstep.ui.worker import Result, Worker
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.launch import Launch, RunRequest
@@ -46,7 +46,10 @@ class SessionModel(QObject):
     """A Finding to go to."""
     rank_stopped = Signal(object)
     """A session of the group that is not the shown one has paused or ended."""
+    ranks_changed = Signal()
+    """The group has gained or lost a rank, or numbered them anew."""
     shutting_down = Signal()
+    _group_changed = Signal()
     _woken = Signal()
 
     def __init__(self, parent: QObject | None = None) -> None:
@@ -67,6 +70,8 @@ class SessionModel(QObject):
         self._lock = threading.Lock()
         self._timer = QTimer(self, singleShot=True, interval=_REFRESH_MS)
         self._timer.timeout.connect(self._publish)
+        self._group_changed.connect(self._follow_group, Qt.ConnectionType.QueuedConnection)
+        self._tell_of_group = self._group_changed.emit
         self._woken.connect(self._wake, Qt.ConnectionType.QueuedConnection)
         self.file_worker.failed.connect(self.problem)
         for worker in (self.recording_worker, self.target_worker):
@@ -85,7 +90,7 @@ class SessionModel(QObject):
         return self.session is not None and self.session.can(command)
 
     def open(self, launch: Launch, watchpoints: Iterable[Watchpoint] = ()) -> None:
-        self.adopt(ScratchSession(launch, watchpoints))
+        self.adopt_group(open_group(launch, watchpoints))
 
     def adopt(self, session: Session | None) -> None:
         """Show this session from now on, and close the one before."""
@@ -93,6 +98,7 @@ class SessionModel(QObject):
 
     def adopt_group(self, group: Group) -> None:
         self._release()
+        group.listeners.append(self._tell_of_group)
         self._listen_to(group)
         self._show(next(iter(group), None))
 
@@ -120,7 +126,7 @@ class SessionModel(QObject):
 
     def restart(self) -> None:
         if self.session is not None:
-            self.open(self.session.launch, self.session.watchpoints)
+            self.open(self.group.launch or self.session.launch, self.session.watchpoints)
 
     def read(self, tag: str, work: Callable[[Session], Result], done: Callable[[Result], object]) -> None:
         """Ask the recording off the GUI thread. Answers about an earlier session are dropped."""
@@ -186,7 +192,19 @@ class SessionModel(QObject):
                 self._listeners[session] = partial(self._note, session)
                 session.listeners.append(self._listeners[session])
 
+    @Slot()
+    def _follow_group(self) -> None:
+        if self.session is not None:
+            self._listen_to(self.group)
+            if self.session not in self.group:
+                self.show_rank(next(iter(self.group)))
+            self.ranks_changed.emit()
+            # One may have stopped before we listened to it.
+            for session in self.group:
+                self._note(session, "status")
+
     def _release(self) -> None:
+        self.group.listeners.clear()
         while self._listeners:
             session, listener = self._listeners.popitem()
             session.listeners.remove(listener)

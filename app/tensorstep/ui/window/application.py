@@ -14,6 +14,7 @@ from PySide6.QtWidgets import QApplication
 
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.errors import TensorstepError
+from tensorstep.ranks.group import Group
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.system.paths import RESOURCES
@@ -25,13 +26,13 @@ _QUICK_TO_COMPRESS = 80
 
 
 def run_window(
-    session: Session | None,
+    group: Group,
     layouts: LayoutProcess,
     screenshot: Path | None = None,
     steps: int | None = None,
     offered: str | None = None,
 ) -> None:
-    """Takes over the session, which was started early so that it opens its target while Qt loads."""
+    """Takes over the group, which was started early so that it opens its target while Qt loads."""
     qInstallMessageHandler(_log)
     app = QApplication(sys.argv[:1])
     app.setApplicationName("Tensorstep")
@@ -44,9 +45,9 @@ def run_window(
         signal.signal(each, lambda *_: app.exit())
     problems: list[str] = []
     if screenshot is not None:
-        _shoot_when_drawn(window, session, screenshot, problems)
-    if session is not None:
-        window.session_model.adopt(session)
+        _shoot_when_drawn(window, next(iter(group), None), screenshot, problems)
+    if group:
+        window.session_model.adopt_group(group)
     window.show()
     if offered:
         window.files.open(offered)
