@@ -12,7 +12,7 @@ import zlib
 
 PYTHON, LIFELINE = "python", "lifeline"
 _READ_AT_START = ("OMP_", "MKL_", "OPENBLAS_", "CUDA_", "TORCH_", "PYTORCH_", "LD_", "LC_", "LANG", "PYTHON")
-_SERVER = "import sys; from warm_python import child, server; child.run(*server.start(*sys.argv[1:]))"
+_SERVER = "import sys; del sys.path[0]; from warm_python import child, server; child.run(*server.start(*sys.argv[1:]))"
 _FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGABRT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")
 
 
@@ -44,7 +44,7 @@ def _kind(command):
             return "command"
         case [file, "layout"] if file.endswith("boot.py"):
             return "layout"
-        case ["-m", module, *_] if module.startswith(("tensorstep", "torch")):
+        case ["-m", module, *_] if module.startswith(("tensorstep", "torch", "pkg.")):
             return "target"
         case ["-c", code, *_] if "import torch" in code:
             return "target"
@@ -72,7 +72,7 @@ def _start_server(folder, kind, address):
 
     with open(f"{address}.log", "w") as log:
         subprocess.run(
-            [sys.executable, "-P", "-c", _SERVER, folder, kind, address],
+            [sys.executable, "-c", _SERVER, folder, kind, address],
             env=os.environ | {"PYTHONPATH": os.path.dirname(os.path.dirname(__file__))},
             cwd=folder,
             stdin=subprocess.DEVNULL,

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import faulthandler
+import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 
@@ -38,6 +41,6 @@ class Interrupter:
 
 def outlast_launcher() -> None:
     """A launcher that is ending sends SIGTERM to its children, which would cut their clean-up short."""
-    with contextlib.suppress(ValueError):
-        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, lambda *_: None)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        # Unlike `signal.signal`, this works on any thread, and the main one may be waiting for another rank.
+        faulthandler.register(signal.SIGTERM, os.open(os.devnull, os.O_WRONLY), all_threads=False)

@@ -56,7 +56,7 @@ class Job(Group):
         self._followers: list[FollowedSession] = []
         self._trainers: list[Session] = []
         self._request: RunRequest | None = None
-        self._paused = self._closed = self._imported = False
+        self._paused = self._closed = self._imported = self._patient = False
         self._deadline: float | None = None
         self._output_copied: dict[Session, int] = {}
         self._news = threading.Event()
@@ -113,25 +113,15 @@ class Job(Group):
         self.main.send_signal(number, to_group)
 
     def terminate(self, patient: bool = False) -> None:
-        """Unwind every process. A shell between us and them is ended first, so that it starts no next command."""
+        """Unwind every process. With `patient`, a script that has ended by itself may take as long as it likes."""
         with self.changed:
-            self._closed, live = True, [each for each in self._followers if not each.released]
-            self._deadline = self._deadline or time.monotonic() + grace_period()
-        if isinstance(self.main, CommandSession):
-            self.main.terminate()
-            _end_launchers(self.main.process, live)
-        for each in sorted([*live, self.main], key=lambda session: session.info.trains):
-            each.terminate(patient)
+            if not self._closed:
+                self._closed, self._patient = True, patient
+                self._deadline = self._deadline or time.monotonic() + grace_period()
+        self._news.set()
 
     def join(self) -> None:
         """Until every process has ended, after `terminate`."""
-        for each in list(self._followers):
-            if not each.await_exit(self._deadline or 0):
-                text = f"Process {each.pid} had not ended after {grace_period():g} seconds, so it was killed."
-                next(iter(self)).add_finding(FindingKind.NOTICE, text)
-            each.join()
-        self.main.join()
-        self._news.set()
         self._thread.join()
 
     def close(self) -> None:
@@ -170,7 +160,25 @@ class Job(Group):
             self._news.wait(None if self._deadline is None else 0.1)
             self._news.clear()
             self._update()
+        self._end_processes()
         self._update()
+
+    def _end_processes(self) -> None:
+        """A shell between us and the ranks is ended first, so that it starts no next command."""
+        live = [each for each in self._followers if not each.released]
+        for each in live:
+            each.prepare_to_end()
+        if isinstance(self.main, CommandSession):
+            self.main.terminate()
+            _end_launchers(self.main.process, live)
+        for session in sorted([*live, self.main], key=lambda each: each.info.trains):
+            session.terminate(self._patient)
+        for each in self._followers:
+            if not each.await_exit(self._deadline or 0):
+                text = f"Process {each.pid} had not ended after {grace_period():g} seconds, so it was killed."
+                self._sessions[0].add_finding(FindingKind.NOTICE, text)
+            each.join()
+        self.main.join()
 
     def _update(self) -> None:
         sessions = [

@@ -23,6 +23,7 @@ from tensorstep.wire.events import FindingKind, StopReason
 from tensorstep.wire.launch import Launch, TargetInfo, grace_period
 
 _POLL_SECONDS = 0.02
+_SECONDS_TO_ANSWER = 2
 
 
 class CommandSession(Session):
@@ -113,6 +114,11 @@ class FollowedSession(Session):
         self.released = True
         self._connection.send({"type": "detach"})
         self._connection.later(self._connection.end)
+
+    def prepare_to_end(self) -> None:
+        """Returns once the process would outlast a SIGTERM from its launcher."""
+        with contextlib.suppress(TensorstepError):
+            self._connection.request({"type": "prepare_to_end"}, _SECONDS_TO_ANSWER)
 
     def terminate(self, patient: bool = False) -> None:
         if not (self.released or self._ending):

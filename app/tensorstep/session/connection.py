@@ -19,7 +19,7 @@ _GONE = "The target is no longer running."
 
 
 class Connection:
-    """Nothing here makes the caller wait for the target, except `call`."""
+    """Nothing here makes the caller wait for the target, except `call` and `request`."""
 
     def __init__(self) -> None:
         self.channel: Channel | None = None
@@ -38,12 +38,15 @@ class Connection:
         self.later(lambda: self.channel.send(message) if self.channel and not self._ended else None)
 
     def call(self, name: str, arguments: dict[str, Any], timeout: float | None = None) -> Answer:
+        return self.request({"type": "call", "name": name, "arguments": arguments}, timeout)
+
+    def request(self, message: Message, timeout: float | None) -> Answer:
         future: Future[Answer] = Future()
         with self._lock:
             if self._ended:
                 raise TensorstepError(_GONE)
             self._calls[number := next(self._numbers)] = future
-        self.send({"type": "call", "id": number, "name": name, "arguments": arguments})
+        self.send({**message, "id": number})
         try:
             return future.result(timeout)
         except TimeoutError:

@@ -12,7 +12,7 @@ import time
 from typing import NoReturn
 
 from tensorstep.agent.agent import Agent
-from tensorstep.agent.ending import Interrupter
+from tensorstep.agent.ending import Interrupter, outlast_launcher
 from tensorstep.agent.inbox import Inbox
 from tensorstep.agent.target import Target
 from tensorstep.wire.channel import Channel, Message
@@ -38,7 +38,10 @@ def agent_for(target: Target, channel: Channel, inbox: Inbox) -> Agent:
             kill_own_group()
 
     def hear(command: Message) -> None:
-        if command["type"] == "end":
+        if command["type"] == "prepare_to_end":
+            outlast_launcher()
+            channel.send({"type": "reply", "id": command["id"], "result": {}})
+        elif command["type"] == "end":
             with contextlib.suppress(RuntimeError):  # no thread can start once Python is shutting down
                 threading.Thread(target=end_in_time, args=(command,), daemon=True).start()
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar
 
-from tensorstep.agent.ending import Terminated, outlast_launcher
+from tensorstep.agent.ending import Terminated
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError, own_error_text
 from tensorstep.graph.model import Graph, Node
@@ -86,7 +86,6 @@ class ScriptTarget(Target):
         self.update_info(trains=True, rank=rank, ranks=ranks, in_process_group=grouped is not None)
 
     def interrupt(self) -> None:
-        outlast_launcher()
         if self._framework is not None:
             self._framework.forbid_training()
         super().interrupt()
