@@ -67,7 +67,7 @@ def test_the_command_completes_a_selection_and_saves_real_values(tmp_path):
 def test_an_origin_in_a_branch_in_a_loop_is_found_again_in_its_part(tmp_path):
     part = tmp_path / "part.onnx"
     done = tensorstep("extract", onnx_models.countdown(tmp_path), "--origin", "-o", part)
-    assert done.returncode == 0 and "Extracted log as part.onnx, with the values of pass 3." in done.stdout
+    assert done.returncode == 0 and "Extracted log as part.onnx, with the values of pass 2." in done.stdout
     assert np.isnan(reproduced(tmp_path)["logged"]).all()
     code, said = report("check", part, "--inputs", tmp_path / "part.inputs.npz")
     assert (code, said["origin"]["node"]) == (1, "log")
@@ -86,7 +86,7 @@ def test_a_loop_takes_what_its_bodies_read_and_an_inner_op_its_pass(tmp_path):
     assert reproduced(tmp_path)["last"].tolist() == [1, 3]
     assert extract(tmp_path, model, "lower", inputs={"x": x}).occurrence == 2
     assert reproduced(tmp_path)["next"].tolist() == [2, 4]
-    with pytest.raises(TensorstepError, match="does not step into loop body in a pass 9"):
+    with pytest.raises(TensorstepError, match="does not step into loop body in a pass 8"):
         extract(tmp_path, model, "lower", occurrence=8)
 
 

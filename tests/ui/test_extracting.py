@@ -52,7 +52,7 @@ def test_the_banner_extracts_a_finding_in_its_pass(user, tmp_path):
     user.click_row(user.window.findings.view, 0)
     assert user.window.extracts.for_finding.isEnabled()
     user.click(user.window.extracts.button)
-    assert "Extracted log as part.onnx, with the values of pass 3." in saved_as(user, tmp_path / "part.onnx")
+    assert "Extracted log as part.onnx, with the values of pass 2." in saved_as(user, tmp_path / "part.onnx")
     assert np.load(tmp_path / "part.inputs.npz")["less"].tolist() == [-5, -7]
 
 

@@ -30,7 +30,7 @@ def test_the_keys_step_into_over_and_out_of_a_loop_and_the_pass_is_shown(user, t
     assert step(INTO) == "size" and not window.commands["step out"].isEnabled()
     assert [step(INTO), step(INTO)] == ["Identity_0", "lower"]
     assert [step(OVER) for _ in range(4)][1:] == ["choose", "Identity_0", "lower"]
-    assert "pass 2" in window.controls.state.text()
+    assert "pass 1" in window.controls.state.text()
     assert step(OUT) == "loop" and not window.commands["step out"].isEnabled()
 
 

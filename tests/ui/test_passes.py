@@ -64,10 +64,10 @@ def test_the_window_shows_the_passes_that_a_division_read(user, tmp_path, stats,
         user.press("continue")
     buttons = window.banner.button_row.inputs
     user.until(buttons[1].isVisible)
-    assert [button.text() for button in buttons[:2]] == ["mm: 3×1", "mm, pass 2: 1 zero"]
+    assert [button.text() for button in buttons[:2]] == ["mm: 3×1", "mm, pass 1: 1 zero"]
     user.until(lambda: len(window.history.model.rows) == 3)
     assert [row.reading.stats.max for row in window.history.model.rows[1:]] == [2, 6]
-    user.until(lambda: rows_of(window.node, "Inputs")[2].text(1).endswith("mm, pass 2"))
+    user.until(lambda: rows_of(window.node, "Inputs")[2].text(1).endswith("mm, pass 1"))
     for button, expected in zip(buttons, (FIRST, SECOND)):
         user.click(button)
         user.settle()

@@ -260,7 +260,7 @@ class Agent:
             ]
             shapes = ", ".join(f"{dtype} [{shape_text(shape)}]" for dtype, shape in specs)
             who = "The script" if node.op == "raise" else f"{node.name} ({node.op})"
-            when = f"step {self.step}" + (f", pass {occurrence + 1}" if occurrence else "")
+            when = f"step {self.step}" + (f", pass {occurrence}" if occurrence else "")
             message = f"{who} failed in {when}: {message.rstrip('. ')}."
             message += f" Its inputs are {shapes}." if specs else ""
             try:

@@ -77,7 +77,7 @@ class Extracted:
     def headline(self) -> str:
         ops = self.nodes[0] if len(self.nodes) == 1 else count_text(len(self.nodes), "op")
         when = [f"step {self.step:,}"] * bool(self.step)
-        when += [] if self.occurrence is None else [f"pass {self.occurrence + 1:,}"]
+        when += [] if self.occurrence is None else [f"pass {self.occurrence:,}"]
         values = f", with the values of {', '.join(when)}" if when else ""
         return f"Extracted {ops} as {Path(self.files['model']).name}{values}."
 

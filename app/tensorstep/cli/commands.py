@@ -299,7 +299,15 @@ def extract(
     step: Annotated[int, Option(min=0, max=shared.MAX_STEPS - 1, metavar="N", help="Counted from 0.")] = 0,
     in_pass: Annotated[
         int | None,
-        Option("--pass", min=1, metavar="N", help="For ops in a body or function, counted from 1."),
+        Option(
+            "--in-pass",
+            min=0,
+            metavar="N",
+            help="For ops in a body or function. Counted from 0, as in reports.",
+        ),
+    ] = None,
+    pass_from_1: Annotated[
+        int | None, Option("--pass", min=1, metavar="N", help="The same, counted from 1.")
     ] = None,
     inputs: shared.Inputs = None,
     dim: shared.Dims = None,
@@ -312,7 +320,9 @@ def extract(
     from tensorstep.cli.extract import run_extract
 
     launch = Launch(model, inputs, parse_dims(dim), threads, provider=provider)
-    run_extract(Request(launch, output, nodes or (), origin, step, in_pass and in_pass - 1), json)
+    run_extract(
+        Request(launch, output, nodes or (), origin, step, pass_from_1 - 1 if pass_from_1 else in_pass), json
+    )
 
 
 @app.command("fuse")

@@ -84,4 +84,4 @@ def finding_details(finding: Finding, program: Program) -> str:
 
 
 def with_pass(text: str, occurrence: int) -> str:
-    return f"{text}, pass {occurrence + 1}" if occurrence else text
+    return f"{text}, pass {occurrence}" if occurrence else text

@@ -38,7 +38,7 @@ class TaintSource:
     @property
     def explanation(self) -> str:
         kind = "NaN" if self.faults & NAN else "−Inf" if self.faults == NEGINF else "Inf"
-        when = f"step {max(self.step, 0)}" + (f", pass {self.occurrence + 1}" if self.occurrence else "")
+        when = f"step {max(self.step, 0)}" + (f", pass {self.occurrence}" if self.occurrence else "")
         verb = "first seen" if self.unsure else "born"
         return f"{kind} {verb} in {self.node.name} ({self.node.op}), {when}: {self.reason}"
 

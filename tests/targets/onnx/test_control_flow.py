@@ -29,7 +29,11 @@ Twice (v) => (r) { [double] r = Add(v, v) }
 def test_an_origin_in_a_branch_has_the_pass_of_its_loop(tmp_path):
     code, found = report("check", countdown(tmp_path))
     assert (code, found["origin"]["node"], found["origin"]["pass"]) == (1, "log", 2)
-    assert "pass 3" in found["origin"]["explanation"] and "logs" in found["origin"]["outcome"]
+    assert (
+        found["origin"]["pass"] == 2
+        and "pass 2" in found["origin"]["explanation"]
+        and "logs" in found["origin"]["outcome"]
+    )
 
 
 def test_bodies_are_graphs_with_the_names_that_the_file_gives_them(tmp_path):

@@ -153,7 +153,7 @@ class HistoryPanel(QSplitter):
             ]
         stats = reading.stats
         shade = "hit_soft" if tensor.hit else ""
-        when = step_text(place.step) + (f" pass {place.occurrence + 1}" if place.occurrence else "")
+        when = step_text(place.step) + (f" pass {place.occurrence}" if place.occurrence else "")
         numbers = [
             "–" if math.isnan(each) else number_text(each, 4) for each in (stats.min, stats.max, stats.mean)
         ]

@@ -152,7 +152,7 @@ class RunControls(QObject):
             graph = session.program.graphs[node.graph]
             parts.append(node.phase)
             if graph.kind != "main" or status.occurrence:
-                parts.append(f"{graph.name}, " * (graph.kind != "main") + f"pass {status.occurrence + 1:,}")
+                parts.append(f"{graph.name}, " * (graph.kind != "main") + f"pass {status.occurrence:,}")
             parts.append(node.name)
         self.state.setText("  ·  ".join(parts))
         self.device.setText(shortened(session.info.device, 60) if session else "")

@@ -100,7 +100,7 @@ class HitsPanel(QWidget):
         name = shortened(" ".join(node.name.splitlines()), 120)
         name += f":{hit.place.slot}" if len(node.outputs) > 1 else ""
         when = f"step {step_text(hit.place.step)}"
-        when += f", pass {hit.place.occurrence + 1}" if hit.place.occurrence else ""
+        when += f", pass {hit.place.occurrence}" if hit.place.occurrence else ""
         name += f" · {count:,} hits" if count > 1 else ""
         # A line each, or a narrow panel would cut off the threshold or the reason.
         result = (

@@ -50,7 +50,7 @@ def extract(
     except OpFailed as failure:
         return {"failed": f"The run does not get as far as these ops, because {failure}"}
     if found is None:
-        when = "" if occurrence is None else f" in a pass {occurrence + 1:,}"
+        when = "" if occurrence is None else f" in a pass {occurrence:,}"
         raise TensorstepError(
             f"With these inputs, the run does not step into {model.program.graphs[graph].name}{when}."
         )
