@@ -130,6 +130,21 @@ class Agent:
         """What ran since `begin_step` was only the end of the script."""
         self._begun -= 1
 
+    def restart_count(self) -> bool:
+        """Training begins, so the passes before it were no steps. Step 0 is open again, and the later ones are dropped.
+
+        False if there were none, or if something was found in them, which keeps its step.
+        """
+        self._settle()
+        if not self._completed or self._inspector.has_found:
+            return False
+        self._flush()
+        self._inspector.forget_later_steps()
+        self.step, self._begun, self._completed = 0, 1, 0
+        self._last_step = self._request.steps
+        self._flush(restarted=True)
+        return True
+
     def changed(self, node: Node) -> None:
         """A node that was reported before now has other inputs or attributes."""
         self._outbox.changed.add(node.id)

@@ -44,6 +44,8 @@ class Inspector:
         self._watchpoints: list[Watchpoint] = []
         self._watching: dict[int, list[Watchpoint]] = {}
         self._previous = PreviousValues(target.adapter, self.recent)
+        self.has_found = False
+        """There has been a hit or an origin."""
         self.order = 0
         """How many tensors of this step have been reported."""
         self.latest: dict[int, tuple[int, int]] = {}
@@ -75,6 +77,16 @@ class Inspector:
         """A weight's value as the step begins, or None if unknown, for a run that leaves steps out."""
         self._previous.begin_from(Port(weight.id), value)
         self.latest[weight.id] = (step - 1, 0)
+
+    def forget_later_steps(self) -> None:
+        """What is left of them counts as step 0's."""
+        self.latest.update({node: (0, 0) for node, (step, _) in self.latest.items() if step > 0})
+        self._links.forget()
+        self.recent.drop(lambda place: place.step > 0)
+        self._read_by.clear()
+        for _, taints, _ in list(self.tracer.tainted.values()):
+            for taint in taints:
+                taint.source.step = min(taint.source.step, 0)
 
     def set_budget(self, budget: int) -> None:
         self._hit_budget += budget - self._budget
@@ -186,7 +198,7 @@ class Inspector:
             if excuse:
                 tracer.absorb(outcome._replace(text=excuse))
             elif not source.reported:
-                source.reported = True
+                source.reported = self.has_found = True
                 self._outbox.findings.append(finding := _finding(FindingKind.ORIGIN, outcome))
                 first = first or finding
                 self._keep_inputs_of(source)
@@ -276,6 +288,7 @@ class Inspector:
             and (verdict := each.judge(stats, partial(self._adapter.count_in_range, value)))
         ]
         self._outbox.hits += hits
+        self.has_found |= bool(hits) and place.step > 0
         if hits and (size := self._adapter.nbytes(value)) <= self._hit_budget:
             self._hit_budget -= size
             self._outbox.send_value(place, value, HIT_PRIORITY)

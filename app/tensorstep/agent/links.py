@@ -24,6 +24,9 @@ class Links:
         self._old: dict[object, tuple[int, int, int, int]] = {}
         self._reported: dict[tuple[int, int], object] = {}
 
+    def forget(self) -> None:
+        self._new, self._old, self._reported = {}, {}, {}
+
     def made(self, node: Node, step: int, occurrence: int, outputs: Sequence[Any]) -> None:
         if self._grows and (node.kind != "output" or node.role == "gradient"):
             if len(self._new) >= _GENERATION:

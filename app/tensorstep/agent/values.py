@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any
 
 from tensorstep.graph.model import Port
@@ -36,6 +37,10 @@ class RecentValues:
     def trim(self) -> None:
         while self.entries and self._used > self.budget - self.reserved:
             self._used -= self.entries.popitem(last=False)[1][1]
+
+    def drop(self, unwanted: Callable[[Place], bool]) -> None:
+        for place in [*filter(unwanted, self.entries)]:
+            self._used -= self.entries.pop(place)[1]
 
     def get(self, place: Place) -> Any:
         return self.entries[place][0] if place in self.entries else None

@@ -23,6 +23,12 @@ def add(database: sqlite3.Connection, links: Iterable[Any]) -> None:
     )
 
 
+def drop_after(database: sqlite3.Connection, step: int) -> None:
+    keys = database.execute("SELECT key FROM meta WHERE key GLOB ?", (PREFIX + "*",)).fetchall()
+    later = [key for key in keys if int(key[0].rpartition("/")[2]) > step]
+    database.executemany("DELETE FROM meta WHERE key = ?", later)
+
+
 def inputs(database: sqlite3.Connection, program: Program, run: Place) -> list[Place | None] | None:
     row = database.execute(
         "SELECT json FROM meta WHERE key BETWEEN ? AND ? ORDER BY key DESC LIMIT 1",

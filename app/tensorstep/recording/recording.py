@@ -194,6 +194,18 @@ class Recording:
         if rows:
             self._series.append(rows)
 
+    def drop_later_steps(self) -> None:
+        """Only step 0 is left, and it takes over the notices of the others."""
+        database = self._database
+        self._series.drop_after(0)
+        links.drop_after(database, 0)
+        database.execute("DELETE FROM kept WHERE step > 0")
+        self._kept_bytes = database.execute("SELECT coalesce(sum(size), 0) FROM kept").fetchone()[0]
+        for row, text in database.execute("SELECT id, json FROM findings").fetchall():
+            found = json.loads(text)
+            found["step"] = min(found["step"], 0)
+            database.execute("UPDATE findings SET json = ? WHERE id = ?", (json.dumps(found), row))
+
     def add_links(self, entries: Iterable[Any]) -> None:
         links.add(self._database, entries)
 

@@ -5,6 +5,7 @@ So a step costs one write, a tensor's history one read per block, and memory nev
 
 from __future__ import annotations
 
+import itertools
 import sqlite3
 from collections.abc import Callable
 
@@ -36,6 +37,15 @@ class Series:
             self._database.execute("INSERT INTO tail (rows) VALUES (?)", (rows,))
         else:
             self._seal()
+
+    def drop_after(self, step: int) -> None:
+        blocks = itertools.chain(map(self.block, self.sealed()), [self.tail()])
+        kept = b"".join(rows[rows["step"] <= step].tobytes() for rows in blocks)
+        for table in ("tail", "blocks", "series"):
+            self._database.execute(f"DELETE FROM {table}")
+        self._tail = self._block = None
+        if kept:
+            self.append(kept)
 
     def history(self, port: Port) -> np.ndarray:
         sealed = self._database.execute(

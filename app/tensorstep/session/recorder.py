@@ -67,6 +67,8 @@ class Recorder:
         recording = self._recording
         findings = [filter_finding(_logged(Finding.from_json(each))) for each in batch["findings"]]
         with recording.writing():
+            if batch.get("restarted"):
+                recording.drop_later_steps()
             recording.add_rows(rows, batch.get("specs", ()))
             recording.add_links(batch.get("links", ()))
             if batch["hits"]:
@@ -78,7 +80,11 @@ class Recorder:
             recording.set_meta("progress", {key: batch[key] for key in PROGRESS})
             if not batch.get("skipped"):
                 recording.set_meta(RUNNING, "state" not in batch)
-        news = {"rows": rows or "links" in batch, "hits": batch["hits"], "findings": findings}
+        news = {
+            "rows": rows or "links" in batch or "restarted" in batch,
+            "hits": batch["hits"],
+            "findings": findings,
+        }
         info = TargetInfo.from_json(batch["info"]) if "info" in batch else None
         return Stored([topic for topic, each in news.items() if each], findings, info)
 

@@ -25,7 +25,11 @@ from tensorstep.watch.op_names import ACTIVATIONS, names
 
 EVALUATION = "evaluation"
 _MOST_OUTPUTS = 64
-_SETS_UP = names("__init__ _apply load_state_dict from_pretrained __deepcopy__")
+SETS_UP = names(
+    """__init__ _apply load_state_dict from_pretrained __deepcopy__ register_parametrization build_wrapper
+    _symbolic_build compute_output_spec"""
+)
+"""Functions in which a model is built."""
 
 
 class Ops:
@@ -45,6 +49,11 @@ class Ops:
         """The script may have threads, and autograd has one per device."""
         self.devices: set[Any] = set()
         self._forward_ops = ForwardOps()
+        self.training_began = 0
+        """How many nodes there were then."""
+        self._read_by_model: set[int] = set()
+        self._in_loop: set[int] = set()
+        """The data ops that ran outside any DataLoader."""
         self.exchanged = False
         """A collective has run since the gradients were last reported."""
         self._outside: dict[tuple[int, int], Node] = {}
@@ -287,9 +296,34 @@ class Ops:
             stack=user_stack(path, context.stack),
         )
         self._program.add(node)
+        if context.phase is None and scope == ("data",):
+            self._in_loop.add(node.id)
         if phase == "optimizer" and owner is not None:
             self.weights.owner[node.id] = owner
+        if phase == "forward" and self.training_began:
+            self._claim_for_forward(node, context)
         return node
+
+    def _claim_for_forward(self, node: Node, context: Context) -> None:
+        """What the training loop computes for the loss alone, such as a weight, looked like data until it was used."""
+        nodes = self._program.nodes
+        for_loss = not context.in_module or "".join(context.scope[-1:]).endswith("Loss")
+        pending = [node]
+        while pending:
+            for source in (nodes[port.node] for port in pending.pop().inputs if port):
+                if (
+                    source.phase != "data"
+                    or source.id < self.training_began
+                    or source.id in self._read_by_model
+                ):
+                    continue
+                if not for_loss:
+                    self._read_by_model.add(source.id)
+                    pending.append(source)
+                elif source.id in self._in_loop and (source.inputs or source.outputs[0].shape == ()):
+                    source.phase = "forward"
+                    self._agent.changed(source)
+                    pending.append(source)
 
     def _phase_by_inputs(
         self, path: tuple[Position, ...], call: Call, ports: list[Port | None]
@@ -313,4 +347,4 @@ class Ops:
 
 
 def _sets_up(path: tuple[Position, ...]) -> bool:
-    return any(function in _SETS_UP for _, _, function in path)
+    return any(function in SETS_UP for _, _, function in path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -11,16 +12,19 @@ from typing import Any
 
 import torch
 
+from tensorstep.errors import headline
 from tensorstep.targets.pytorch.batches import Batches
 from tensorstep.targets.pytorch.custom_functions import CustomFunctions
 from tensorstep.targets.pytorch.interceptor import Interceptor
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.modes import Modes
+from tensorstep.targets.pytorch.optimizers import KERAS
 from tensorstep.targets.pytorch.patches import Patches
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.tracers import Tracers
 from tensorstep.targets.pytorch.training import Training
+from tensorstep.targets.script.imports import after_import
 
 Call = Callable[[], Any]
 
@@ -50,6 +54,7 @@ class Hooks:
         self._patches.wrap(torch.utils, "swap_tensors", self._swap_tensors)
         self._patches.wrap(threading.Thread, "start", self._start_thread)
         self._patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
+        self._patches.wrap(threading, "excepthook", self._thread_failed)
         self._hook(torch.nn.Module, "_replicate_for_data_parallel", self._replicate)
         if hasattr(os, "register_at_fork"):
             # These cannot be taken back, so they must not keep us alive.
@@ -65,6 +70,7 @@ class Hooks:
         wanted = self.watches_ops and (self._steps.active or self._workers.inside)
         if self._modes.switch(wanted) and self._removing:
             self._tracers.remove()
+            self._cancel_keras()
             self._module_calls.remove()
             self._patches.remove()
 
@@ -101,9 +107,16 @@ class Hooks:
         while pending:
             self._hook_step(kind := pending.pop())
             pending += kind.__subclasses__()
+        self._cancel_keras = after_import(KERAS, self._hook_keras)
         scaler = torch.amp.GradScaler
         hook(scaler, "scale", training.scale)
         hook(scaler, "step", training.scaler_step)
+
+    def _hook_keras(self) -> None:
+        optimizer = sys.modules[KERAS].BaseOptimizer
+        for name in ("__init__", "build"):
+            self._hook(optimizer, name, self._training.add_parameters)
+        self._hook(optimizer, "apply", self._training.update)
 
     def _prepare_optimizer(self, original: Callable[[Any], None], optimizer: Any) -> None:
         original(optimizer)
@@ -145,6 +158,12 @@ class Hooks:
             original(started)
         finally:
             self._modes.switch(False)
+
+    def _thread_failed(self, original: Callable[[Any], None], failure: Any) -> None:
+        """Python goes on without that thread, and so do we."""
+        if self._steps.active and isinstance(failure.exc_value, Exception):
+            self._steps.say_once(f"A thread of the script ended with {headline(failure.exc_value)}.")
+        original(failure)
 
     def _before_fork(self) -> None:
         if self._steps.active:

@@ -12,10 +12,11 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node
-from tensorstep.targets.pytorch.dispatch import Ops
+from tensorstep.targets.pytorch.dispatch import SETS_UP, Ops
 from tensorstep.targets.pytorch.threads import ThreadState
+from tensorstep.targets.pytorch.weights import has_parameters
 from tensorstep.targets.script.call_sites import Context
-from tensorstep.targets.script.frames import caller, positions, user_stack
+from tensorstep.targets.script.frames import caller, positions, user_stack, walk
 
 MOST_ENDS = 16
 """How many tensors of a batch, an output or a loss get a node."""
@@ -38,6 +39,9 @@ class Steps:
         """This step has had a backward pass."""
         self.scaled = False
         """A loss scaler may yet skip this step."""
+        self.has_optimizer = False
+        self.by_hand = False
+        """The script calls `backward` and has no optimizer, so it updates its weights itself."""
         self._open = False
         self._said: set[str] = set()
         self._devices = 0
@@ -46,6 +50,25 @@ class Steps:
         if not self._open:
             self._open = True
             self._agent.begin_step()
+
+    def begin_training(self, optimizer: bool) -> None:
+        """An optimizer has been made, or `backward` called. Until the first of these, each pass of a model was a step."""
+        if not (self.has_optimizer or self.by_hand):
+            self.ops.batcher.flush()
+            self._open |= self._agent.restart_count()
+        self.has_optimizer |= optimizer
+        self.by_hand = not self.has_optimizer
+        self.ops.training_began = self.ops.training_began or len(self._target.program.nodes)
+
+    def is_model(self, module: Any) -> bool:
+        """As opposed to a loss or a transform."""
+        return not isinstance(module, torch.nn.modules.loss._Loss) and (
+            has_parameters(module) or not any(each.node.role == "weight" for each, _ in self.ops.weights)
+        )
+
+    def ends_with_model(self, frame: FrameType) -> bool:
+        """Whether the call of a model that has just returned was a whole step, as in inference."""
+        return not (self.has_optimizer or self.by_hand or is_building(frame))
 
     def end(self, thread: ThreadState | None, excuse: str = "") -> None:
         self.ops.batcher.flush()
@@ -133,3 +156,8 @@ class Steps:
         if not isinstance(error, TensorstepError):
             cause = f"Tensorstep met an error of its own ({type(error).__name__}: {cause})"
         self._agent.unwatched(f"Some ops went unchecked: {cause}.", error)
+
+
+def is_building(frame: FrameType) -> bool:
+    """Some libraries call a model while they make it, to learn its shapes."""
+    return any(each.f_code.co_name in SETS_UP for each in walk(frame))

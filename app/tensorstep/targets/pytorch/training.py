@@ -13,9 +13,10 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Port
 from tensorstep.targets.pytorch.dispatch import EVALUATION
 from tensorstep.targets.pytorch.operators import tensors_in
+from tensorstep.targets.pytorch.optimizers import parameters_of
 from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
 from tensorstep.targets.pytorch.threads import ThreadState
-from tensorstep.targets.pytorch.weights import GRADIENTS, has_parameters
+from tensorstep.targets.pytorch.weights import GRADIENTS
 from tensorstep.targets.script.call_sites import Context
 from tensorstep.targets.script.frames import caller
 
@@ -45,9 +46,12 @@ class Training:
                     self._settle_outputs()
             context.visit = thread.visit
         result = self._steps.within(thread, context, frame, call)
-        if outermost and not isinstance(module, torch.nn.modules.loss._Loss):
+        if outermost:
             with self._steps.untraced():
-                self._model_returned(thread, module, context, result)
+                if self._steps.is_model(module):
+                    self._model_returned(context, result)
+                    if self._steps.ends_with_model(frame):
+                        self._steps.end(thread)
         return result
 
     def backward(self, thread: ThreadState, call: Call, roots: Any, *_: Any) -> Any:
@@ -57,7 +61,9 @@ class Training:
             with self._steps.untraced():
                 thread.next_visit()
                 if not self._steps.scaled:
-                    self._report_gradients(harmful=not self._ops.optimized)
+                    self._report_gradients(harmful=self._steps.by_hand)
+                if self._steps.by_hand:
+                    self._steps.end(thread)
         return result
 
     def gradients(self, thread: ThreadState, call: Call, *_: Any) -> Any:
@@ -77,7 +83,9 @@ class Training:
 
     def add_parameters(self, _: ThreadState, call: Call, optimizer: Any, *__: Any) -> Any:
         result = call()
-        self._ops.optimized.update(id(each) for group in optimizer.param_groups for each in group["params"])
+        with self._steps.untraced():
+            self._ops.optimized.update(map(id, parameters_of(optimizer)))
+            self._steps.begin_training(optimizer=True)
         return result
 
     def update(self, thread: ThreadState, call: Call, *_: Any) -> Any:
@@ -97,6 +105,8 @@ class Training:
             thread, frame, "backward", lambda stack: Context("backward", (GRADIENTS,), stack, (GRADIENTS,))
         )
         with self._steps.untraced():
+            if losses is not None:
+                self._steps.begin_training(optimizer=False)
             self._steps.begin()
             self._steps.learned |= losses is not None
             for number, tensor in enumerate(islice(tensors_in(losses), MOST_ENDS)):
@@ -155,9 +165,7 @@ class Training:
             lambda stack: Context(phase, (*prefix, *scope), stack, prefix, True),
         )
 
-    def _model_returned(self, thread: ThreadState, module: Any, context: Context, result: Any) -> None:
-        if not has_parameters(module) and any(each.node.role == "weight" for each, _ in self._ops.weights):
-            return  # a loss or a transform
+    def _model_returned(self, context: Context, result: Any) -> None:
         tensors = list(islice(tensors_in(result), MOST_ENDS))
         for number, tensor in enumerate(tensors):
             node = self._ops.end_node(
@@ -165,8 +173,6 @@ class Training:
             )
             self._ops.batcher.flush()
             self._agent.taints.suspect(tensor, node, "it reached the model's output")
-        if not self._ops.optimized:
-            self._steps.end(thread)
 
     def _settle_outputs(self) -> None:
         self._ops.batcher.flush()

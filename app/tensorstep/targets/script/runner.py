@@ -10,7 +10,6 @@ import importlib.util
 import io
 import os
 import sys
-import threading
 import types
 from collections.abc import Sequence
 
@@ -48,7 +47,6 @@ class Script:
 
     def finish(self) -> None:
         """What Python does at exit, so that the script's files are whole. The process stays, to be asked."""
-        threading._shutdown()  # type: ignore[attr-defined]
         atexit._run_exitfuncs()
         vars(self._main).clear()
         gc.collect()

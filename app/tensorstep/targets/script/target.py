@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pkgutil
 import sys
+import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar
@@ -66,6 +67,7 @@ class ScriptTarget(Target):
         if self.exit_code not in (None, 0) and failure is not None:
             flush_open_files()
             agent.fail(*self.describe_failure(failure))
+        threading._shutdown()  # type: ignore[attr-defined]  # Python waits for the script's threads, which may train
         self.end_last_step()
         if not self.program.nodes:
             agent.unwatched(f"The script ran no {self.info.device} op, so nothing was watched.")
