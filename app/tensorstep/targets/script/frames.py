@@ -7,6 +7,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import FrameType
 
@@ -22,6 +23,7 @@ Position = tuple[str, int, str]
 """A file, a line and a function."""
 
 
+_resumed: dict[FrameType, tuple[Position, ...]] = {}
 _framework_folders: list[str] = []
 _own_packages: set[str | None] = set()
 
@@ -58,13 +60,26 @@ def walk(frame: FrameType | None, stop: FrameType | None = None) -> Iterator[Fra
 
 
 def positions(frame: FrameType | None, stop: FrameType | None) -> tuple[Position, ...]:
-    """Innermost first. This runs for every op, and what it gives is the op's identity."""
+    """Innermost first, and without our own. This runs for every op, and what it gives is the op's identity."""
     found = []
     while frame is not None and frame is not stop:
         code = frame.f_code
-        found.append((code.co_filename, frame.f_lineno, code.co_name))
+        if not code.co_filename.startswith(_OURS):
+            found.append((code.co_filename, frame.f_lineno, code.co_name))
+        elif frame in _resumed:
+            return (*found, *_resumed[frame])
         frame = frame.f_back
     return tuple(found)
+
+
+@contextmanager
+def resumed_at(frame: FrameType, path: tuple[Position, ...]) -> Iterator[None]:
+    """What this frame of ours calls counts as called from `path`, where the script made the same call earlier."""
+    _resumed[frame] = path
+    try:
+        yield
+    finally:
+        del _resumed[frame]
 
 
 def user_stack(inner: Iterable[Position], outer: tuple[Frame, ...] = ()) -> tuple[Frame, ...]:
