@@ -31,9 +31,9 @@ def real_model(name):
         pytest.skip(f"{name} cannot be downloaded: {error}")
 
 
-def tensorstep(*arguments, **options):
+def tensorstep(*arguments, timeout=100, **options):
     command = [sys.executable, "-m", "tensorstep", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def report(*arguments, **options):

@@ -4,6 +4,8 @@ import os
 import re
 import shlex
 import shutil
+import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import mindspore_dumps
 import pipeline_files
 import warm_python
 from onnx_models import build, normal, save_inputs
+from ranks.launching import free_port
 from support import ROOT, case, tensorstep
 from tensorstep.cli.commands import app
 
@@ -59,7 +62,8 @@ MAKERS = {
 }
 # By how the command begins. Every other command must exit with 0.
 EXIT_CODES = {
-    "check resources/examples/train_nan.py": 1,
+    "check -- python": 1,
+    "check --record run/ -- torchrun": 1,
     "check train.py": 1,
     "compare model.onnx model_fp16.onnx": 1,
     "compare good.tstep bad.tstep": 1,
@@ -83,10 +87,11 @@ def test_a_command_of_the_manual_runs(command, tmp_path):
     for word in MAKERS.keys() & words:
         MAKERS[word](tmp_path / word.removeprefix("~/"))
     if words[0] not in (each.name for each in app.registered_commands):
-        words[1:1] = ["--screenshot", "window.png"]
-    done = tensorstep(
-        *words, cwd=tmp_path, env=os.environ | {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
-    )
+        words[:0] = ["--screenshot", "window.png"]
+    programs = [os.path.dirname(sys.executable), sysconfig.get_path("scripts"), os.environ["PATH"]]
+    variables = {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path), "PATH": os.pathsep.join(programs)}
+    variables |= {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": free_port()}  # torchrun's options
+    done = tensorstep(*words, cwd=tmp_path, env=os.environ | variables)
     assert done.returncode == exit_code(command), done.stdout + done.stderr
     for option in {"-o", "--screenshot"}.intersection(words):
         assert (tmp_path / words[words.index(option) + 1]).stat().st_size

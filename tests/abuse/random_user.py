@@ -8,6 +8,7 @@ import contextlib
 import faulthandler
 import ipaddress
 import os
+import shlex
 import subprocess
 import sys
 import threading
@@ -25,11 +26,13 @@ from abuse.random_files import Files
 from abuse.random_gestures import Hands, showing, title
 from idle import is_idle
 from tensorstep.analysis.fusion import planner
+from tensorstep.ranks.members import CommandSession
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.ui.compare.dialog import CompareDialog
 from tensorstep.ui.extract.dialog import ExtractDialog
 from tensorstep.ui.run.attach_dialog import AttachDialog
+from tensorstep.ui.run.command_dialog import CommandDialog
 from tensorstep.ui.source import editor
 from tensorstep.ui.window.application import _collect_garbage_on_this_thread
 from tensorstep.ui.window.main_window import MainWindow
@@ -76,10 +79,10 @@ def _fail_if_a_target_crashes():
     """The window takes that calmly, but the exception in the target's process is ours too."""
     died = Session._died
 
-    def checked(session, message):
-        if not session.attached and "SIGKILL" not in message:
+    def checked(session, message, *stack):
+        if not (session.attached or isinstance(session, CommandSession)) and "SIGKILL" not in message:
             fail("".join([message, "\n", *(text for _, text in session.recording.output()[-20:])]))
-        died(session, message)
+        died(session, message, *stack)
 
     Session._died = checked
 
@@ -265,6 +268,8 @@ class RandomUser:
             dialog.close()
         elif isinstance(dialog, QFileDialog):
             self._pick_file(dialog)
+        elif isinstance(dialog, CommandDialog):
+            self._type_command(dialog, *agreeing)
         elif isinstance(dialog, CompareDialog) and not dialog.b.text() and chance < 0.8:
             self._pick_pair(dialog)
         elif isinstance(dialog, AttachDialog) and chance > 0.5:
@@ -288,6 +293,14 @@ class RandomUser:
         self._note(f"pick {path} in {title(dialog)}")
         dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
         dialog.accept()
+
+    def _type_command(self, dialog, accept):
+        """Never random text, which would be run."""
+        scripts = [shlex.join([sys.executable, each]) for each in self.files.targets["script"]]
+        lines = [*scripts, f"{scripts[1]} & {scripts[0]}; wait", "true", "false", "no-such-program", "'", ""]
+        self.hands.fill(dialog.command, self.random.choice(lines))
+        dialog.variables.setPlainText(self.random.choice(["", "", "SEED=1", "no value"]))
+        self.hands.click(accept)
 
     def _pick_pair(self, dialog):
         kinds = self.random.choice(

@@ -3,8 +3,11 @@
 import importlib.util
 import sys
 import sysconfig
+import textwrap
 import venv
 from pathlib import Path
+
+from ranks.launching import free_port
 
 MODEL = """\
 import torch
@@ -55,6 +58,17 @@ if __name__ == "__main__":
 """
 GUILTY = {"step": 2, "line": 10, "op": "aten.div.Tensor"}
 LOOPBACK_ONLY = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
+
+
+def write(name, text):
+    Path(name).write_text(textwrap.dedent(text).lstrip())
+    Path(name).chmod(0o755)
+    return Path(name).absolute()
+
+
+def torchrun(*arguments):
+    options = ["--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", free_port()]
+    return [sys.executable, "-m", "torch.distributed.run", *options, *arguments]
 
 
 def write_package(folder):

@@ -4,13 +4,19 @@ import os
 import shutil
 import subprocess
 import sys
-import textwrap
+import sysconfig
 from pathlib import Path
 
 import pytest
 
-from launching.project import LOOPBACK_ONLY, assert_found, environment_without_tensorstep, write_package
-from ranks.launching import free_port
+from launching.project import (
+    LOOPBACK_ONLY,
+    assert_found,
+    environment_without_tensorstep,
+    torchrun,
+    write,
+    write_package,
+)
 from support import refusal, report, tensorstep
 from warm_python import COLD_PYTHON
 
@@ -22,17 +28,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(write_package(tmp_path))
     for name, value in LOOPBACK_ONLY.items():
         monkeypatch.setenv(name, value)
-
-
-def write(name, text):
-    Path(name).write_text(textwrap.dedent(text).lstrip())
-    Path(name).chmod(0o755)
-    return Path(name).absolute()
-
-
-def torchrun(*arguments):
-    options = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port()]
-    return [sys.executable, "-m", "torch.distributed.run", *options, *arguments]
 
 
 def files_in(folder):
@@ -202,3 +197,30 @@ def test_a_crash_under_a_command_has_its_line():
     )
     code, found = report("check", "--", sys.executable, script)
     assert (code, found["error"]["line"]) == (3, 3)
+
+
+def test_the_torchrun_console_script(monkeypatch):
+    monkeypatch.setenv("GUILTY_RANK", "1")
+    program = shutil.which("torchrun", path=sysconfig.get_path("scripts"))
+    assert_found(*report("check", "--", program, *torchrun("-m", "pkg.train")[3:]), 1, (0, 1))
+
+
+def test_slurms_variables_number_the_ranks(monkeypatch):
+    monkeypatch.setenv("GUILTY_RANK", "0")
+    write("train.py", "import os, pkg.train\npkg.train.main(int(os.environ['SLURM_PROCID']))")
+    srun = write(
+        "srun",
+        """
+        #!/bin/sh
+        export SLURM_NTASKS=2 SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID=7 SLURM_STEP_ID=0
+        SLURM_PROCID=1 "$@" && SLURM_PROCID=0 "$@"
+        """,
+    )
+    assert_found(*report("check", "--", srun, sys.executable, "train.py"), 0, (0, 1))
+
+
+def test_a_wrapper_that_replaces_pythonpath_is_told_how_to_keep_it():
+    command = ["check", "--", "sh", "-c", f"export PYTHONPATH=.$0; {sys.executable} -m pkg.train"]
+    code, found = report(*command, "")
+    assert (code, found["complete"], ":$PYTHONPATH" in found["notes"][0]) == (4, False, True)
+    assert_found(*report(*command[:-1], command[-1].replace("$0", ":$PYTHONPATH")))

@@ -12,6 +12,7 @@ from tensorstep.wire.channel import FOLLOW_VARIABLE
 
 _SHUT_OUT = (
     "Python that is started with -I, -E or -S, with PYTHONPATH replaced, or in a container cannot be watched."
+    " In a wrapper, write PYTHONPATH=src:$PYTHONPATH."
 )
 
 

@@ -21,7 +21,7 @@ class Group:
     def __init__(self, sessions: Iterable[Session]) -> None:
         self._sessions: list[Session] = []
         self.listeners: list[Callable[[], object]] = []
-        """Told, on any thread, when the sessions or their ranks have changed."""
+        """Told, on any thread, when the sessions or their ranks have changed, and when a job is over."""
         self._numbers: list[int] = []
         self._replace(sessions)
 
@@ -48,6 +48,14 @@ class Group:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def goes_on(self) -> bool:
+        """Whether more may come of it, even if all its sessions have ended."""
+        return False
+
+    def hand_over(self, shown: Session, other: Session) -> None:
+        """The user turns from one rank to another."""
+
     def run(self, leader: Session, request: RunRequest) -> None:
         """Run one rank, and have the others go as far, with its watchpoints."""
         for other in self:
@@ -64,6 +72,10 @@ class Group:
         for session in self:
             session.terminate()
 
+    def set_budget(self, budget: int) -> None:
+        for session in self:
+            session.set_budget(budget)
+
     def wait(self) -> None:
         for session in self:
             session.wait()
@@ -76,8 +88,11 @@ class Group:
         ordered = sorted(sessions, key=lambda session: session.rank)
         if (ordered, numbers := [each.rank for each in ordered]) != (self._sessions, self._numbers):
             self._sessions, self._numbers = ordered, numbers
-            for listener in tuple(self.listeners):
-                listener()
+            self._tell_listeners()
+
+    def _tell_listeners(self) -> None:
+        for listener in tuple(self.listeners):
+            listener()
 
 
 def _following(leader: Session, other: Session, request: RunRequest) -> RunRequest | None:

@@ -97,8 +97,22 @@ class Job(Group):
             parents.intersection(_ancestors(each)[:1]) for each in waiting
         )
 
+    @property
+    def goes_on(self) -> bool:
+        return self._request is not None and not (self.over or self._closed)
+
+    def hand_over(self, shown: Session, other: Session) -> None:
+        other.watchpoints.mirror(shown.watchpoints)
+        self._leader = other
+
+    def set_budget(self, budget: int) -> None:
+        self.main.launch = replace(self.main.launch, budget=budget)  # for the processes that are yet to come
+        super().set_budget(budget)
+
     def run(self, leader: Session, request: RunRequest) -> None:
         self._leader, self._request, self._paused = leader, request, False
+        for each in (self.main, *self):
+            each.watchpoints.mirror(leader.watchpoints)
         super().run(leader, request)
         self._news.set()
 
@@ -162,6 +176,7 @@ class Job(Group):
             self._update()
         self._end_processes()
         self._update()
+        self._tell_listeners()
 
     def _end_processes(self) -> None:
         """A shell between us and the ranks is ended first, so that it starts no next command."""
@@ -196,6 +211,7 @@ class Job(Group):
             if self.main.status.state is not State.REFUSED:
                 conclude(list(self), sessions, self._folder, self._imported)
             self.over = True
+            self._tell_listeners()
         with self.changed:
             self.changed.notify_all()
 

@@ -58,10 +58,11 @@ class CommandSession(Session):
         self._go.wait()
         if self._ending:
             return
+        # Into a pipe, Python would print only once it has some kilobytes.
+        unbuffered = {} if output else {"PYTHONUNBUFFERED": "1"}
         try:
-            process = Process(
-                launch.command, {**launch.variables, **self._environment}, output, launch.folder
-            )
+            variables = {**unbuffered, **launch.variables, **self._environment}
+            process = Process(launch.command, variables, output, launch.folder)
         except TensorstepError as error:
             self._set(state=State.REFUSED, reason=StopReason.REFUSED, message=str(error))
             return

@@ -16,7 +16,7 @@ _INTERRUPTED_KEPT = 3
 
 
 def scratch_path(launch: Launch) -> Path:
-    name = re.sub(r"[^\w-]", "_", Path(launch.target).stem)[:40]
+    name = re.sub(r"[^\w-]", "_", launch.stem)[:40]
     return _folder() / f"{name}.{os.getpid()}.{secrets.token_hex(3)}{SUFFIX}"
 
 

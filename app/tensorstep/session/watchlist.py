@@ -46,6 +46,13 @@ class Watchlist:
             self._on_change()
         return added
 
+    def mirror(self, watchpoints: Iterable[Watchpoint]) -> None:
+        """Hold these and no others. Those that are there already keep their ids."""
+        wanted = [replace(each, id=0) for each in watchpoints]
+        if extra := [each.id for each in self if replace(each, id=0) not in wanted]:
+            self.remove(*extra)
+        self.add_missing(wanted)
+
     @property
     def breakpoints(self) -> list[Watchpoint]:
         return [each for each in self if each.enabled and each.condition.id == "breakpoint"]

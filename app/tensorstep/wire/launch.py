@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from enum import Enum
 from itertools import groupby
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tensorstep.errors import TensorstepError
@@ -97,6 +99,25 @@ class Launch(Record):
     @property
     def is_users_code(self) -> bool:
         return bool(self.command) or is_script(self.target)
+
+    @property
+    def name(self) -> str:
+        """For a title: a command without its program's folder, or a file's name."""
+        if self.command:
+            return re.sub(r"^[^\s'\"]*/", "", self.target)
+        return os.path.basename(self.target.rstrip("/"))
+
+    @property
+    def stem(self) -> str:
+        """To name files after."""
+        return "run" if self.command else Path(self.target).stem
+
+    @property
+    def identity(self) -> str:
+        """The same whenever this target is opened, from whichever folder."""
+        if self.command:
+            return f"{os.path.abspath(self.folder or '')}$ {self.target}"
+        return self.target if is_demo(self.target) else os.path.abspath(self.target)
 
 
 @dataclass(frozen=True)

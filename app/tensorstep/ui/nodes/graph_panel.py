@@ -27,9 +27,9 @@ from tensorstep.ui.widgets.basic import EmptyState, stack
 
 _WAITING = {
     State.OPENING: "Opening…",
-    State.PAUSED: "Nothing of the script has run yet. Its graph is drawn as it runs.\n\n"
+    State.PAUSED: "Nothing has run yet. The graph is drawn as it runs.\n\n"
     "Continue (F5) runs until something goes wrong.\nStep (F10) runs one training step, and Next op (F11) one op.",
-    State.RUNNING: "The script is running, and has not reached its first op yet…",
+    State.RUNNING: "Running, and waiting for the first op…",
 }
 
 
@@ -134,7 +134,7 @@ class GraphPanel(QWidget):
 
     def _whole_name(self) -> str:
         session = self._session_model.session
-        return Path(session.launch.target).name if session else ""
+        return session.launch.name if session else ""
 
     def _go_up(self, item: Item | None) -> None:
         self._cursor.select(item)

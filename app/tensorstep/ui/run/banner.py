@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import Signal
@@ -44,6 +45,7 @@ class Banner(BannerFrame):
     """
 
     restart_wanted = Signal()
+    relaunch_wanted = Signal()
     findings_wanted = Signal()
     told = Signal()
 
@@ -60,8 +62,9 @@ class Banner(BannerFrame):
         dismiss.clicked.connect(self.hide)
         self.row.addWidget(dismiss)
         self.hide()
-        session_model.status_changed.connect(lambda: self.hide() if session_model.status.busy else None)
+        session_model.status_changed.connect(self._make_way)
         session_model.stopped.connect(self.read)
+        session_model.ranks_changed.connect(lambda: None if session_model.status.busy else self.read())
 
     def tell(
         self, content: BannerContent | None, button: str = "", act: Callable[[], object] | None = None
@@ -84,6 +87,23 @@ class Banner(BannerFrame):
         self._act = act
         self.told.emit()
 
+    def _make_way(self) -> None:
+        """A rank that seems to run for ever is waiting for the one that found something."""
+        if not self._session_model.status.busy:
+            return
+        for other in self._session_model.group:
+            status = other.status
+            if (
+                other is not self._session_model.session
+                and status.state is State.PAUSED
+                and status.reason.is_finding
+            ):
+                text = f"Rank {other.rank} is paused at a finding, and this rank may be waiting for it."
+                show = partial(self._session_model.show_rank, other)
+                self.tell(BannerContent("info", text), f"Show rank {other.rank}", show)
+                return
+        self.hide()
+
     def _show_finding(self, finding: Finding, rank: Session | None) -> None:
         if rank is not None:
             self._session_model.show_rank(rank)
@@ -97,7 +117,7 @@ class Banner(BannerFrame):
         elif status.state is State.DIED:
             died = BannerContent("origin", status.message, "Everything that was recorded is still here.")
             self.tell(died, "Restart", self.restart_wanted.emit)
-            self._session_model.read("banner", _crash_stack, lambda stack: self.button_row.offer([], stack))
+            self._session_model.read("banner", _last_error, lambda error: self._explain_death(died, error))
         elif status.state is State.TERMINATED:
             self.tell(
                 BannerContent(
@@ -106,6 +126,8 @@ class Banner(BannerFrame):
                 "Restart",
                 self.restart_wanted.emit,
             )
+        elif status.state is State.REFUSED and (launch := self._session_model.launch) and launch.command:
+            self.tell(BannerContent("origin", status.message), "Edit command…", self.relaunch_wanted.emit)
         elif status.reason is StopReason.REFUSED or not self._session_model.ready:
             self.tell(BannerContent("origin", status.message) if status.message else None)
         else:
@@ -116,9 +138,20 @@ class Banner(BannerFrame):
                 lambda content: self.tell(content) if status is self._session_model.status else None,
             )
 
+    def _explain_death(self, died: BannerContent, error: Finding | None) -> None:
+        """Under a command, the process that failed knows more than the exit code says."""
+        launch = self._session_model.launch
+        if error is not None and launch and launch.command:
+            cause = (
+                error.explanation if error.explanation != died.text else "What it printed is under Output."
+            )
+            self.tell(died._replace(details=cause), "Edit command…", self.relaunch_wanted.emit)
+        if error is not None and (error.stack or error.explanation != died.text):
+            self.button_row.offer([], error.details)
 
-def _crash_stack(session: Session) -> str:
-    return "".join(each.details for each in report.errors(session)[-1:] if each.stack)
+
+def _last_error(session: Session) -> Finding | None:
+    return next(reversed(report.errors(session)), None)
 
 
 def _content_of_ranks(session: Session, group: Group) -> BannerContent | None:
@@ -166,6 +199,8 @@ def _content(session: Session, group: Group, status: Status) -> BannerContent | 
         )
     if session.info.cannot_run and status.reason is StopReason.OPENED:
         return BannerContent("info", session.info.cannot_run, " ".join(session.info.notes))
+    if status.state is State.FINISHED and group.goes_on:
+        return BannerContent("info", "This process has ended. The rest of the job has not.")
     gaps = [gap for each in findings.opened(group) for gap in report.gaps(each)] if at_fault else []
     if gaps and not recording.hits(1):
         return BannerContent("hit", verdict_text(status.begun, complete=False), " ".join(gaps[:2]))

@@ -49,7 +49,7 @@ class OutputPanel(QWidget):
     def _reset(self) -> None:
         self.text.clear()
         self._seen, self._unfinished, self._at_end = 0, "", True
-        self._empty.setText("What the script prints shows here.")
+        self._empty.setText("What your code prints shows here.")
 
     def _read(self) -> None:
         seen, unfinished = self._seen, self._unfinished

@@ -66,7 +66,10 @@ class RankSelector(QComboBox):
             return
         self._list()
         # The rank that is shown may now wait in a collective, and would never say why.
-        if shown.status.busy and session.status.reason in _WORTH_SHOWING:
+        has_ended = shown.status.state is State.FINISHED and not shown.info.stored_steps
+        if (shown.status.busy and session.status.reason in _WORTH_SHOWING) or (
+            has_ended and session.status.state is State.PAUSED
+        ):
             self._session_model.show_rank(session)
         elif not shown.status.busy:
             self._find_faulty_rank()

@@ -1,4 +1,4 @@
-"""Open a script by way of the launch dialog, and remember what was chosen for it."""
+"""Open a script or a command by way of its dialog, and remember what was chosen for it."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from tensorstep.session.state import State
+from tensorstep.ui.run.command_dialog import CommandDialog
 from tensorstep.ui.run.launch_dialog import LaunchDialog
 from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
 from tensorstep.wire.events import StopReason
-from tensorstep.wire.launch import Launch, is_script
+from tensorstep.wire.launch import Launch
 
 _SCRIPTS_KEPT = 30
 
@@ -36,7 +37,7 @@ class ScriptCommands(QObject):
     @property
     def can_relaunch(self) -> bool:
         session = self._session_model.session
-        return session is not None and is_script(session.launch.target) and not session.attached
+        return session is not None and session.launch.is_users_code and not session.attached
 
     def open(self, path: str) -> None:
         path = os.path.abspath(path)
@@ -46,19 +47,24 @@ class ScriptCommands(QObject):
             case _:
                 self._ask(Launch(path, python=self._settings.get("python", ""), folder=os.path.dirname(path)))
 
+    def open_command(self, launch: Launch | None = None) -> None:
+        """Without one, the dialog begins with the latest."""
+        launch = launch or next(iter(self._settings.commands), Launch(""))
+        CommandDialog(self._window, self._session_model.file_worker, launch, self._leave_for).open()
+
     def relaunch(self) -> None:
-        if self._session_model.session is not None:
-            self._ask(self._session_model.session.launch)
+        if (launch := self._session_model.launch) is not None:
+            (self.open_command if launch.command else self._ask)(launch)
 
     def _ask(self, launch: Launch, problem: str = "") -> None:
-        def start(chosen: Launch) -> None:
-            self._after_asking(lambda: self._start(chosen))
+        LaunchDialog(self._window, self._session_model.file_worker, launch, self._leave_for, problem).open()
 
-        LaunchDialog(self._window, self._session_model.file_worker, launch, start, problem).open()
+    def _leave_for(self, launch: Launch) -> None:
+        self._after_asking(lambda: self._start(launch))
 
     def _start(self, launch: Launch) -> None:
         session, self._chosen = self._session_model.session, launch
-        same = session is not None and os.path.abspath(session.launch.target) == launch.target
+        same = session is not None and session.launch.identity == launch.identity
         self._session_model.open(launch, session.watchpoints if session and same else ())
 
     def _opened(self) -> None:
@@ -67,7 +73,10 @@ class ScriptCommands(QObject):
         if session is None or not self.can_relaunch:
             return
         launch = session.launch
-        if status.state is State.REFUSED and chosen is launch:
+        if launch.command:
+            if status.reason is StopReason.OPENED:
+                self._settings.remember_command(launch)
+        elif status.state is State.REFUSED and chosen is launch:
             self._ask(launch, status.message)
         elif status.reason is StopReason.OPENED:
             path, scripts = os.path.abspath(launch.target), self._settings.get("scripts", dict[str, Any]())

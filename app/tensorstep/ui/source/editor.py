@@ -12,9 +12,9 @@ from PySide6.QtWidgets import QInputDialog, QWidget
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Frame
+from tensorstep.system.subprocesses import split_words
 from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
-from tensorstep.ui.widgets.basic import split_words
 
 _HOW = "{file} and {line} are filled in, as in:  code --goto {file}:{line}\nLeave it empty for the desktop's text editor."
 

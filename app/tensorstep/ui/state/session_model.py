@@ -47,7 +47,7 @@ class SessionModel(QObject):
     rank_stopped = Signal(object)
     """A session of the group that is not the shown one has paused or ended."""
     ranks_changed = Signal()
-    """The group has gained or lost a rank, or numbered them anew."""
+    """The group has gained or lost a rank, numbered them anew, or ended."""
     shutting_down = Signal()
     _group_changed = Signal()
     _woken = Signal()
@@ -87,7 +87,21 @@ class SessionModel(QObject):
         )
 
     def can(self, command: Command) -> bool:
+        if self.group.goes_on and command is Command.TERMINATE:
+            return True
+        if command is Command.PAUSE and self.between_processes:
+            return True
         return self.session is not None and self.session.can(command)
+
+    @property
+    def between_processes(self) -> bool:
+        """Every rank so far has finished, but the command that started them has not."""
+        return self.group.goes_on and all(each.status.state is State.FINISHED for each in self.group)
+
+    @property
+    def launch(self) -> Launch | None:
+        """What would start all of the run again."""
+        return self.session and (self.group.launch or self.session.launch)
 
     def open(self, launch: Launch, watchpoints: Iterable[Watchpoint] = ()) -> None:
         self.adopt_group(open_group(launch, watchpoints))
@@ -109,7 +123,8 @@ class SessionModel(QObject):
 
     def show_rank(self, session: Session) -> None:
         """Another of the same job. The one before stays open."""
-        if session is not self.session and session in self.group:
+        if self.session is not None and session is not self.session and session in self.group:
+            self.group.hand_over(self.session, session)
             self._show(session)
             self.refresh()
 
@@ -125,8 +140,8 @@ class SessionModel(QObject):
         self._closing[-1].start()
 
     def restart(self) -> None:
-        if self.session is not None:
-            self.open(self.group.launch or self.session.launch, self.session.watchpoints)
+        if self.session is not None and self.launch is not None:
+            self.open(self.launch, self.session.watchpoints)
 
     def read(self, tag: str, work: Callable[[Session], Result], done: Callable[[Result], object]) -> None:
         """Ask the recording off the GUI thread. Answers about an earlier session are dropped."""

@@ -11,14 +11,17 @@ import json
 import os
 import time
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QByteArray, QSettings
 
 from tensorstep.system.paths import own_folder
+from tensorstep.wire.launch import Launch
 
 _RECENT_KEPT, _TARGETS_KEPT = 8, 50
+_COMMAND_KEYS = {"target": str, "command": list, "folder": str, "variables": dict, "packages": list}
 Value = TypeVar("Value")
 
 
@@ -68,6 +71,16 @@ class Settings:
     def remember(self, target: str) -> None:
         self.set("recent", list(dict.fromkeys([target, *self.recent]))[:_RECENT_KEPT])
 
+    @property
+    def commands(self) -> list[Launch]:
+        """The latest first."""
+        return [launch for each in self.get("commands", list[Any]()) if (launch := _stored_command(each))]
+
+    def remember_command(self, launch: Launch) -> None:
+        others = [each for each in self.commands if each.identity != launch.identity]
+        kept = [replace(launch, folder=os.path.abspath(launch.folder or "")), *others][:_RECENT_KEPT]
+        self.set("commands", [{key: getattr(each, key) for key in _COMMAND_KEYS} for each in kept])
+
     def of_target(self, target: str) -> dict[str, Any]:
         return self.get(_target_key(target), dict[str, Any]())
 
@@ -82,6 +95,16 @@ class Settings:
     def _changed_at(self, key: str) -> float:
         changed = self.get(key, dict[str, Any]()).get("changed")
         return changed if isinstance(changed, float) else 0
+
+
+def _stored_command(entry: object) -> Launch | None:
+    if not isinstance(entry, dict) or any(
+        type(entry.get(key)) is not kind for key, kind in _COMMAND_KEYS.items()
+    ):
+        return None
+    words = [*entry["command"], *entry["packages"], *entry["variables"].values()]
+    sound = entry["command"] and all(isinstance(each, str) for each in words)
+    return Launch(**{key: entry[key] for key in _COMMAND_KEYS}) if sound else None
 
 
 def _target_key(target: str) -> str:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import html
-import shlex
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -26,7 +24,6 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from tensorstep.errors import TensorstepError
 from tensorstep.ui.widgets.icons import icon
 from tensorstep.ui.widgets.theme import theme
 
@@ -64,14 +61,6 @@ def code_view(name: str) -> QPlainTextEdit:
     view.setFont(font)
     view.setTabStopDistance(4 * view.fontMetrics().horizontalAdvance(" "))
     return view
-
-
-def split_words(text: str) -> list[str]:
-    """A typed command line as its words. On Windows a backslash is part of a path."""
-    try:
-        return shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
-    except ValueError as error:
-        raise TensorstepError(f"Cannot read {text}: {str(error).lower()}.") from None
 
 
 def restyle(widget: QWidget, name: str, value: object) -> None:

@@ -103,7 +103,7 @@ def _shoot_when_drawn(window: MainWindow, session: Session | None, path: Path, p
         if session is not None and session.status.state in (State.REFUSED, State.DIED):
             problems.append(session.status.message)
         elif session is not None and not (
-            window.shared_cursor.outline
+            (window.shared_cursor.outline or (session.launch.command and window.session_model.ready))
             and window.graph.view.settled
             and window.session_model.recording_worker.idle
         ):

@@ -44,11 +44,8 @@ class FileCommands(QObject):
 
     @property
     def _stem(self) -> str:
-        return (
-            Path(self._session_model.session.launch.target).stem
-            if self._session_model.session
-            else "tensorstep"
-        )
+        session = self._session_model.session
+        return session.launch.stem if session else "tensorstep"
 
     @property
     def unsaved(self) -> bool:
@@ -109,9 +106,9 @@ class FileCommands(QObject):
             self._session_model.message.emit(f"Saving {path.name}…")
             self._session_model.file_worker.submit(f"save {path}", lambda: session.save(path), written)
 
-        choose_destination(
-            self._window, "Save the recording", "Tensorstep recording", self._stem + SUFFIX, write
-        )
+        rank = f"-rank-{session.rank}" if len(self._session_model.group) > 1 else ""
+        name = f"{self._stem}{rank}{SUFFIX}"
+        choose_destination(self._window, "Save the recording", "Tensorstep recording", name, write)
 
     def choose_budget(self) -> None:
         session, dialog = self._session_model.session, QInputDialog(self._window)
@@ -148,14 +145,13 @@ class FileCommands(QObject):
 
     def _set_budget(self, mebibytes: int) -> None:
         self._settings.set("budget", mebibytes << 20)
-        if self._session_model.session is not None:
-            self._session_model.session.set_budget(mebibytes << 20)
+        self._session_model.group.set_budget(mebibytes << 20)
 
     def _opened(self) -> None:
         session = self._session_model.session
         if session is None or self._session_model.status.reason is not StopReason.OPENED:
             return
         if session.launch.budget == DEFAULT_BUDGET:
-            session.set_budget(self._settings.get("budget", DEFAULT_BUDGET))
-        if not (is_demo(session.launch.target) or session.attached):
+            self._session_model.group.set_budget(self._settings.get("budget", DEFAULT_BUDGET))
+        if not (is_demo(session.launch.target) or session.attached or session.launch.command):
             self._settings.remember(os.path.abspath(session.launch.target))

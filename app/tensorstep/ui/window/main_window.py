@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,7 +45,7 @@ from tensorstep.ui.watching.hits_panel import HitsPanel
 from tensorstep.ui.watching.watch_commands import WatchCommands
 from tensorstep.ui.watching.watchpoints_panel import WatchpointsPanel
 from tensorstep.ui.widgets.actions import Actions
-from tensorstep.ui.widgets.basic import ask, label, stack
+from tensorstep.ui.widgets.basic import ask, label, shortened, stack
 from tensorstep.ui.widgets.theme import theme
 from tensorstep.ui.window.docks import Area, Docks
 from tensorstep.ui.window.file_commands import FileCommands
@@ -309,6 +308,7 @@ class MainWindow(QMainWindow):
         session_model, cursor = self.session_model, self.shared_cursor
         for signal in (
             session_model.status_changed,
+            session_model.ranks_changed,
             session_model.watchpoints_changed,
             cursor.selection_changed,
             cursor.outline_changed,
@@ -333,6 +333,8 @@ class MainWindow(QMainWindow):
         self.start_page.chosen.connect(self.files.open)
         self.start_page.browse.connect(self.files.browse)
         self.start_page.browse_folder.connect(self.files.browse_folder)
+        self.start_page.command_chosen.connect(self.files.scripts.open_command)
+        self.banner.relaunch_wanted.connect(self.files.scripts.relaunch)
         self.banner.restart_wanted.connect(self.files.restart)
         self.banner.findings_wanted.connect(lambda: self.raise_panel(self.findings))
         self.banner.button_row.chosen.connect(self._show_input)
@@ -365,8 +367,9 @@ class MainWindow(QMainWindow):
         session, self._arranged = self.session_model.session, False
         if session is None:
             self.full_screen.leave()
-        self.setWindowTitle(
-            f"{os.path.basename(session.launch.target.rstrip('/'))} – Tensorstep" if session else "Tensorstep"
+        self.setWindowTitle(f"{shortened(session.launch.name, 80)} – Tensorstep" if session else "Tensorstep")
+        self.commands["launch"].setText(
+            "Edit comm&and…" if session and session.launch.command else "Interpreter and &arguments…"
         )
         self.pages.setCurrentWidget(self._work if session else self.start_page)
         self.toolbar.setVisible(session is not None)
@@ -382,7 +385,8 @@ class MainWindow(QMainWindow):
     def _list_recent(self, interrupted: list[Path]) -> None:
         files = dict.fromkeys(map(str, interrupted), "Recovered from a window that was killed")
         self.start_page.show_recent(
-            [(path, files.get(path, "")) for path in dict.fromkeys([*files, *self.settings.recent])]
+            [(path, files.get(path, "")) for path in dict.fromkeys([*files, *self.settings.recent])],
+            self.settings.commands,
         )
 
     def _uncover_state(self) -> None:
@@ -396,7 +400,9 @@ class MainWindow(QMainWindow):
             self.docks[self.output if session.info.grows and not status.begun else self.history].raise_()
         elif status.reason.is_finding:
             self.docks[self.history].raise_()
-        if status.state is State.REFUSED:
+        if session is not None and session.launch.command and status.state in (State.REFUSED, State.DIED):
+            self.raise_panel(self.output)
+        elif status.state is State.REFUSED:
             self.session_model.adopt(None)
             self.start_page.show_problem(status.message)
         elif status.reason.is_finding:

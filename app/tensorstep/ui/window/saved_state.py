@@ -19,7 +19,7 @@ from tensorstep.ui.state.settings import Settings
 from tensorstep.ui.window.docks import Docks
 from tensorstep.ui.window.full_screen import FullScreen
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire.launch import Capability, Launch, is_demo, provider_text
+from tensorstep.wire.launch import Capability, Launch, provider_text
 
 
 class SavedLayout(QObject):
@@ -70,7 +70,7 @@ class SavedTargetState(QObject):
         if session is None or session.attached or state in (State.OPENING, State.REFUSED, State.RECORDED):
             return
         self._session = session
-        stored = self._settings.of_target(_name(session))
+        stored = self._settings.of_target(session.launch.identity)
         self._recall_watchpoints(session, stored.get("watchpoints"))
         if _choices(session.launch):
             self._keep_launch()
@@ -104,22 +104,19 @@ class SavedTargetState(QObject):
             except TensorstepError as error:
                 self._session_model.message.emit(f"These watchpoints will not come back next time. {error}")
             else:
-                self._settings.note_for_target(_name(self._session), watchpoints=text)
+                self._settings.note_for_target(self._session.launch.identity, watchpoints=text)
 
     def _keep_launch(self) -> None:
         if self._session is not None and self._session.info.can(Capability.SET_INPUTS):
-            self._settings.note_for_target(_name(self._session), launch=_choices(self._session.launch))
+            self._settings.note_for_target(
+                self._session.launch.identity, launch=_choices(self._session.launch)
+            )
 
     def _applied(self, problems: list[str]) -> None:
         assert self._session is not None
         self._session_model.message.emit(
             " ".join(problems) or f"As last time: {_described(self._session.launch)}."
         )
-
-
-def _name(session: Session) -> str:
-    target = session.launch.target
-    return target if is_demo(target) else os.path.abspath(target)
 
 
 def _choices(launch: Launch) -> dict[str, Any]:

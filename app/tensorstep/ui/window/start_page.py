@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
@@ -11,15 +12,17 @@ from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QPushButton, QScrollArea
 
 from tensorstep.system.paths import RESOURCES
 from tensorstep.ui.widgets.basic import ElidedLabel, label, named, shortened, stack
-from tensorstep.wire.launch import DEMO_SCENARIOS
+from tensorstep.wire.launch import DEMO_SCENARIOS, Launch
 
 _WIDTH = 780
-_RECENT_SHOWN = 6
+_RECENT_SHOWN, _COMMANDS_SHOWN = 6, 4
 EXAMPLE = str(RESOURCES / "examples" / "train_nan.py")
 
 
 class StartPage(QScrollArea):
     chosen = Signal(str)
+    command_chosen = Signal(object)
+    """A Launch, or None for a new one."""
     browse = Signal()
     browse_folder = Signal()
 
@@ -54,19 +57,27 @@ class StartPage(QScrollArea):
         QHBoxLayout(page).addWidget(column)
         self.setWidget(page)
 
-    def show_recent(self, files: list[tuple[str, str]]) -> None:
-        """Each is a path and a note to put before its folder."""
+    def show_recent(self, files: list[tuple[str, str]], commands: list[Launch]) -> None:
+        """Each file is a path and a note to put before its folder."""
         while (entry := self._recent.takeAt(0)) is not None:
             if (card := entry.widget()) is not None:
                 card.hide()
                 card.deleteLater()
         files = [each for each in files if each[0] != EXAMPLE]
-        for number, (path, note) in enumerate(files[:_RECENT_SHOWN]):
+        cards = [
+            self._card(
+                each.identity, f"$ {each.name}", each.folder or "", partial(self.command_chosen.emit, each)
+            )
+            for each in commands[:_COMMANDS_SHOWN]
+        ]
+        for path, note in files[:_RECENT_SHOWN]:
             folder, name = os.path.split(path)
-            self._recent.addWidget(self._card(path, name, note or folder), number // 2, number % 2)
+            cards.append(self._card(path, name, note or folder))
+        for number, card in enumerate(cards):
+            self._recent.addWidget(card, number // 2, number % 2)
         for column in range(2):
             self._recent.setColumnStretch(column, 1)
-        self._recent_title.setVisible(bool(files))
+        self._recent_title.setVisible(bool(cards))
 
     def show_problem(self, text: str) -> None:
         self.problem.setText(shortened(text))
@@ -90,19 +101,24 @@ class StartPage(QScrollArea):
         self.open_button.clicked.connect(self.browse)
         self.folder_button = QPushButton("Open folder…")
         self.folder_button.clicked.connect(self.browse_folder)
+        self.command_button = QPushButton("Open command…")
+        self.command_button.clicked.connect(lambda: self.command_chosen.emit(None))
         row.addWidget(self.open_button)
+        row.addWidget(self.command_button)
         row.addWidget(self.folder_button)
         row.addSpacing(6)
         row.addWidget(
             label(
-                "a PyTorch script, an ONNX model, a MindSpore dump or model, or a recording",
+                "PyTorch code, an ONNX model, MindSpore's files or a recording",
                 "muted",
             ),
             1,
         )
         return row
 
-    def _card(self, target: str, title: str, about: str) -> QPushButton:
+    def _card(
+        self, target: str, title: str, about: str, choose: Callable[[], object] | None = None
+    ) -> QPushButton:
         card = named(QPushButton(), title)
         card.setProperty("role", "card")
         card.setCursor(Qt.CursorShape.PointingHandCursor)
@@ -111,6 +127,6 @@ class StartPage(QScrollArea):
             line.setText(text)
             line.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         card.setFixedHeight(stack(card, *lines, margin=10).sizeHint().height())
-        card.clicked.connect(partial(self.chosen.emit, target))
+        card.clicked.connect(choose or partial(self.chosen.emit, target))
         self.cards[target] = card
         return card

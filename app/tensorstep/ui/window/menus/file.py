@@ -35,6 +35,7 @@ def entries(
     return [
         Entry("open", "&Open…", files.browse, shortcut="Ctrl+O", icon="open"),
         Entry("open folder", "Open &folder…", files.browse_folder),
+        Entry("open command", "Open comma&nd…", files.scripts.open_command, shortcut="Ctrl+R"),
         Entry("attach", "A&ttach…", files.attach),
         Entry("compare", "Co&mpare…", comparisons.choose, shortcut="Ctrl+D"),
         Entry("save", "&Save recording…", files.save, lambda: session_model.ready, "Ctrl+S", "save"),
