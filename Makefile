@@ -39,7 +39,7 @@ test-shipped: .venv/.installed-for-tests app
 	$(if $(shell command -v xvfb-run),xvfb-run -a) $(BIN)/python -m pytest packaging/test_shipped.py
 
 test-ecosystem: .venv/.installed-for-tests $(if $(filter .venv/ecosystem,$(ECOSYSTEM)),.venv/ecosystem/.installed)
-	ECOSYSTEM=$(ECOSYSTEM) $(BIN)/python -m pytest -n 2 tests/ecosystem/test_against_plain_runs.py
+	ECOSYSTEM=$(ECOSYSTEM) $(BIN)/python -m pytest -n 2 tests/ecosystem/test_*.py
 
 .venv/ecosystem/.installed: tests/ecosystem/requirements.txt
 	$(PYTHON) -m venv .venv/ecosystem

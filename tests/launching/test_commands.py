@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -224,3 +226,34 @@ def test_a_wrapper_that_replaces_pythonpath_is_told_how_to_keep_it():
     code, found = report(*command, "")
     assert (code, found["complete"], ":$PYTHONPATH" in found["notes"][0]) == (4, False, True)
     assert_found(*report(*command[:-1], command[-1].replace("$0", ":$PYTHONPATH")))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_reaches_the_process_under_a_shell(number):
+    write(
+        "train.py",
+        """
+        import signal, torch
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for step in range(3):
+            torch.nn.Linear(2, 1)(torch.ones(2)).sum().backward()
+        print("ready", flush=True)
+        signal.pause()
+        """,
+    )
+    line = f"{sys.executable} train.py; touch published"
+    command = [sys.executable, "-m", "tensorstep", "check", "--", "sh", "-c", line]
+    heeds = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a test run in the background ignores it
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heeds) as check:
+        assert check.stdout.readline() == "ready\n"
+        check.send_signal(number)
+        assert check.stdout.read().count(f"cut short by {number.name}") == 1
+    assert (check.returncode, Path("published").exists()) == (128 + number, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_process_that_is_shut_out_is_named_though_another_was_watched():
+    watched = f"GUILTY_RANK=9 {sys.executable} -m pkg.train"
+    code, found = report("check", "--", "sh", "-c", f"{watched}; PYTHONPATH=. {COLD_PYTHON} -m pkg.train")
+    assert (code, found["steps"], found["complete"]) == (4, 4, False)
+    assert "-m pkg.train" in found["notes"][0]

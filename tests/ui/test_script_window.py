@@ -137,9 +137,8 @@ def test_the_launch_dialog_says_how_the_script_runs_and_nothing_runs_before_cont
     user.press("continue")
     assert (tmp_path / "ran").exists()
     user.until(lambda: window.output.text.toPlainText() == "<b> ['--name', 'a b']\n")
-    assert window.notices.isVisible() and "no PyTorch op" in window.notices.text.text()
-    user.click(window.notices.dismiss)
-    assert not window.notices.isVisible()
+    user.until(lambda: window.banner.isVisible() and "no PyTorch op" in window.banner.details.text())
+    assert not window.notices.isVisible()  # it would only repeat the banner
 
     user.press("launch", settle=False)
     assert shlex.split(user.dialog().arguments.text()) == ["--name", "a b"]

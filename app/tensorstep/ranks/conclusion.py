@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tensorstep.ranks import following
+from tensorstep.ranks.shut_out import ShutOut
 from tensorstep.session import report
 from tensorstep.session.session import Session
 from tensorstep.wire.events import Finding, FindingKind
@@ -24,19 +25,19 @@ def secondary_as_notice(finding: Finding, session: Session, ranks: Sequence[Sess
     return finding
 
 
-def conclude(ranks: Sequence[Session], sessions: Sequence[Session], folder: Path, imported: bool) -> None:
+def conclude(ranks: Sequence[Session], sessions: Sequence[Session], folder: Path, shut_out: ShutOut) -> None:
     """The job has ended by itself. The first rank's recording takes what the other processes have to say.
 
     `sessions` begins with the main one.
     """
     first, main = ranks[0], sessions[0]
     others = [each for each in sessions if each not in ranks]
-    gaps = following.missed_processes(folder)
+    gaps = following.missed_processes(folder, shut_out.commands)
     # What a helper process did not watch matters only if nothing else was watched, or the job was cut short.
     if not first.program.nodes or main.ended_by is not None:
         gaps += [gap for each in others for gap in report.gaps(each)]
     if not (first.program.nodes or gaps or report.gaps(first)):
-        gaps.append(following.why_nothing_was_watched(folder, imported))
+        gaps.append(following.why_nothing_was_watched(folder, bool(shut_out.called_in)))
     for gap in [] if main.ended_by is not None and report.gaps(first) else dict.fromkeys(gaps):
         first.add_finding(FindingKind.UNWATCHED, gap)
     if report.errors(main) and not any(map(report.errors, ranks)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tensorstep.system.subprocesses import STARTUP_FOLDER
@@ -24,7 +24,7 @@ def follow_variables(port: int, secret: str, folder: Path, given: Mapping[str, s
     }
 
 
-def missed_processes(folder: Path) -> list[str]:
+def missed_processes(folder: Path, shut_out: Sequence[str]) -> list[str]:
     """A sentence for each kind of process that imported a framework, and could not be watched."""
     sentences = []
     for kind, rest in _notes(folder):
@@ -33,6 +33,8 @@ def missed_processes(folder: Path) -> list[str]:
             sentences.append(f"{python} went unwatched: it is Python {version}, and 3.10 or later is needed.")
         elif kind == "failed":
             sentences.append(f"A process could not be watched, in {rest.rstrip('.')}.")
+    if shut_out and not sentences:
+        sentences.append(f"PyTorch ran unwatched in `{shut_out[0]}`. {_SHUT_OUT}")
     return list(dict.fromkeys(sentences))
 
 

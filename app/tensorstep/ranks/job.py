@@ -22,6 +22,7 @@ from tensorstep.ranks.conclusion import conclude, secondary_as_notice
 from tensorstep.ranks.group import Group
 from tensorstep.ranks.members import CommandSession, FollowedSession
 from tensorstep.ranks.numbering import Numbering
+from tensorstep.ranks.shut_out import SECONDS_BETWEEN_LOOKS, ShutOut
 from tensorstep.session.process import Process
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
@@ -56,7 +57,8 @@ class Job(Group):
         self._followers: list[FollowedSession] = []
         self._trainers: list[Session] = []
         self._request: RunRequest | None = None
-        self._paused = self._closed = self._imported = self._patient = False
+        self._paused = self._closed = self._patient = False
+        self._shut_out = ShutOut()
         self._deadline: float | None = None
         self._output_copied: dict[Session, int] = {}
         self._news = threading.Event()
@@ -165,14 +167,17 @@ class Job(Group):
             session = FollowedSession(
                 launch, channel, int(hello["pid"]), self._folder, watchpoints, self._interactive
             )
-            session.ended_by, self._imported = self.ended_by, True
+            session.ended_by = self.ended_by
+            self._shut_out.called_in.add(session.pid)
             self._followers = [*self._followers, session]
         self._enrol(session)
 
     def _supervise(self) -> None:
         while not self._closed:
-            self._news.wait(None if self._deadline is None else 0.1)
+            self._news.wait(SECONDS_BETWEEN_LOOKS if self._deadline is None else 0.1)
             self._news.clear()
+            if self.main.launch.command and self.process is not None and self.main.status.busy:
+                self._shut_out.look_under(self.process.pid)
             self._update()
         self._end_processes()
         self._update()
@@ -209,7 +214,7 @@ class Job(Group):
         live = [each for each in self._trainers if each.status.busy or each.status.state is State.PAUSED]
         if ended and not (live or self.over or self._closed):
             if self.main.status.state is not State.REFUSED:
-                conclude(list(self), sessions, self._folder, self._imported)
+                conclude(list(self), sessions, self._folder, self._shut_out)
             self.over = True
             self._tell_listeners()
         with self.changed:

@@ -149,7 +149,8 @@ class FollowedSession(Session):
             self._converse(self._channel)
         if self._ending or self.released or self.status.state in (State.FINISHED, State.FAILED):
             return
-        if stack := crashes.take_stack(self._crash_file):
+        stack = crashes.take_stack(self._crash_file)
+        if stack or (self.ended_by is not None and self.info.trains):  # which is told as a run cut short
             self._died("The process crashed", stack)
             return
         if self.status.begun > self.status.completed:

@@ -42,6 +42,7 @@ class CommandDialog(LaunchForm):
             "Watch any command",
             "Type it as you would in a terminal. It starts when you press Continue or Step.",
         )
+        self.setMinimumWidth(760)
         self.command.setFocus()
 
     def reader(self) -> Callable[[str], Launch]:
