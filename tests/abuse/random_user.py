@@ -54,6 +54,7 @@ _ERRANDS = [
     ["plan fusion", "Fusion"],
     ["next op", "extract"],
     ["compare"],
+    ["open command", "continue"],
 ]
 """Commands, and a panel to linger in. Chance alone seldom gets as far as these."""
 _NOT_OURS = ("This plugin does not support", "Mouse event at")

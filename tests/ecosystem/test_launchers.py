@@ -11,18 +11,6 @@ from support import report
 
 pytestmark = pytest.mark.timeout(600)
 BIN = Path(os.environ["ECOSYSTEM"], "bin").absolute()
-HYDRA = """
-    import hydra
-    from pkg.train import main
-
-    @hydra.main(version_base=None)
-    def app(config):
-        if config.get("fail"):
-            raise ValueError("no such data set")
-        main()
-
-    app()
-"""
 ACCELERATE = """
     import torch
     from accelerate import Accelerator
@@ -65,16 +53,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(write_package(tmp_path))
     for name, value in {**LOOPBACK_ONLY, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}.items():
         monkeypatch.setenv(name, value)
-
-
-def test_hydra():
-    script = write("train.py", HYDRA)
-    assert_found(*report("check", "--", BIN / "python", script, "+lr=0.1", "hydra.job.chdir=True"))
-
-
-def test_an_exception_that_hydra_catches_is_reported():
-    code, found = report("check", "--", BIN / "python", write("train.py", HYDRA), "+fail=true")
-    assert code == 3 and "ValueError: no such data set" in found["error"]["message"]
 
 
 def test_accelerate_launch(monkeypatch):

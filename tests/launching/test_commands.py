@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -147,6 +148,29 @@ def test_loader_workers_are_no_ranks(method):
     )
     code, found = report("check", "--", sys.executable, script)
     assert (code, found["ranks"], found["steps"]) == (0, [0], 2)
+
+
+def test_hydra_and_an_exception_that_it_catches():
+    if not find_spec("hydra"):
+        pytest.skip("Hydra is not installed")
+    script = write(
+        "train.py",
+        """
+        import hydra
+        from pkg.train import main
+
+        @hydra.main(version_base=None)
+        def app(config):
+            if config.get("fail"):
+                raise ValueError("no such data set")
+            main()
+
+        app()
+        """,
+    )
+    assert_found(*report("check", "--", sys.executable, script, "+lr=0.1", "hydra.job.chdir=True"))
+    code, found = report("check", "--", sys.executable, script, "+fail=true")
+    assert code == 3 and "ValueError: no such data set" in found["error"]["message"]
 
 
 def test_pytest():

@@ -149,4 +149,5 @@ def _dialog_classes():
         and issubclass(each, QDialog)
         and each.__module__ == name
         and title[0] != "_"
+        and not each.__subclasses__()
     }

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX s
 GUILTY_LINE = f"model.py:{GUILTY['line']}"
 ENDLESS = """\
 import torch
-net = torch.nn.Linear(2, 1)
+net = torch.compile(torch.nn.Linear(2, 1))
 optimizer = torch.optim.SGD(net.parameters(), 0.1)
 print("begun")
 try:
@@ -96,6 +96,9 @@ def test_step_pause_restart_and_terminate(user, open_command, tmp_path):
     user.press("step")
     assert (user.session.status.state, user.session.status.completed) == (State.PAUSED, 1)
     user.until(lambda: window.output.text.toPlainText() == "begun\n")
+    user.until(lambda: window.notices.isVisible() and "torch.compile" in window.notices.text.text())
+    user.click(window.notices.dismiss)
+    assert not window.notices.isVisible()
     user.press("continue", settle=False)
     user.until(lambda: user.session.status.completed > 2)
     user.press("pause")

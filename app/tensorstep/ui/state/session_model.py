@@ -101,7 +101,7 @@ class SessionModel(QObject):
     @property
     def launch(self) -> Launch | None:
         """What would start all of the run again."""
-        return self.session and (self.group.launch or self.session.launch)
+        return None if self.session is None else self.group.launch or self.session.launch
 
     def open(self, launch: Launch, watchpoints: Iterable[Watchpoint] = ()) -> None:
         self.adopt_group(open_group(launch, watchpoints))
