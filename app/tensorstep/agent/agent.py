@@ -240,6 +240,11 @@ class Agent:
         elif time.monotonic() > self._outbox.due:
             self._flush()
 
+    def report_now(self) -> None:
+        """A checkpoint that holds nothing back, for a target that is about to fall idle."""
+        self._outbox.due = 0.0
+        self.checkpoint()
+
     def end_step(self, excuse: str = "") -> None:
         """`excuse` says why this step's NaN and Inf did no harm after all."""
         self._inspector.tracer.confirm_suspects()

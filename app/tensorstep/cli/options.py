@@ -17,7 +17,7 @@ class Detail(str, Enum):
 
 
 TARGET_HELP = (
-    "demo, demo:SCENARIO, a .py script, an .onnx model, a .tstep recording, a folder of ranks, "
+    "demo, demo:SCENARIO, a .py script, an .ipynb notebook, an .onnx model, a .tstep recording, a folder of ranks, "
     "or MindSpore's dump folder, summary, .mindir, .pb or .json pipeline."
 )
 Target = Annotated[str, Argument(metavar="TARGET", help=TARGET_HELP)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections import Counter
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
@@ -11,6 +13,7 @@ from tensorstep.errors import TensorstepError
 MAX_NODES = 1_000_000
 MAX_SCOPE_DEPTH = 100
 TOO_MANY_NODES = f"The graph has more than {MAX_NODES:,} nodes, which is the limit."
+_CELL = re.compile(r"#cell([0-9]{1,9})$")
 
 Kind = Literal["op", "input", "output", "weight", "constant"]
 Role = Literal["", "weight", "gradient", "activation", "buffer"]
@@ -38,6 +41,27 @@ class Frame(NamedTuple):
     line: int
     function: str = ""
     code: str = ""
+
+    @property
+    def cell(self) -> int | None:
+        """For a line of a notebook, whose `file` comes from `cell_file`."""
+        return int(found[1]) if (found := _CELL.search(self.file)) else None
+
+    @property
+    def path(self) -> str:
+        """The file or the notebook. It is empty for a cell whose notebook is unknown."""
+        return _CELL.sub("", self.file)
+
+    @property
+    def where(self) -> str:
+        name = os.path.basename(self.path)
+        if self.cell is None:
+            return f"{name}:{self.line}"
+        return f"{name}, " * bool(name) + f"cell {self.cell}, line {self.line}"
+
+
+def cell_file(notebook: str, cell: int) -> str:
+    return f"{notebook}#cell{cell}"
 
 
 @dataclass(slots=True)
@@ -111,6 +135,8 @@ class Program:
     def __init__(self) -> None:
         self.graphs: list[Graph] = []
         self.nodes: list[Node] = []
+        self.cells: dict[str, str] = {}
+        """The source of notebook cells, which lie in no file, by `Frame.file`."""
         self._labels: Counter[tuple[int, tuple[str, ...], str]] = Counter()
 
     def add_graph(self, graph: Graph) -> int:
@@ -148,7 +174,14 @@ class Program:
     ) -> dict[str, Any]:
         """`recording.program_json` reads this on the window's side."""
         nodes = self.nodes[first_node:last_node]
-        return {"graphs": self.graphs[first_graph:], "nodes": [node.to_json() for node in nodes]}
+        piece: dict[str, Any] = {
+            "graphs": self.graphs[first_graph:],
+            "nodes": [node.to_json() for node in nodes],
+        }
+        if self.cells:
+            files = {frame.file for node in nodes for frame in node.stack}
+            piece["cells"] = {file: self.cells[file] for file in files if file in self.cells}
+        return piece
 
     @property
     def main_graphs(self) -> list[int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 
 from tensorstep.graph.model import Node, Program
 from tensorstep.recording.recording import StoredHit
@@ -47,7 +46,7 @@ def step_text(step: int) -> str:
 
 
 def source_text(node: Node) -> str:
-    return f"{os.path.basename(node.stack[0].file)}:{node.stack[0].line}" if node.stack else ""
+    return node.stack[0].where if node.stack else ""
 
 
 def hit_result(hit: StoredHit) -> str:

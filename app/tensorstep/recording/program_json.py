@@ -16,6 +16,7 @@ class _Piece:
     nodes: list[Node]
     changed: list[Node] = field(default_factory=list)
     """New versions of nodes that came earlier."""
+    cells: dict[str, str] = field(default_factory=dict)
 
 
 def extend_program(program: Program, data: Any) -> None:
@@ -24,6 +25,7 @@ def extend_program(program: Program, data: Any) -> None:
         piece = msgspec.convert(data, _Piece)
     except msgspec.ValidationError as error:
         raise ValueError("its graph cannot be read") from error
+    program.cells.update(piece.cells)
     program.graphs += piece.graphs
     program.nodes += piece.nodes
     if len(program.nodes) > MAX_NODES:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorstep.graph.model import Program
+from tensorstep.graph.model import Frame, Program
 from tensorstep.recording.recording import StoredHit
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
@@ -24,8 +24,15 @@ def place_json(program: Program, step: int, node: int | None, slot: int | None =
         "node": found and found.name,
         "op": found and found.op,
         "slot": slot if found else None,
-        "file": frame and frame.file,
+        **_source_json(frame),
+    }
+
+
+def _source_json(frame: Frame | None) -> Json:
+    return {
+        "file": (frame and frame.path) or None,
         "line": frame and frame.line,
+        "cell": frame and frame.cell,
     }
 
 
@@ -61,7 +68,7 @@ def errors_json(session: Session) -> list[Json]:
 def error_json(session: Session, error: Finding) -> Json:
     place = _place(session, error.step, error.node, None)
     if error.stack:
-        place.update(file=error.stack[0].file, line=error.stack[0].line)
+        place.update(_source_json(error.stack[0]))
     return {**place, "message": error.explanation, "details": error.details}
 
 

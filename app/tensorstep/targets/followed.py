@@ -10,16 +10,18 @@ import sys
 from functools import wraps
 from typing import Any
 
+from tensorstep.agent.ending import Terminated
 from tensorstep.agent.inbox import Inbox
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.host import agent_for, note_crashes
 from tensorstep.targets.registry import open_running_code
+from tensorstep.targets.script.cells import name_notebook, notebook_of_front_end, running_shell
 from tensorstep.targets.script.exits import exit_code_of, flush_open_files
 from tensorstep.targets.script.frames import walk
 from tensorstep.targets.script.target import ScriptTarget
 from tensorstep.wire.channel import FOLLOW_VARIABLE
 from tensorstep.wire.handshake import call_session
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Launch, is_notebook
 
 
 class _Process:
@@ -39,6 +41,26 @@ class _Process:
         inbox.start()
         self._agent.start()
         self.target.hook_frameworks(self._agent)
+        if (shell := running_shell()) is not None:
+            self._follow_cells(shell)
+
+    def _follow_cells(self, shell: Any) -> None:
+        # The kernel of `jupyter execute` is not told its notebook, but starts in its folder.
+        named = [os.path.basename(word) for word in self.target.launch.command if is_notebook(word)]
+        unattended = bool(named) and not notebook_of_front_end()
+        if unattended and len(here := {*filter(os.path.isfile, named)}) == 1:
+            name_notebook(here.pop())
+
+        def end_cell(result: Any) -> None:
+            if self._agent.detached or os.getpid() != self._pid:
+                return
+            if unattended:  # where someone types the cells, an exception ends nothing
+                self.failure = getattr(result, "error_in_exec", None)
+            with contextlib.suppress(Terminated):
+                self.target.end_cell()
+                self._agent.report_now()
+
+        shell.events.register("post_run_cell", end_cell)
 
     def conclude(self, failed: bool = True) -> None:
         """The process is about to exit. This returns once the session has all that it wants."""

@@ -22,6 +22,7 @@ _MINDSPORE = "tensorstep.targets.mindspore.target:MindSporeTarget"
 _BY_SUFFIX = {
     ".onnx": "tensorstep.targets.onnx.target:OnnxTarget",
     ".py": "tensorstep.targets.pytorch.target:PyTorchTarget",
+    ".ipynb": "tensorstep.targets.pytorch.target:PyTorchTarget",
 }
 
 
@@ -56,5 +57,5 @@ def _target_class(target: str) -> str:
         raise TensorstepError(f"{path.name or path} is only a part of a dump: open {rank}.")
     raise TensorstepError(
         f"{path.name or path} is not something that Tensorstep opens: it takes .onnx models, .py scripts, "
-        ".tstep recordings and MindSpore's dumps, summaries, .mindir and .pb graphs and .json pipelines."
+        ".ipynb notebooks, .tstep recordings and MindSpore's dumps, summaries, .mindir and .pb graphs and .json pipelines."
     )

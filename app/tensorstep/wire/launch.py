@@ -93,6 +93,8 @@ class Launch(Record):
     """Installed packages that count as the user's own code."""
     in_process: bool = False
     """The code is running already in the agent's process, so there is nothing to start."""
+    spares_weights: bool = False
+    """NaN or Inf in a gradient is a finding before the optimizer applies it, as the user goes on with these weights."""
     independent: bool = False
     """This rank is in no process group, so its weights need not agree with those of the others."""
 
@@ -206,7 +208,11 @@ def is_demo(target: str) -> bool:
 
 
 def is_script(target: str) -> bool:
-    return target.lower().endswith(".py")
+    return target.lower().endswith(".py") or is_notebook(target)
+
+
+def is_notebook(target: str) -> bool:
+    return target.lower().endswith(".ipynb")
 
 
 def provider_text(provider: str | None) -> str:

@@ -12,6 +12,7 @@ from functools import cache
 from types import FrameType
 
 from tensorstep.graph.model import Frame
+from tensorstep.targets.script.cells import TIMED, cell_frame
 from tensorstep.targets.script.own_packages import installed_package, is_console_script, started_package
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
@@ -46,6 +47,8 @@ def is_ours(file: str) -> bool:
 
 @cache
 def is_users(file: str) -> bool:
+    if file.startswith(("<ipython-input-", *TIMED)):
+        return True
     if (package := installed_package(file)) is not None:
         return package in _own_packages
     if file == getattr(sys.modules["__main__"], "__file__", None) and not file.startswith((_STDLIB, _OURS)):
@@ -83,12 +86,15 @@ def resumed_at(frame: FrameType, path: tuple[Position, ...]) -> Iterator[None]:
 
 
 def user_stack(inner: Iterable[Position], outer: tuple[Frame, ...] = ()) -> tuple[Frame, ...]:
-    own = [
-        Frame(os.path.abspath(file), line, function, linecache.getline(file, line).strip()[:_LONGEST_LINE])
-        for file, line, function in inner
-        if line and is_users(file)
-    ]
-    return (*own, *outer)[:_MOST_FRAMES]
+    own = [_frame(file, line, function) for file, line, function in inner if line and is_users(file)]
+    return (*filter(None, own), *outer)[:_MOST_FRAMES]
+
+
+def _frame(file: str, line: int, function: str) -> Frame | None:
+    frame = cell_frame(file, line, function)
+    if frame is None and not file.startswith("<"):
+        frame = Frame(os.path.abspath(file), line, function, linecache.getline(file, line).strip())
+    return frame and frame._replace(code=frame.code[:_LONGEST_LINE])
 
 
 def caller() -> FrameType:

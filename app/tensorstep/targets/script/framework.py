@@ -15,6 +15,9 @@ class Framework(Protocol):
     def rank(self) -> tuple[int, int] | None:
         """This process's rank and the size of its process group, if it is in one."""
 
+    def settle(self) -> None:
+        """A notebook's cell has ended, and the next may never come: report what has been put off."""
+
     def finish(self) -> None:
         """The script has ended well."""
 

@@ -6,7 +6,7 @@ import os
 import pkgutil
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from tensorstep.agent.ending import Terminated
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError, own_error_text
 from tensorstep.graph.model import Graph, Node
+from tensorstep.targets.script.cells import SOURCES
 from tensorstep.targets.script.exits import (
     exit_code_of,
     flush_open_files,
@@ -23,9 +24,10 @@ from tensorstep.targets.script.exits import (
 from tensorstep.targets.script.frames import add_framework_folders, add_own_packages
 from tensorstep.targets.script.framework import Framework
 from tensorstep.targets.script.imports import after_import
+from tensorstep.targets.script.notebook import Notebook
 from tensorstep.targets.script.runner import Script
 from tensorstep.wire.events import Place
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Launch, is_notebook
 from tensorstep.wire.ranks import launcher_rank
 
 
@@ -39,10 +41,15 @@ class ScriptTarget(Target):
     """By the package's name, its `Framework` as `module:class`. Neither may be imported before the script does."""
     helper_folders: ClassVar[tuple[str, ...]] = ()
     """Parts of the paths of a framework's code that starts or runs helper processes, which never train."""
+    hooked: ClassVar[ScriptTarget | None] = None
+    """The one that watches this process. There can be no second."""
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
-        self._script = None if launch.in_process else Script(launch.target, launch.arguments)
+        runner = Notebook if is_notebook(launch.target) else Script
+        self._script = None if launch.in_process else runner(launch.target, launch.arguments)
+        self.program.cells = SOURCES
+        self._imports_awaited: list[Callable[[], None]] = []
         self.program.add_graph(Graph(launch.target if launch.command else os.path.basename(launch.target)))
         self._framework: Framework | None = None
         self._refusal: TensorstepError | None = None
@@ -75,8 +82,13 @@ class ScriptTarget(Target):
 
     def hook_frameworks(self, agent: AgentApi) -> None:
         """Each is hooked now if it has been imported, and otherwise as soon as it is."""
+        ScriptTarget.hooked = self
         for package in self.frameworks:
-            after_import(package, partial(self._attach, package, agent))
+            self._imports_awaited.append(after_import(package, partial(self._attach, package, agent)))
+
+    def end_cell(self) -> None:
+        if self._framework is not None:
+            self._framework.settle()
 
     def end_last_step(self) -> None:
         if self._framework is not None:
@@ -96,6 +108,10 @@ class ScriptTarget(Target):
         return self._framework and self._framework.value(place)
 
     def release(self) -> None:
+        if ScriptTarget.hooked is self:
+            ScriptTarget.hooked = None
+        for stop_waiting in self._imports_awaited:
+            stop_waiting()
         if self._framework is not None:
             self._framework.release()
 

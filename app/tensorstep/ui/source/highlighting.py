@@ -24,8 +24,10 @@ class HighlightedSource(NamedTuple):
     remark: str = ""
 
 
-def listing_of(frame: Frame) -> HighlightedSource:
-    """Where the file cannot be shown, the one line that was recorded."""
+def listing_of(frame: Frame, cell: str | None = None) -> HighlightedSource:
+    """`cell` is the source of the frame's notebook cell. Where a file cannot be shown, the one line that was recorded."""
+    if cell is not None:
+        return _around(frame.line, _coloured(cell[:_LARGEST_FILE]))
     name, recorded = os.path.basename(frame.file), [[(frame.code, "text")]]
     try:
         about = os.stat(frame.file)
@@ -33,7 +35,7 @@ def listing_of(frame: Frame) -> HighlightedSource:
             return HighlightedSource(
                 frame.line, recorded, f"{name} is not a file of up to 2 MiB; this is the line that ran."
             )
-        lines = _coloured(frame.file, about.st_mtime_ns, about.st_size)
+        lines = _coloured_file(frame.file, about.st_mtime_ns, about.st_size)
     except (OSError, SyntaxError, ValueError):
         return HighlightedSource(
             frame.line, recorded, f"{name} cannot be read here; this is the line that ran."
@@ -43,12 +45,21 @@ def listing_of(frame: Frame) -> HighlightedSource:
         return HighlightedSource(
             frame.line, recorded, f"{name} has changed since the run; this is the line that ran."
         )
-    start = max(frame.line - 1 - _LINES_AROUND, 0)
-    return HighlightedSource(start + 1, lines[start : frame.line + _LINES_AROUND])
+    return _around(frame.line, lines)
+
+
+def _around(line: int, lines: list[Line]) -> HighlightedSource:
+    start = max(line - 1 - _LINES_AROUND, 0)
+    return HighlightedSource(start + 1, lines[start : line + _LINES_AROUND])
 
 
 @lru_cache(maxsize=8)
-def _coloured(path: str, *_version: int) -> list[Line]:
+def _coloured_file(path: str, *_version: int) -> list[Line]:
+    with tokenize.open(path) as file:
+        return _coloured(file.read())
+
+
+def _coloured(source: str) -> list[Line]:
     from pygments.lexers.python import PythonLexer
     from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
@@ -56,8 +67,6 @@ def _coloured(path: str, *_version: int) -> list[Line]:
         Comment: "muted", Keyword: "accent", Operator.Word: "accent", String: "current", Number: "hit",
         Name.Builtin: "accent", Name.Decorator: "hit", Name.Function: "origin", Name.Class: "origin",
     }  # fmt: skip
-    with tokenize.open(path) as file:
-        source = file.read()
     lines: list[Line] = [[]]
     room = _LONGEST_LINE
     for kind, text in PythonLexer(stripnl=False).get_tokens(source):

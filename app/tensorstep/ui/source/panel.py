@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtWidgets import QToolButton, QWidget
 
@@ -81,26 +79,26 @@ class SourcePanel(QWidget):
 
     def _choose(self, index: QModelIndex) -> None:
         self.frame = frame = self._frames.rows[index.row()] if index.isValid() else None
-        if frame is None:
+        session = self._session_model.session
+        if frame is None or session is None:
             self._session_model.file_worker.cancel("source")
         else:
+            cell = session.program.cells.get(frame.file)
             self._session_model.file_worker.submit(
-                "source", lambda: listing_of(frame), lambda found: self._show(frame, found)
+                "source", lambda: listing_of(frame, cell), lambda found: self._show(frame, found)
             )
 
     def _show(self, frame: Frame, listing: HighlightedSource) -> None:
         node = self._cursor.node
         is_origin = node is not None and node.id == self._highlights.marks.origin
-        self.where.setText(_place(frame))
-        self.where.setToolTip(tooltip(frame.file))
+        self.where.setText(frame.where)
+        self.where.setToolTip(tooltip(frame.path))
+        self.edit.setVisible(frame.cell is None)  # a text editor would show a notebook's JSON
         self.remark.setText(listing.remark)
         self.remark.setVisible(bool(listing.remark))
         self.code.show_line(listing, frame.line, "origin" if is_origin else "accent")
 
 
-def _place(frame: Frame) -> str:
-    return f"{os.path.basename(frame.file)}:{frame.line}"
-
-
 def _cells(frame: Frame) -> list[Cell]:
-    return [Cell(_place(frame), "accent", tip=frame.file), Cell(frame.function), Cell(frame.code, "muted")]
+    place = frame._replace(file=frame.file.removeprefix(frame.path)) if frame.cell else frame
+    return [Cell(place.where, "accent", tip=frame.path), Cell(frame.function), Cell(frame.code, "muted")]

@@ -23,7 +23,7 @@ from tensorstep.wire.events import StopReason
 from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, Launch, is_demo, is_script
 
 _FILTERS = [
-    "Scripts, models, recordings and MindSpore's files (*.py *.onnx *.tstep *.mindir *.pb *.json *_MS *_lineage)"
+    "Scripts, models, recordings and MindSpore's files (*.py *.ipynb *.onnx *.tstep *.mindir *.pb *.json *_MS *_lineage)"
 ]
 
 
