@@ -7,9 +7,8 @@ import sys
 from enum import IntEnum
 from typing import IO, Any
 
+from tensorstep.queries.text import printable
 from tensorstep.wire.channel import strict_json
-
-_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
 
 
 class Exit(IntEnum):
@@ -22,7 +21,7 @@ class Exit(IntEnum):
 
 
 def say(text: str = "", file: IO[str] | None = None) -> None:
-    print(text.translate(_CONTROLS), file=file or sys.stdout, flush=True)
+    print(printable(text), file=file or sys.stdout, flush=True)
 
 
 def say_json(report: dict[str, Any]) -> None:

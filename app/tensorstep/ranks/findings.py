@@ -93,14 +93,21 @@ def divergence_json(divergence: Divergence | None) -> report.Json | None:
     return {**place, "other_rank": other_rank, "explanation": finding.explanation}
 
 
+def notes(sessions: Iterable[Session]) -> list[str]:
+    """How the run was done, and then what went unwatched."""
+    sessions = list(sessions)
+    notices = [
+        notice.explanation for each in sessions for notice in each.recording.findings(FindingKind.NOTICE)
+    ]
+    return list(dict.fromkeys([*notices, *(gap for each in sessions for gap in report.gaps(each))]))
+
+
 def check_json(sessions: Iterable[Session], gaps: Iterable[str] = ()) -> report.Json:
     """`gaps` says what went unwatched that no session knows of."""
     sessions = list(sessions)
-    gaps = [*(gap for each in sessions for gap in report.gaps(each)), *gaps]
+    gaps = list(gaps)
     found = [report.finding_json(*each) for each in origins(sessions)]
     failed = [report.error_json(*each) for each in errors(sessions)]
-    notices = [notice for each in sessions for notice in each.recording.findings(FindingKind.NOTICE)]
-    notes = [*(each.explanation for each in notices), *gaps, missing_ranks(sessions)]
     return {
         "steps": max(each.status.begun for each in sessions),
         "origin": found[0] if found else None,
@@ -110,8 +117,8 @@ def check_json(sessions: Iterable[Session], gaps: Iterable[str] = ()) -> report.
         "absorbed": [one for each in sessions for one in report.findings_json(each, FindingKind.ABSORBED)],
         "ranks": [session.rank for session in sessions],
         "divergence": divergence_json(first_divergence(sessions)),
-        "complete": not gaps,
-        "notes": list(filter(None, dict.fromkeys(notes))),
+        "complete": not (gaps or any(map(report.gaps, sessions))),
+        "notes": list(filter(None, dict.fromkeys([*notes(sessions), *gaps, missing_ranks(sessions)]))),
     }
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Self
+from typing import TYPE_CHECKING
 
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command
 from tensorstep.session.stored_steps import lies_ahead
 from tensorstep.wire.launch import Launch, RunRequest
+
+if TYPE_CHECKING:  # `tensorstep.api` is also used with Python 3.10
+    from typing import Self
 
 
 class Group:

@@ -53,7 +53,7 @@ class Job(Group):
         """The main process and every rank have ended."""
         self.changed = threading.Condition()
         self._numbering, self._interactive = Numbering(record), interactive
-        self._keeps_values = interactive or record is not None
+        self._keeps_values = interactive or record is not None or launch.keep_recent
         self._followers: list[FollowedSession] = []
         self._trainers: list[Session] = []
         self._request: RunRequest | None = None

@@ -11,6 +11,7 @@ from typing import Any
 
 from tensorstep.errors import TensorstepError
 from tensorstep.recording import schema
+from tensorstep.system.files import error_text
 from tensorstep.wire.launch import Launch
 from tensorstep.wire.ranks import dump_ranks
 
@@ -38,6 +39,14 @@ def choose_rank(launch: Launch, targets: dict[int, str]) -> int:
 
 def rank_file(folder: Path, rank: int) -> Path:
     return folder / f"rank-{rank}{schema.SUFFIX}"
+
+
+def make_rank_folder(folder: Path, ranks: int) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise TensorstepError(f"Cannot make the folder {folder}: {error_text(error)}.") from None
+    clear_higher_ranks(folder, ranks)
 
 
 def clear_higher_ranks(folder: Path, ranks: int) -> None:

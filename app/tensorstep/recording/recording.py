@@ -260,10 +260,13 @@ class Recording:
                 "INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?, ?, zeroblob(?))",
                 (*place, priority, len(data), described, len(data)),
             )
-            with database.blobopen(
-                "kept", "data", added.lastrowid or 0
-            ) as blob:  # a parameter is copied twice
-                blob.write(data)
+            if not hasattr(database, "blobopen"):  # `tensorstep.api` is also used with Python 3.10
+                database.execute("UPDATE kept SET data = ? WHERE rowid = ?", (data, added.lastrowid))
+            else:
+                with database.blobopen(
+                    "kept", "data", added.lastrowid or 0
+                ) as blob:  # a parameter is copied twice
+                    blob.write(data)
             self._kept_bytes += len(data)
 
     def trim_values(self, budget: int, below_priority: int = 0) -> None:

@@ -61,10 +61,6 @@ def errors(session: Session) -> list[Finding]:
     return found
 
 
-def errors_json(session: Session) -> list[Json]:
-    return [error_json(session, each) for each in errors(session)]
-
-
 def error_json(session: Session, error: Finding) -> Json:
     place = _place(session, error.step, error.node, None)
     if error.stack:

@@ -64,7 +64,8 @@ class Channel:
 
     def __init__(self, link: socket.socket) -> None:
         link.setblocking(True)
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if link.family == socket.AF_INET:
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = link
         self._connection = Connection(link.dup().detach())
         self._sending = threading.Lock()

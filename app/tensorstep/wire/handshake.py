@@ -10,7 +10,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.wire.channel import PROTOCOL, SECONDS_TO_GREET, Channel, Disconnected, Message
 
 
-class _TargetChannel(Channel):
+class TargetChannel(Channel):
     """Its loss must not raise in the middle of the user's code. The inbox notices it."""
 
     def send(self, message: Message, payload: bytes = b"") -> None:
@@ -20,7 +20,7 @@ class _TargetChannel(Channel):
 
 def call_session(port: int, secret: str, **about: Any) -> tuple[Channel, Message]:
     """The target's side. Returns the connection and the session's `open` message, which may take long to come."""
-    channel = _TargetChannel.connect(port, secret)
+    channel = TargetChannel.connect(port, secret)
     channel.send({"type": "hello", "protocol": PROTOCOL, "version": __version__, **about})
     answer = channel.receive()[0]
     if answer["type"] == "refused":

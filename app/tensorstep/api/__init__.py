@@ -1,0 +1,22 @@
+"""The public Python API. All that is not named in `__all__` is private. See docs/python-api.md."""
+
+from tensorstep.analysis.fusion.features import GroupFeatures
+from tensorstep.api.block import Watch, watch
+from tensorstep.api.fusion import FusionGroup, plan_fusion
+from tensorstep.api.results import Failure, Hit, Origin, Place
+from tensorstep.api.run import Run
+from tensorstep.errors import TensorstepError
+
+__all__ = [
+    "Failure",
+    "FusionGroup",
+    "GroupFeatures",
+    "Hit",
+    "Origin",
+    "Place",
+    "Run",
+    "TensorstepError",
+    "Watch",
+    "plan_fusion",
+    "watch",
+]
