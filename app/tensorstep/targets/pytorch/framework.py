@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,9 @@ class PyTorch:
         self._interceptor = Interceptor(target, agent, steps, workers)
         self._failures = Failures(target, agent, steps)
         training, batches = Training(target, agent, steps), Batches(target, agent, steps, workers)
+        self._training, self._refusal = training, contextlib.ExitStack()
+        if target.launch.in_process:
+            training.adopt_optimizers()
         self.hooks = Hooks(steps, training, batches, self._interceptor, workers)
 
     def rank(self) -> tuple[int, int] | None:
@@ -40,6 +44,10 @@ class PyTorch:
             if group.is_available() and group.is_initialized()
             else None
         )
+
+    def settle(self) -> None:
+        with self._steps.untraced():
+            self._training.settle_outputs()
 
     def finish(self) -> None:
         self._steps.finish()
@@ -54,7 +62,8 @@ class PyTorch:
         def refuse(*_: object) -> None:
             raise KeyboardInterrupt
 
-        register_optimizer_step_pre_hook(refuse)
+        self._refusal.enter_context(register_optimizer_step_pre_hook(refuse))
 
     def release(self) -> None:
+        self._refusal.close()
         self.hooks.remove()

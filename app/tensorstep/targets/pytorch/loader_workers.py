@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import weakref
 from typing import Any
 
 import torch
@@ -34,6 +35,7 @@ class LoaderWorkers:
             self._pipe = os.pipe()
             for end in self._pipe:
                 os.set_blocking(end, False)
+                weakref.finalize(self, os.close, end)
 
     def dispatch(self, function: Any, invocation: Invocation) -> Any:
         operator, args, kwargs, frame, _ = invocation

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from itertools import islice
 from types import FrameType
@@ -43,7 +44,7 @@ class Training:
             if outermost and context.visit == thread.visit:
                 thread.next_visit()
                 if not torch.is_grad_enabled():
-                    self._settle_outputs()
+                    self.settle_outputs()
             context.visit = thread.visit
         result = self._steps.within(thread, context, frame, call)
         if outermost:
@@ -61,7 +62,8 @@ class Training:
             with self._steps.untraced():
                 thread.next_visit()
                 if not self._steps.scaled:
-                    self._report_gradients(harmful=self._steps.by_hand)
+                    in_closure = bool(thread.updates) and self._target.launch.spares_weights
+                    self._report_gradients(harmful=in_closure or self._steps.by_hand)
                 if self._steps.by_hand:
                     self._steps.end(thread)
         return result
@@ -88,7 +90,17 @@ class Training:
             self._steps.begin_training(optimizer=True)
         return result
 
-    def update(self, thread: ThreadState, call: Call, *_: Any) -> Any:
+    def adopt_optimizers(self) -> None:
+        """Those that were made before the hooks were. PyTorch keeps no list of them."""
+        for each in gc.get_objects():
+            if issubclass(type(each), torch.optim.Optimizer) and hasattr(each, "param_groups"):
+                self._ops.optimized.update(map(id, parameters_of(each)))
+                self._steps.begin_training(optimizer=True)
+
+    def update(self, thread: ThreadState, call: Call, optimizer: Any, *_: Any) -> Any:
+        if self._target.launch.spares_weights:
+            with self._steps.untraced():
+                self._check_gradients(optimizer)
         return self._update(thread, caller(), call, None)
 
     def scaler_step(self, thread: ThreadState, call: Call, scaler: Any, optimizer: Any, *_: Any) -> Any:
@@ -174,10 +186,17 @@ class Training:
             self._ops.batcher.flush()
             self._agent.taints.suspect(tensor, node, "it reached the model's output")
 
-    def _settle_outputs(self) -> None:
+    def settle_outputs(self) -> None:
         self._ops.batcher.flush()
         self._agent.taints.confirm_suspects()
         self._agent.checkpoint()
+
+    def _check_gradients(self, optimizer: Any) -> None:
+        self._ops.batcher.flush()
+        own = {*map(id, parameters_of(optimizer))} if self._agent.taints.tainted else ()
+        for weight, tensor in self._ops.weights if own else ():
+            if id(tensor) in own and tensor.grad is not None:
+                self._steps.reach(weight.node, tensor.grad, f"the gradient of {weight.node.name}")
 
     def _report_gradients(self, harmful: bool) -> None:
         self._ops.exchanged = False

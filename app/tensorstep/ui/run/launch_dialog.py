@@ -26,7 +26,7 @@ from tensorstep.system.subprocesses import FROZEN, split_words
 from tensorstep.ui.widgets.basic import ElidedLabel, label, named, shortened, stack
 from tensorstep.ui.widgets.file_dialogs import choose_file, choose_folder
 from tensorstep.ui.worker import Worker
-from tensorstep.wire.launch import Launch
+from tensorstep.wire.launch import Launch, is_notebook
 
 _DEFAULT_PYTHON = "The Python on PATH" if FROZEN else "Tensorstep's own Python"
 _join_words = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
@@ -99,7 +99,8 @@ class LaunchDialog(LaunchForm):
         self.problem.setText(shortened(problem))
         self.form.addRow("Interpreter", _beside(self.python, self._browse_python))
         self.form.addRow("Arguments", self.arguments)
-        self.add_folder_row()
+        if not is_notebook(launch.target):  # which runs in its own folder
+            self.add_folder_row()
         self.lay_out(
             launch.name, "Choose the Python that you run it with. Tensorstep need not be installed there."
         )
