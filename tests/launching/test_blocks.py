@@ -91,7 +91,7 @@ def test_watchpoints_statistics_exceptions_and_nesting():
 
         with watch("tensor_too_large:max_gt=1@nothing") as outer:
             with watch("gradient_too_large:abs_mean_gt=0") as inner:
-                train(3)
+                train(3, lambda y, step: y.sum())
             print("not reached")
         assert inner is outer and (outer.hits[0].watchpoint, outer.hits[0].step) == (2, 0)
         assert "Watchpoint 1 matched no node that ran." in outer.notes

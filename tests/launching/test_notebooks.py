@@ -53,8 +53,8 @@ def test_an_exception_under_a_cell_magic_ends_the_notebook_at_its_line():
 def test_without_ipython_plain_cells_run_and_magics_are_refused(tmp_path):
     (environment_without_tensorstep(tmp_path / "env") / "IPython").unlink()
     notebook = write_notebook("plain.ipynb", SETUP, SCALE, LOOP)
-    assert_found(*report("check", notebook, "--python", "env"), notebook)
-    sentence = refusal("check", write_notebook("magic.ipynb", SETUP, "%time 1"), "--python", "env")
+    assert_found(*report("check", notebook, "--python", "./env"), notebook)
+    sentence = refusal("check", write_notebook("magic.ipynb", SETUP, "%time 1"), "--python", "./env")
     assert "Cell 2 of magic.ipynb" in sentence and "needs IPython" in sentence
 
 
@@ -83,6 +83,12 @@ def test_a_followed_kernel_settles_its_findings_as_a_cell_ends():
     code, found = report("check", "--", *EXECUTE, "a.ipynb")
     assert (code, found["origin"]["cell"], found["origin"]["line"]) == (1, 2, 4)
     assert not Path("after").exists()
+
+
+def test_an_exception_in_a_followed_kernel_has_its_cell():
+    write_notebook("a.ipynb", SETUP, "x = torch.ones(2, 3)\nnet(x)")
+    code, found = report("check", "--", *EXECUTE, "a.ipynb")
+    assert (code, found["error"]["cell"], found["error"]["line"]) == (3, 2, 2)
 
 
 def test_a_watched_cell_shows_a_card_and_the_kernel_goes_on():

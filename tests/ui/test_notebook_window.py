@@ -10,7 +10,7 @@ def test_the_source_panel_shows_the_guilty_cell_without_the_notebook(user, tmp_p
     user.press("continue")
     user.until(lambda: window.source.where.text() == "train.ipynb, cell 2, line 4")
     code = window.source.code.text
-    assert code.toPlainText().rstrip() == SCALE and not window.source.edit.isVisible()
+    assert code.toPlainText().rstrip() == SCALE and not window.source.edit.isEnabled()
     assert code.extraSelections()[0].cursor.selectedText().strip() == SCALE.splitlines()[-1].strip()
     user.click_row(window.source.calls, 1)
     user.until(lambda: code.toPlainText().rstrip() == LOOP)

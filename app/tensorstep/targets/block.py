@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 import sys
 
@@ -13,7 +14,7 @@ from tensorstep.targets.registry import open_running_code
 from tensorstep.targets.script.frames import add_own_packages
 from tensorstep.targets.script.own_packages import installed_package
 from tensorstep.targets.script.target import ScriptTarget
-from tensorstep.wire.channel import Message
+from tensorstep.wire.channel import FOLLOW_VARIABLE, Message
 from tensorstep.wire.handshake import TargetChannel
 from tensorstep.wire.launch import Launch
 
@@ -30,9 +31,10 @@ class Block:
         self._agent = Agent(self._channel, self._inbox, self._target)
         self._inbox.on_command.append(self._answer_ping)
         self._inbox.start()
-        self.watches = ScriptTarget.hooked is None and not any(
-            hasattr(each, "awaits_framework_for_tensorstep") for each in sys.meta_path
+        will_be_followed = FOLLOW_VARIABLE in os.environ and sys.modules.keys().isdisjoint(
+            self._target.frameworks
         )
+        self.watches = ScriptTarget.hooked is None and not will_be_followed
 
     def start(self) -> None:
         self._agent.start()

@@ -51,8 +51,6 @@ def _connect():
 class _Finder:
     """Finds nothing. It only notices that a framework is asked for."""
 
-    awaits_framework_for_tensorstep = True
-
     def find_spec(self, name, *_):
         # type: (str, object) -> None
         if name in _FRAMEWORKS and self in sys.meta_path:

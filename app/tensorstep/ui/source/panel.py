@@ -93,7 +93,7 @@ class SourcePanel(QWidget):
         is_origin = node is not None and node.id == self._highlights.marks.origin
         self.where.setText(frame.where)
         self.where.setToolTip(tooltip(frame.path))
-        self.edit.setVisible(frame.cell is None)  # a text editor would show a notebook's JSON
+        self.edit.setEnabled(frame.cell is None)  # a text editor would show a notebook's JSON
         self.remark.setText(listing.remark)
         self.remark.setVisible(bool(listing.remark))
         self.code.show_line(listing, frame.line, "origin" if is_origin else "accent")
