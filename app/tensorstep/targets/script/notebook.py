@@ -60,8 +60,8 @@ def _code_cells(content: bytes, name: str) -> list[str]:
     """Without the empty ones, to which Jupyter gives no number either."""
     try:
         notebook = json.loads(content)
-    except (ValueError, RecursionError):
-        raise TensorstepError(f"{name} is not a notebook: it is not valid JSON.") from None
+    except (ValueError, RecursionError) as error:
+        raise TensorstepError(f"{name} is not a notebook: it is not valid JSON ({error}).") from None
     try:
         if "worksheets" in notebook:
             raise TensorstepError(f"{name} has an old notebook format: open it in Jupyter and save it again.")
