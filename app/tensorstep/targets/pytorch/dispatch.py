@@ -49,7 +49,7 @@ class Ops:
         """The script may have threads, and autograd has one per device."""
         self.devices: set[Any] = set()
         self._forward_ops = ForwardOps()
-        self.training_began = 0
+        self.training_began: int | None = None
         """How many nodes there were then."""
         self._read_by_model: set[int] = set()
         self._in_loop: set[int] = set()
@@ -300,7 +300,7 @@ class Ops:
             self._in_loop.add(node.id)
         if phase == "optimizer" and owner is not None:
             self.weights.owner[node.id] = owner
-        if phase == "forward" and self.training_began:
+        if phase == "forward" and self.training_began is not None:
             self._claim_for_forward(node, context)
         return node
 
@@ -313,7 +313,7 @@ class Ops:
             for source in (nodes[port.node] for port in pending.pop().inputs if port):
                 if (
                     source.phase != "data"
-                    or source.id < self.training_began
+                    or source.id < (self.training_began or 0)
                     or source.id in self._read_by_model
                 ):
                     continue

@@ -58,7 +58,8 @@ class Steps:
             self._open |= self._agent.restart_count()
         self.has_optimizer |= optimizer
         self.by_hand = not self.has_optimizer
-        self.ops.training_began = self.ops.training_began or len(self._target.program.nodes)
+        if self.ops.training_began is None:
+            self.ops.training_began = len(self._target.program.nodes)
 
     def is_model(self, module: Any) -> bool:
         """As opposed to a loss or a transform."""
