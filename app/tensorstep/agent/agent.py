@@ -6,17 +6,19 @@ import contextlib
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from tensorstep.agent.inbox import Inbox
 from tensorstep.agent.inspector import Inspector
 from tensorstep.agent.outbox import Outbox
-from tensorstep.agent.target import TaintApi, Target
+from tensorstep.agent.target import Pace, TaintApi, Target
 from tensorstep.errors import TensorstepError, headline, own_error_text
 from tensorstep.graph.model import Node, shape_text
 from tensorstep.graph.search import makes_tensor
 from tensorstep.watch import views
+from tensorstep.watch.stats import Stats
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import arrays
 from tensorstep.wire.channel import Channel, Message
@@ -63,7 +65,7 @@ class Agent:
         """The session has gone or let go, so nothing is reported and nothing pauses any more."""
         self.terminated = False
         """The session has asked for the run to end."""
-        self._over = self._trains = False
+        self._over = self._trains = self._holding = False
         self._unwound: set[int] = set()
         inbox.on_command.insert(0, self._hear)
 
@@ -130,13 +132,54 @@ class Agent:
         """What ran since `begin_step` was only the end of the script."""
         self._begun -= 1
 
+    @property
+    def next_step(self) -> int:
+        """The one that is open, or else the one that will begin."""
+        return self._completed
+
+    @property
+    def pace(self) -> Pace:
+        """That of the next step, for a target that has the choice."""
+        launch = self._target.launch
+        if self.stepping or 0 < launch.from_step <= self._completed:
+            return Pace.TRACED
+        return Pace.GUARDED if launch.guard else Pace.UNWATCHED if launch.from_step else Pace.TRACED
+
+    @contextlib.contextmanager
+    def replaying(self) -> Iterator[None]:
+        """The target is running a step again. Nothing pauses or ends the run until it has undone that."""
+        self._holding = True
+        try:
+            yield
+        finally:
+            self._holding = False
+
+    def settle(self, excuse: str = "") -> int:
+        """Report the harm done so far. Returns how many origins the run has had."""
+        self._inspector.tracer.confirm_suspects()
+        self._settle(excuse)
+        return self._inspector.origins
+
+    def sample(self, node: Node, stats: Stats, step: int | None = None) -> None:
+        """The statistics of a number that the target has measured itself."""
+        self._inspector.add_sample(node, self.step if step is None else step, stats)
+
+    def report_origin(
+        self, node: Node, step: int, explanation: str, outcome: str, evidence: Iterable[tuple[Node, Any]]
+    ) -> None:
+        """A NaN or Inf that no op was seen to make. The values of `evidence` are kept."""
+        finding = Finding(FindingKind.ORIGIN, step, explanation, node.id, outcome=outcome, path=[node.id])
+        self._inspector.add_origin(finding, evidence)
+        self._want_stop(StopReason.ORIGIN)
+        self._focus = finding.place if self._stop is StopReason.ORIGIN else self._focus
+
     def restart_count(self) -> bool:
         """Training begins, so the passes before it were no steps. Step 0 is open again, and the later ones are dropped.
 
         False if there were none, or if something was found in them, which keeps its step.
         """
         self._settle()
-        if not self._completed or self._inspector.has_found:
+        if not self._completed or self._inspector.origins or self._inspector.has_hits:
             return False
         self._flush()
         self._inspector.forget_later_steps()
@@ -207,6 +250,10 @@ class Agent:
     def watchpoints_on(self, node: Node) -> Sequence[Watchpoint]:
         return self._inspector.watching(node)
 
+    @property
+    def has_watchpoints(self) -> bool:
+        return bool(self._inspector.watchpoints)
+
     def watches(self, node: Node) -> bool:
         return bool(self._inspector.watching(node)) or self._awaits(node)
 
@@ -229,6 +276,8 @@ class Agent:
                 self._want_stop(StopReason.OP, node)
         if self._inspector.tracer.harms and not self.defers_harm:
             self._settle()
+        if self._holding:
+            return
         while not self._commands.empty():
             self._obey(self._commands.get())
         if self._stop and not self.detached:
@@ -245,7 +294,7 @@ class Agent:
         self._outbox.due = 0.0
         self.checkpoint()
 
-    def end_step(self, excuse: str = "") -> None:
+    def end_step(self, excuse: str = "", traced: bool = True) -> None:
         """`excuse` says why this step's NaN and Inf did no harm after all."""
         self._inspector.tracer.confirm_suspects()
         self._settle(excuse)
@@ -254,7 +303,8 @@ class Agent:
             self._want_stop(StopReason.STEP)
         if self.wanted_step is not None and self.wanted_step <= self.step:
             self._want_stop(StopReason.STEP)
-        self._flush()
+        if traced:  # a message for each step would cost a guarded run more than its checks
+            self._flush()
         self.checkpoint()
 
     def fail(
@@ -385,6 +435,8 @@ class Agent:
             self._want_stop(StopReason.PAUSE)
         elif kind == "watch":
             self._inspector.set_watchpoints([Watchpoint.from_json(each) for each in command["watchpoints"]])
+        elif kind == "speed":
+            self._target.launch = replace(self._target.launch, guard=command["guard"], from_step=0)
         elif kind == "budget":
             self._inspector.set_budget(command["budget"])
         elif kind in ("detach", "end"):

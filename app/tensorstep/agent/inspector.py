@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Hit, Plac
 
 RECENT_PRIORITY, HIT_PRIORITY, ORIGIN_PRIORITY = 0, 1, 2
 _COMPARED: tuple[str, ...] = ("weight", "gradient")
+_NUMBER = ("float32", ())
 
 
 class Inspector:
@@ -41,11 +42,12 @@ class Inspector:
         self._budget = self._hit_budget = launch.budget
         self.recent = RecentValues(target.adapter, launch.budget)
         self.tracer = Tracer(target.adapter, self._source_of)
-        self._watchpoints: list[Watchpoint] = []
+        self.watchpoints: list[Watchpoint] = []
         self._watching: dict[int, list[Watchpoint]] = {}
         self._previous = PreviousValues(target.adapter, self.recent)
-        self.has_found = False
-        """There has been a hit or an origin."""
+        self.origins = 0
+        self.has_hits = False
+        """After step 0."""
         self.order = 0
         """How many tensors of this step have been reported."""
         self.latest: dict[int, tuple[int, int]] = {}
@@ -58,7 +60,7 @@ class Inspector:
     def fresh(self, target: Target) -> Inspector:
         """One with the same watchpoints, that knows nothing of the run so far."""
         other = Inspector(target, self._outbox)
-        other.set_watchpoints(self._watchpoints)
+        other.set_watchpoints(self.watchpoints)
         other.set_budget(self._budget)
         return other
 
@@ -66,7 +68,7 @@ class Inspector:
         self._compared = _COMPARED
 
     def set_watchpoints(self, watchpoints: list[Watchpoint]) -> None:
-        self._watchpoints = [each for each in watchpoints if each.enabled]
+        self.watchpoints = [each for each in watchpoints if each.enabled]
         before, self._watching = self._watching, {}
         for node in (self._program.nodes[each] for each in before if _compares_steps(before[each])):
             if not (_compares_steps(self.watching(node)) or (node.trainable and self.needs_stats(node))):
@@ -101,11 +103,11 @@ class Inspector:
                 self._outbox.send_value(place, value, RECENT_PRIORITY)
 
     def watching(self, node: Node) -> Sequence[Watchpoint]:
-        if not self._watchpoints:
+        if not self.watchpoints:
             return ()
         if node.id not in self._watching:
             self._watching[node.id] = [
-                each for each in self._watchpoints if covers(each.rules, node, self._program)
+                each for each in self.watchpoints if covers(each.rules, node, self._program)
             ]
         return self._watching[node.id]
 
@@ -143,7 +145,7 @@ class Inspector:
         view: bool,
         occurrence: int,
     ) -> bool:
-        watching, adapter = self.watching(node) if self._watchpoints else (), self._adapter
+        watching, adapter = self.watching(node) if self.watchpoints else (), self._adapter
         detailed = self.full or watching or node.role in self._compared
         if view and not detailed:
             known = (0,) * len(outputs)
@@ -198,7 +200,8 @@ class Inspector:
             if excuse:
                 tracer.absorb(outcome._replace(text=excuse))
             elif not source.reported:
-                source.reported = self.has_found = True
+                source.reported = True
+                self.origins += 1
                 self._outbox.findings.append(finding := _finding(FindingKind.ORIGIN, outcome))
                 first = first or finding
                 self._keep_inputs_of(source)
@@ -224,6 +227,21 @@ class Inspector:
             tracer.forget(tracer.harms)
         tracer.harms, tracer.absorbed = [], []
         return first
+
+    def add_origin(self, finding: Finding, evidence: Iterable[tuple[Node, Any]]) -> None:
+        self.origins += 1
+        self._outbox.findings.append(finding)
+        for node, value in evidence:
+            place = Place(finding.step, node.id)
+            if self.full:  # or `_keep` adds it
+                self._add_row(place, value, self._adapter.stats(value), 0.0)
+            self._keep(place, value)
+
+    def add_sample(self, node: Node, step: int, stats: Stats) -> None:
+        self.order += 1
+        self._outbox.rows.append(
+            (node.id, 0, step, 0, self._outbox.spec_id(_NUMBER), 0.0, self.order, *stats)
+        )
 
     def needs_stats(self, node: Node) -> bool:
         return self.full or node.role in self._compared or bool(self.watching(node))
@@ -288,7 +306,7 @@ class Inspector:
             and (verdict := each.judge(stats, partial(self._adapter.count_in_range, value)))
         ]
         self._outbox.hits += hits
-        self.has_found |= bool(hits) and place.step > 0
+        self.has_hits |= bool(hits) and place.step > 0
         if hits and (size := self._adapter.nbytes(value)) <= self._hit_budget:
             self._hit_budget -= size
             self._outbox.send_value(place, value, HIT_PRIORITY)

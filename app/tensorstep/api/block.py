@@ -27,6 +27,7 @@ def watch(
     stats: Literal["light", "full"] = "light",
     keep_going: bool = False,
     budget: int = DEFAULT_BUDGET,
+    guard: bool = False,
 ) -> Watch:
     """For a `with` statement. A finding leaves the block, unless `keep_going`. Watchpoints are written as for `--watch`."""
     if stats not in ("light", "full"):
@@ -38,6 +39,7 @@ def watch(
         keep_recent=full,
         budget=budget,
         spares_weights=True,
+        guard=guard,
     )
     return Watch(launch, map(_parse, watchpoints), RunRequest(keep_going=keep_going))
 

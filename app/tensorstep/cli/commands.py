@@ -104,6 +104,8 @@ def open_window(
     rank: shared.Rank = None,
     python: shared.Python = None,
     package: shared.Packages = None,
+    guard: shared.Guard = False,
+    from_step: shared.FromStep = 0,
     arguments: shared.Arguments = None,
     from_desktop: Annotated[bool, Option("--from-desktop", hidden=True)] = False,
 ) -> None:
@@ -120,7 +122,7 @@ def open_window(
         launch = _launch_of(
             target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
             full_stats=stats is not Detail.light, budget=budget_bytes(budget), rank=rank, provider=provider,
-            packages=package or [],
+            packages=package or [], guard=guard, from_step=from_step,
         )  # fmt: skip
     elif python is not None:
         raise TensorstepError("--python needs a script to run.")
@@ -152,6 +154,8 @@ def check(
     rank: shared.Rank = None,
     python: shared.Python = None,
     package: shared.Packages = None,
+    guard: shared.Guard = False,
+    from_step: shared.FromStep = 0,
     arguments: shared.Arguments = None,
 ) -> int:
     """Run to the end or to the first finding, and report it. With no TARGET, what follows -- is any command."""
@@ -165,7 +169,7 @@ def check(
     launch = _launch_of(
         target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
         full_stats=full, budget=budget_bytes(budget), keep_recent=recording and full, rank=rank, provider=provider,
-        packages=package or [],
+        packages=package or [], guard=guard, from_step=from_step,
     )  # fmt: skip
     return run_check(
         launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record, absorbed
@@ -178,12 +182,14 @@ def attach(
     port: Annotated[int, Option(min=1, max=65535, metavar="N", help="As File > Attach shows it.")],
     stats: shared.Stats = None,
     python: shared.Python = None,
+    guard: shared.Guard = False,
+    from_step: shared.FromStep = 0,
     arguments: shared.Arguments = None,
 ) -> int:
     """Run a job under a window that waits for it. The secret comes from TENSORSTEP_SECRET."""
     from tensorstep.cli.attach import run_attached
 
-    launch = Launch(target, full_stats=stats is not Detail.light)
+    launch = Launch(target, full_stats=stats is not Detail.light, guard=guard, from_step=from_step)
     return run_attached(with_script_options(launch, python, arguments), port)
 
 

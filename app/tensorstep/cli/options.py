@@ -30,6 +30,20 @@ Python = Annotated[
         "--python", metavar="EXE", help="The script's interpreter: a name, a path or an environment's folder."
     ),
 ]
+Guard = Annotated[
+    bool,
+    Option("--guard", help="Run a script at full speed, and replay only a step that goes wrong op by op."),
+]
+FromStep = Annotated[
+    int,
+    Option(
+        "--from-step",
+        min=0,
+        max=MAX_STEPS,
+        metavar="N",
+        help="Run a script unwatched up to step N, then trace.",
+    ),
+]
 Packages = Annotated[
     list[str] | None,
     Option(

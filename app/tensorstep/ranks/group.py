@@ -71,6 +71,10 @@ class Group:
         for session in self:
             session.pause()
 
+    def set_full_speed(self, on: bool) -> None:
+        for session in self:
+            session.set_full_speed(on)
+
     def terminate(self) -> None:
         for session in self:
             session.terminate()

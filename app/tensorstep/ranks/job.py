@@ -122,6 +122,11 @@ class Job(Group):
         self._paused = True
         super().pause()
 
+    def set_full_speed(self, on: bool) -> None:
+        self.launch = replace(self.launch or self.main.launch, guard=on, from_step=0)
+        for session in (self.main, *self._followers):
+            session.set_full_speed(on)
+
     def send_signal(self, number: int, to_group: bool = False) -> None:
         for each in self._followers:
             each.ended_by = number

@@ -20,7 +20,7 @@ from tensorstep.session.state import Command, State
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.channel import Channel, Disconnected
 from tensorstep.wire.events import FindingKind, StopReason
-from tensorstep.wire.launch import Launch, TargetInfo, grace_period
+from tensorstep.wire.launch import Capability, Launch, TargetInfo, grace_period
 
 _POLL_SECONDS = 0.02
 _SECONDS_TO_ANSWER = 2
@@ -50,7 +50,9 @@ class CommandSession(Session):
     def _open(self, record: Path | None, output: IO[str] | None) -> None:
         launch = self.launch
         self._begin_recording(record)
-        self.info = TargetInfo(format="command", grows=True, runs_user_code=True)
+        self.info = TargetInfo(
+            format="command", grows=True, runs_user_code=True, capabilities=[Capability.FULL_SPEED]
+        )
         self._note(
             info=self.info.to_json(), progress={"step": 0, "begun": 0, "completed": 0, "current": None}
         )

@@ -194,6 +194,11 @@ class Session:
             self._connection.send({"type": "budget", "budget": budget})
             self._connection.later(lambda: self._trim_values(budget))
 
+    def set_full_speed(self, on: bool) -> None:
+        """Guard the steps after the present one, or trace them."""
+        self.launch = replace(self.launch, guard=on, from_step=0)
+        self._connection.send({"type": "speed", "guard": on})
+
     def set_rank(self, **changes: Any) -> None:
         """`rank`, `ranks`, `job` and `independent`, which a job learns only as its processes run."""
         if (launch := replace(self.launch, **changes)) != self.launch:

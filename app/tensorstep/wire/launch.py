@@ -46,6 +46,7 @@ class Capability(Name):
     COMPARE_MODELS = "compare_models"
     EXTRACT = "extract"
     PLAN_FUSION = "plan_fusion"
+    FULL_SPEED = "full_speed"
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,10 @@ class Launch(Record):
     """NaN or Inf in a gradient is a finding before the optimizer applies it, as the user goes on with these weights."""
     independent: bool = False
     """This rank is in no process group, so its weights need not agree with those of the others."""
+    guard: bool = False
+    """Run at full speed, and trace only a step that goes wrong."""
+    from_step: int = 0
+    """Trace from this step on. Those before it are guarded with `guard`, and otherwise not watched at all."""
 
     @property
     def is_users_code(self) -> bool:
@@ -173,6 +178,8 @@ class TargetInfo(Record):
     """The rank that it has in its process group, or from its launcher."""
     ranks: int = 1
     in_process_group: bool = False
+    untraced: list[list[int]] = field(default_factory=list)
+    """The first and last step of each stretch that was not traced op by op. The last may have only its first."""
     sharded: bool = False
     """Its ranks hold different parts of the weights, so they need not agree."""
 

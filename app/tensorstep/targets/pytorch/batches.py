@@ -30,11 +30,15 @@ class Batches:
             self._loaders.add(loader, user_stack(positions(caller(), None)))
             self._target.update_info(pipeline=self._loaders.pipeline)
 
+    def describe_new_loaders(self) -> None:
+        if self._loaders.has_new:
+            with self._steps.untraced():
+                self._loaders.settle()
+                self._target.update_info(pipeline=self._loaders.pipeline)
+
     def fetch(self, thread: ThreadState, call: Callable[[], Any], _: Any) -> Any:
         frame, ops = caller(), self._ops
-        with self._steps.untraced():
-            if self._loaders.settle():
-                self._target.update_info(pipeline=self._loaders.pipeline)
+        self.describe_new_loaders()
         context = self._steps.child(
             thread, frame, "data", lambda stack: Context("data", ("data",), stack, ("data",))
         )

@@ -144,7 +144,12 @@ class Ops:
         return node
 
     def end_node(self, context: Context, number: int, tensor: Any, name: str, kind: Any) -> Node:
-        """The node for something that a call gave or took."""
+        """Report something that a call gave or took."""
+        node = self.end_of(context, number, tensor, name, kind)
+        self.show(node, tensor, self.producers.of(tensor))
+        return node
+
+    def end_of(self, context: Context, number: int, tensor: Any, name: str, kind: Any) -> Node:
         node = context.ends.get(number)
         if node is None:
             spec = TensorSpec("", dtype_name(tensor.dtype), shape_of(tensor))
@@ -156,7 +161,6 @@ class Ops:
                 )
             )
             self.say_if_hidden((tensor,))
-        self.show(node, tensor, self.producers.of(tensor))
         return node
 
     def say_if_hidden(self, tensors: Iterable[Any]) -> None:

@@ -13,6 +13,7 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.batches import Batches
 from tensorstep.targets.pytorch.failures import Failures
+from tensorstep.targets.pytorch.guard.guard import Guard
 from tensorstep.targets.pytorch.hooks import Hooks
 from tensorstep.targets.pytorch.interceptor import Interceptor
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
@@ -35,7 +36,8 @@ class PyTorch:
         self._training, self._refusal = training, contextlib.ExitStack()
         if target.launch.in_process:
             training.adopt_optimizers()
-        self.hooks = Hooks(steps, training, batches, self._interceptor, workers)
+        self._guard = Guard(target, agent, steps, training, batches)
+        self.hooks = Hooks(steps, training, batches, self._interceptor, workers, self._guard)
 
     def rank(self) -> tuple[int, int] | None:
         group = torch.distributed
@@ -46,13 +48,16 @@ class PyTorch:
         )
 
     def settle(self) -> None:
+        self._guard.settle()
         with self._steps.untraced():
             self._training.settle_outputs()
 
     def finish(self) -> None:
-        self._steps.finish()
+        self._guard.finish()
+        self._steps.finish(traced=not self._guard.on)
 
     def locate_failure(self, error: BaseException) -> tuple[Node | None, Sequence[Any]]:
+        error = self._guard.reproduce(error)
         return self._failures.locate(error, self._interceptor.failed)
 
     def value(self, place: Place) -> Any:

@@ -12,13 +12,16 @@ from typing import Any
 
 import torch
 
+from tensorstep.agent.target import Pace
 from tensorstep.errors import headline
 from tensorstep.targets.pytorch.batches import Batches
 from tensorstep.targets.pytorch.custom_functions import CustomFunctions
+from tensorstep.targets.pytorch.guard.guard import Guard
 from tensorstep.targets.pytorch.interceptor import Interceptor
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.modes import Modes
 from tensorstep.targets.pytorch.optimizers import KERAS
+from tensorstep.targets.pytorch.pace import PaceSwitch
 from tensorstep.targets.pytorch.patches import Patches
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.threads import ThreadState
@@ -39,16 +42,17 @@ class Hooks:
         batches: Batches,
         interceptor: Interceptor,
         workers: LoaderWorkers,
+        guard: Guard,
     ) -> None:
-        self._steps, self._training, self._workers = steps, training, workers
-        self.watches_ops = True
-        """Clear it, and steps are still followed, but no op is seen. A thread obeys as a hooked call begins or ends."""
+        self._steps, self._training, self._workers, self._guard = steps, training, workers, guard
         self._removing = False
         self._modes = Modes(interceptor.dispatch, steps.root)
         self._patches, module_calls = Patches(), Patches()
         self._module_calls = module_calls
         self._starting: weakref.WeakKeyDictionary[threading.Thread, ThreadState] = weakref.WeakKeyDictionary()
-        self._tracers = Tracers(steps, interceptor, self._modes, self._patches, module_calls)
+        self._tracers = Tracers(steps, interceptor, self._modes, self._patches, module_calls, guard.is_wanted)
+        self._pace = PaceSwitch(guard, steps, self._tracers, self._modes, (self._patches, module_calls))
+        self._tracers.around_compiled = self._pace.around_compiled
         self._hook_training(batches)
         self._hook_custom_functions(CustomFunctions(steps, interceptor))
         self._patches.wrap(torch.utils, "swap_tensors", self._swap_tensors)
@@ -64,10 +68,11 @@ class Hooks:
     def remove(self) -> None:
         """Inside an op or a backward pass the mode cannot be left. Then the next hooked call finishes this."""
         self._steps.active, self._removing = False, True
+        self._guard.switch(Pace.TRACED)
         self._switch_mode()
 
     def _switch_mode(self) -> None:
-        wanted = self.watches_ops and (self._steps.active or self._workers.inside)
+        wanted = not self._guard.on and (self._steps.active or self._workers.inside)
         if self._modes.switch(wanted) and self._removing:
             self._tracers.remove()
             self._cancel_keras()
@@ -75,32 +80,51 @@ class Hooks:
             self._patches.remove()
 
     def _hook(
-        self, owner: Any, name: str, handler: Callable[..., Any], patches: Patches | None = None
+        self,
+        owner: Any,
+        name: str,
+        handler: Callable[..., Any] | None,
+        guarded: Callable[..., Any] | None = None,
+        patches: Patches | None = None,
     ) -> None:
-        """The handler gets the thread, the call to make, and then the call's arguments."""
+        """`handler` gets the thread, the call to make, and then the call's arguments.
 
-        def hooked(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            self._switch_mode()
-            thread = self._modes.thread() if self._steps.active else None
-            if thread is None:
-                return original(*args, **kwargs)
-            try:
-                return handler(thread, partial(original, *args, **kwargs), *args, *kwargs.values())
-            finally:
-                self._switch_mode()
-
-        (patches or self._patches).wrap(owner, name, hooked)
+        At full speed `guarded` gets the original function and the arguments instead.
+        """
+        (patches or self._patches).wrap(owner, name, self._pace.hook(handler, guarded, self._switch_mode))
 
     def _hook_training(self, batches: Batches) -> None:
         training, hook, data = self._training, self._hook, torch.utils.data
-        hook(torch.nn.Module, "_call_impl", training.module, self._module_calls)
-        for name, handler in (("backward", training.backward), ("grad", training.gradients)):
-            hook(torch.autograd, name, handler)
+        guard = self._guard
+        call_module = self._pace.hook(
+            training.module, guard.module, self._switch_mode, begins=self._pace.begins_with
+        )
+        self._module_calls.replace(
+            torch.nn.Module, "_call_impl", partial(self._pace.unless_inside, call_module)
+        )
+        for name, handler, guarded in (
+            ("backward", training.backward, guard.backward),
+            ("grad", training.gradients, guard.gradients),
+        ):
+            hook(torch.autograd, name, handler, guarded)
             # TorchScript knows these two by identity.
             torch.jit._builtins._register_builtin(getattr(torch.autograd, name), f"aten::{name}")
-        hook(data.dataloader._BaseDataLoaderIter, "__next__", batches.fetch)
-        hook(data.DataLoader, "__init__", batches.make_loader)
-        hook(torch.optim.Optimizer, "add_param_group", training.add_parameters)
+        iterator = data.dataloader._BaseDataLoaderIter
+        fetch = self._pace.hook(batches.fetch, guard.fetch, self._switch_mode, begins=lambda _: True)
+        self._patches.wrap(iterator, "__next__", fetch)
+        self._patches.wrap(iterator, "_next_index", guard.fetches.next_index)
+        self._patches.wrap(iterator, "_reset", guard.fetches.reset)
+        hook(data.DataLoader, "__init__", batches.make_loader, _either_way(batches.make_loader))
+        hook(
+            torch.optim.Optimizer,
+            "add_param_group",
+            training.add_parameters,
+            _either_way(training.add_parameters),
+        )
+        # These read every parameter's gradient, and the taping mode would be asked each time.
+        for owner in (torch.optim.Optimizer, torch.nn.Module):
+            hook(owner, "zero_grad", None, guard.untaped)
+        hook(torch.nn.utils, "clip_grad_norm_", None, guard.untaped)
         self._stepping: set[Any] = set()
         self._patches.wrap(torch.optim.Optimizer, "_patch_step_function", self._prepare_optimizer)
         pending = [torch.optim.Optimizer]
@@ -109,14 +133,16 @@ class Hooks:
             pending += kind.__subclasses__()
         self._cancel_keras = after_import(KERAS, self._hook_keras)
         scaler = torch.amp.GradScaler
-        hook(scaler, "scale", training.scale)
-        hook(scaler, "step", training.scaler_step)
+        hook(scaler, "scale", training.scale, guard.scale)
+        hook(scaler, "step", training.scaler_step, guard.scaler_step)
 
     def _hook_keras(self) -> None:
         optimizer = sys.modules[KERAS].BaseOptimizer
         for name in ("__init__", "build"):
-            self._hook(optimizer, name, self._training.add_parameters)
-        self._hook(optimizer, "apply", self._training.update)
+            self._hook(
+                optimizer, name, self._training.add_parameters, _either_way(self._training.add_parameters)
+            )
+        self._hook(optimizer, "apply", self._training.update, self._guard.update)
 
     def _prepare_optimizer(self, original: Callable[[Any], None], optimizer: Any) -> None:
         original(optimizer)
@@ -126,11 +152,11 @@ class Hooks:
         """PyTorch wraps the `step` of each class when it is first used, and ours goes around that."""
         step = vars(kind).get("step")
         if getattr(step, "hooked", False) and step not in self._stepping:
-            self._hook(kind, "step", self._training.update)
+            self._hook(kind, "step", self._training.update, self._guard.update)
             self._stepping.add(kind.step)
 
     def _hook_custom_functions(self, functions: CustomFunctions) -> None:
-        self._hook(torch.autograd.Function, "apply", functions.apply)
+        self._hook(torch.autograd.Function, "apply", functions.apply, self._guard.custom_function)
         self._hook(torch.autograd.function.BackwardCFunction, "apply", functions.apply)
 
     def _swap_tensors(self, original: Callable[..., None], t1: Any, t2: Any) -> None:
@@ -170,8 +196,14 @@ class Hooks:
             self._workers.before_fork()
 
     def _forked(self) -> None:
-        self._steps.active, self._workers.inside = False, self._steps.active
+        self._steps.active, self._workers.inside = False, self._steps.active and not self._guard.on
+        self._guard.switch(Pace.TRACED)
         self._steps.ops.lock = threading.RLock()  # a thread that is gone may have held it
+
+
+def _either_way(handler: Callable[..., Any]) -> Callable[..., Any]:
+    """One that needs no thread, as a handler for full speed."""
+    return lambda original, /, *args, **kwargs: handler(None, partial(original, *args, **kwargs), *args)
 
 
 def _weakly(method: Call) -> Call:

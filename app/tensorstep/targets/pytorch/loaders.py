@@ -55,13 +55,16 @@ class Loaders:
                 self._described.append(description)
                 self._unsettled.append((weakref.ref(loader), description))
 
-    def settle(self) -> bool:
-        """Look again at new loaders, since scripts often set a transform afterwards. True if there were any."""
+    @property
+    def has_new(self) -> bool:
+        return bool(self._unsettled)
+
+    def settle(self) -> None:
+        """Look again at new loaders, since scripts often set a transform afterwards."""
         unsettled, self._unsettled = self._unsettled, []
         for reference, description in unsettled:
             if (loader := reference()) is not None:
                 description.update(describe_loader(loader))
-        return bool(unsettled)
 
 
 def _name(stack: tuple[Frame, ...]) -> str:

@@ -34,6 +34,13 @@ class Patches:
         self._patches.append(_Patch(owner, name, original, replacement, name not in vars(owner)))
         setattr(owner, name, replacement)
 
+    def replace(self, owner: Any, name: str, make: Callable[[Any], Any]) -> None:
+        """For a function that is called so often that `wrap`'s extra call counts. `make` is given the original."""
+        original = inspect.getattr_static(owner, name)
+        replacement = functools.wraps(original)(make(original))
+        self._patches.append(_Patch(owner, name, original, replacement, name not in vars(owner)))
+        setattr(owner, name, replacement)
+
     def lift(self) -> None:
         """One that a library has since wrapped in turn stays, so every wrapper must be able to do nothing."""
         for owner, name, original, replacement, inherited in reversed(self._patches):

@@ -11,12 +11,12 @@ import torch
 
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
-from tensorstep.graph.model import Node
+from tensorstep.graph.model import Node, Phase
 from tensorstep.targets.pytorch.dispatch import SETS_UP, Ops
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.weights import has_parameters
 from tensorstep.targets.script.call_sites import Context
-from tensorstep.targets.script.frames import caller, positions, user_stack, walk
+from tensorstep.targets.script.frames import Position, caller, positions, user_stack, walk
 
 MOST_ENDS = 16
 """How many tensors of a batch, an output or a loss get a node."""
@@ -42,6 +42,9 @@ class Steps:
         self.has_optimizer = False
         self.by_hand = False
         """The script calls `backward` and has no optimizer, so it updates its weights itself."""
+        self.replaying = False
+        """What runs now has run before, so it ends no step."""
+        self.after_step: Callable[[], None] = lambda: None
         self._open = False
         self._said: set[str] = set()
         self._devices = 0
@@ -53,6 +56,8 @@ class Steps:
 
     def begin_training(self, optimizer: bool) -> None:
         """An optimizer has been made, or `backward` called. Until the first of these, each pass of a model was a step."""
+        if self.replaying:
+            return
         if not (self.has_optimizer or self.by_hand):
             self.ops.batcher.flush()
             self._open |= self._agent.restart_count()
@@ -72,26 +77,34 @@ class Steps:
         return not (self.has_optimizer or self.by_hand or is_building(frame))
 
     def end(self, thread: ThreadState | None, excuse: str = "") -> None:
+        if self.replaying:
+            return
         self.ops.batcher.flush()
         self.ops.check_collective_results(tensor for _, tensor in self.ops.weights)
         self.ops.weights.report()
         self.ops.producers.end_step()
         if thread is not None:
             thread.next_visit()
+        self.close(excuse, traced=True)
+
+    def close(self, excuse: str = "", traced: bool = False) -> None:
         if len(self.ops.devices) != self._devices:
             self._devices, names = len(self.ops.devices), ", ".join(sorted(map(str, self.ops.devices)))
             self._target.update_info(device=f"PyTorch {torch.__version__} on {names}")
         self._open = self.learned = self.scaled = self._agent.defers_harm = False
-        self._agent.end_step(excuse)
+        self._agent.end_step(excuse, traced)
+        self.after_step()
 
-    def finish(self) -> None:
+    def finish(self, traced: bool) -> None:
         with self.untraced():
             self.ops.batcher.flush()
             self.ops.weights.pin()
-            if self._open and (self.learned or not self._agent.step):
+            if self._open and not (self.learned or self._agent.step == 0):
+                self._agent.retract_step()
+            elif self._open and traced:
                 self.end(None)
             elif self._open:
-                self._agent.retract_step()
+                self.close()
         self.active = False
 
     def within(self, thread: ThreadState, context: Context, frame: FrameType, call: Callable[[], Any]) -> Any:
@@ -108,6 +121,10 @@ class Steps:
         return outer.children.get((key, path)) or outer.children.setdefault(
             (key, path), make(user_stack(path, outer.stack))
         )
+
+    def child_at(self, path: tuple[Position, ...], phase: Phase, scope: tuple[str, ...]) -> Context:
+        """The context that `child` gives for a call of `backward` or a fetch that was made there, outside all others."""
+        return self.root.children.setdefault((phase, path), Context(phase, scope, user_stack(path), scope))
 
     def new_thread(self, starter: ThreadState | None) -> ThreadState:
         """One that a module starts, as DataParallel does for each device, goes on inside that module."""

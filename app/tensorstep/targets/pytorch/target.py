@@ -12,7 +12,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.targets.pytorch.tensors import TorchAdapter
 from tensorstep.targets.pytorch.versions import refuse_old_torch
 from tensorstep.targets.script.target import ScriptTarget
-from tensorstep.wire.launch import Launch, TargetInfo
+from tensorstep.wire.launch import Capability, Launch, TargetInfo
 
 
 class PyTorchTarget(ScriptTarget):
@@ -29,4 +29,10 @@ class PyTorchTarget(ScriptTarget):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # as when built from source
             refuse_old_torch(importlib.metadata.version("torch"))
         self.adapter = TorchAdapter()
-        self.info = TargetInfo(format="pytorch", device="PyTorch", grows=True, runs_user_code=True)
+        self.info = TargetInfo(
+            format="pytorch",
+            device="PyTorch",
+            grows=True,
+            runs_user_code=True,
+            capabilities=[Capability.FULL_SPEED],
+        )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial, wraps
+from types import MethodType
 from typing import Any
 
 import torch
@@ -20,7 +22,7 @@ from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.script.frames import caller, is_ours, is_users, walk
 from tensorstep.targets.script.imports import after_import
 
-_EAGER = "torch.compile is switched off while debugging, so the model runs eagerly, op by op."
+_EAGER = "torch.compile is switched off while tracing, so the model runs eagerly, op by op. The guard leaves it on."
 _REPLAYED = "The ops of a CUDA graph went unchecked, since a replay runs them outside PyTorch's dispatcher."
 # Names that a version of PyTorch lacks are skipped.
 _ENTRY_POINTS = {
@@ -46,11 +48,19 @@ class Tracers:
         all_modes: modes.Modes,
         patches: Patches,
         module_calls: Patches,
+        full_speed: bool,
     ) -> None:
         self._steps, self._interceptor, self._modes = steps, interceptor, all_modes
         self._patches, self._module_calls = patches, module_calls
         self._traces = 0
         self._wants_eager = False
+        self.full_speed = full_speed
+        self._tell_of_eager = False
+        self.compiles = False
+        """The script has called `torch.compile`."""
+        self.around_compiled: Callable[[Any], Any] = lambda function: function
+        self.aside: Callable[[], AbstractContextManager[None]] = nullcontext
+        """What else has to step aside."""
         self._eager = ExitStack()
         self._captures: dict[int, ExitStack] = {}
         self._imports = [after_import(name, partial(self._patch_module, name)) for name in _ENTRY_POINTS]
@@ -65,6 +75,13 @@ class Tracers:
             cancel()
         self._wants_eager = False
         self._eager.close()
+
+    def set_full_speed(self, on: bool, lasting: bool = True) -> None:
+        """Only then does compiled code run compiled. A replay is not `lasting`, and needs no notice."""
+        self.full_speed = on
+        self._force_eager()
+        if self._tell_of_eager and lasting and not on:
+            self._steps.say_once(_EAGER)
 
     def _patch_module(self, module: str) -> None:
         for path in _ENTRY_POINTS[module].split():
@@ -85,7 +102,7 @@ class Tracers:
             self._module_calls.lift()
             self._eager.close()
         try:
-            with self._modes.aside():
+            with self._modes.aside(), self.aside():
                 yield
         finally:
             with self._steps.ops.lock:
@@ -95,10 +112,10 @@ class Tracers:
                     self._force_eager()
 
     def _force_eager(self) -> None:
-        if self._wants_eager:
+        self._eager.close()
+        if self._wants_eager and not self.full_speed:
             from torch import _dynamo
 
-            self._eager.close()
             if hasattr(torch.compiler, "set_stance"):
                 self._eager.enter_context(torch.compiler.set_stance("force_eager"))
             else:
@@ -116,12 +133,20 @@ class Tracers:
             with self._tracing():
                 compiled = original(model, **options)
             return wraps(compiled)(partial(self._run_as_one_op, name, self._tracing, compiled))
-        self._wants_eager = True
+        self._wants_eager = self.compiles = True
         self._force_eager()
         # Libraries decorate functions that may never run.
         if isinstance(getattr(model, "__self__", model), torch.nn.Module) or is_users(file):
-            self._steps.say_once(_EAGER)
-        return original(model, **options)
+            self._tell_of_eager = True
+            if not self.full_speed:
+                self._steps.say_once(_EAGER)
+        if model is None:  # a decorator with options
+            return partial(torch.compile, **options)
+        if getattr(model, "__func__", None) is torch.nn.Module._call_impl:  # `Module.compile`
+            plain = MethodType(inspect.unwrap(model.__func__), model.__self__)
+            return self.around_compiled(original(plain, **options))
+        compiled = original(model, **options)
+        return compiled if isinstance(compiled, (torch.nn.Module, type)) else self.around_compiled(compiled)
 
     def _higher_order_op(
         self, original: Callable[..., Any], op: Any, key: Any, /, *args: Any, **kwargs: Any
@@ -149,6 +174,7 @@ class Tracers:
             self._steps.ops.batcher.flush()
         with ExitStack() as capture:
             capture.enter_context(self._modes.aside())
+            capture.enter_context(self.aside())
             original(graph, *args, **kwargs)
             self._captures[id(graph)] = capture.pop_all()
 

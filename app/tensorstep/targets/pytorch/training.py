@@ -17,7 +17,7 @@ from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.optimizers import parameters_of
 from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
 from tensorstep.targets.pytorch.threads import ThreadState
-from tensorstep.targets.pytorch.weights import GRADIENTS
+from tensorstep.targets.pytorch.weights import GRADIENTS, is_parametrization
 from tensorstep.targets.script.call_sites import Context
 from tensorstep.targets.script.frames import caller
 
@@ -37,6 +37,8 @@ class Training:
     def module(self, thread: ThreadState, call: Call, module: Any, *_: Any) -> Any:
         outer, frame = thread.context, caller()
         outermost = not outer.in_module and outer.phase not in ("data", "backward")
+        if outermost and is_parametrization(module):
+            return call()
         context = outer
         with self._steps.untraced():
             self._steps.begin()
@@ -63,7 +65,7 @@ class Training:
                 thread.next_visit()
                 if not self._steps.scaled:
                     in_closure = bool(thread.updates) and self._target.launch.spares_weights
-                    self._report_gradients(harmful=in_closure or self._steps.by_hand)
+                    self.report_gradients(harmful=in_closure or self._steps.by_hand)
                 if self._steps.by_hand:
                     self._steps.end(thread)
         return result
@@ -140,7 +142,7 @@ class Training:
         with self._steps.untraced():
             self._steps.begin()
             if (self._steps.scaled or self._ops.exchanged) and skipped is None:
-                self._report_gradients(harmful=False)  # only now are they unscaled, or shared between ranks
+                self.report_gradients(harmful=False)  # only now are they unscaled, or shared between ranks
         thread.updates += 1
         try:
             result = self._steps.within(thread, context, frame, call)
@@ -198,7 +200,7 @@ class Training:
             if id(tensor) in own and tensor.grad is not None:
                 self._steps.reach(weight.node, tensor.grad, f"the gradient of {weight.node.name}")
 
-    def _report_gradients(self, harmful: bool) -> None:
+    def report_gradients(self, harmful: bool) -> None:
         self._ops.exchanged = False
         for weight, tensor in reversed(list(self._ops.weights)):
             if tensor.requires_grad and tensor.is_leaf and (gradient := tensor.grad) is not None:

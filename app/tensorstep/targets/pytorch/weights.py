@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
@@ -101,6 +101,11 @@ class Weights:
             self._add(tensor, self._free(name), "weight")
         return self._by_tensor[id(tensor)].node
 
+    def weight_of(self, tensor: Any, frame: FrameType | None) -> Weight:
+        if id(tensor) not in self._by_tensor:
+            self.adopt(tensor, frame)
+        return self._by_tensor[id(tensor)]
+
     def gradient_node(self, weight: Weight, gradient: Any) -> Node:
         if weight.gradient is None:
             node = weight.node
@@ -112,10 +117,26 @@ class Weights:
             self.owner[weight.gradient.id] = node
         return weight.gradient
 
-    def report(self) -> None:
+    @property
+    def models(self) -> list[Any]:
+        return list(self._roots)
+
+    def catch_up(self) -> None:
+        """Tracing resumes, and its ops will read the weights as the step before has left them."""
+        agent, step = self._agent, self._agent.step
+        agent.step = agent.next_step - 1
+        try:
+            behind = [each for each in self if each[0].reported[0] < agent.step]
+            for weight, _ in behind:
+                agent.begin_from(weight.node, None)
+            self.report(behind, harmful=False)
+        finally:
+            agent.step = step
+
+    def report(self, some: Iterable[tuple[Weight, Any]] | None = None, harmful: bool = True) -> None:
         """The step has ended."""
         agent = self._agent
-        for weight, tensor in self:
+        for weight, tensor in self if some is None else some:
             node = weight.node
             if node.role == "weight" and node.trainable != tensor.requires_grad:
                 node.trainable, node.attributes = tensor.requires_grad, _attributes(tensor, node.role)
@@ -133,7 +154,10 @@ class Weights:
             else:
                 agent.observe(node, (), (tensor,), known=(0,))
             what = "buffer" if node.role == "buffer" else "parameter"
-            agent.reach(node, tensor, f"the {what} {node.name}", spare_intentional=not tensor.requires_grad)
+            if harmful:
+                agent.reach(
+                    node, tensor, f"the {what} {node.name}", spare_intentional=not tensor.requires_grad
+                )
 
     def value(self, place: Place) -> Any:
         for weight, tensor in self:
@@ -219,6 +243,11 @@ class Weights:
             self._agent.initial(node, tensor)
         weight.tensor, self._by_tensor[key] = reference, weight
         self._producers.made(tensor, Port(weight.node.id))
+
+
+def is_parametrization(module: Any) -> bool:
+    """Reading a weight calls such a module, which is no model."""
+    return type(module).__module__.startswith("torch.nn.utils.parametriz")
 
 
 def has_parameters(module: Any) -> bool:

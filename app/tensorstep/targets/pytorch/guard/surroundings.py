@@ -1,0 +1,108 @@
+"""What a call depends on besides its arguments: random generators, autograd's and autocast's switches, and buffers."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+_AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+_LARGEST_BUFFER = 1 << 16
+
+
+class Generators(NamedTuple):
+    """Reading these does not wait for a device."""
+
+    cpu: Any
+    cuda: Any
+    python: Any
+    numpy: Any
+
+    @classmethod
+    def now(cls) -> Generators:
+        cuda = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
+        return cls(
+            torch.default_generator.get_state(), cuda, random.getstate(), np.random.get_state(legacy=False)
+        )
+
+    def restore(self) -> None:
+        torch.default_generator.set_state(self.cpu)
+        if self.cuda is not None:
+            torch.cuda.set_rng_state(self.cuda)
+        random.setstate(self.python)
+        np.random.set_state(self.numpy)
+
+
+class Switches(NamedTuple):
+    grad: bool
+    inference: bool
+    autocast: tuple[tuple[str, Any], ...]
+    """The device types for which it is on, each with its dtype."""
+
+    @classmethod
+    def now(cls) -> Switches:
+        autocast = _autocast() if torch._C._is_any_autocast_enabled() else ()
+        return cls(torch.is_grad_enabled(), torch.is_inference_mode_enabled(), autocast)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.inference != torch.is_inference_mode_enabled():
+                stack.enter_context(torch.inference_mode(self.inference))
+            stack.enter_context(torch.set_grad_enabled(self.grad))
+            for device in dict(_autocast()).keys() - dict(self.autocast).keys():
+                stack.enter_context(torch.autocast(device, enabled=False))
+            for device, dtype in self.autocast:
+                stack.enter_context(torch.autocast(device, dtype))
+            yield
+
+
+def _autocast() -> tuple[tuple[str, Any], ...]:
+    if not hasattr(torch, "get_autocast_dtype"):  # before PyTorch 2.4
+        both = (
+            (torch.is_autocast_cpu_enabled(), "cpu", torch.get_autocast_cpu_dtype()),
+            (torch.is_autocast_enabled(), "cuda", torch.get_autocast_gpu_dtype()),
+        )
+        return tuple((device, dtype) for on, device, dtype in both if on)
+    return tuple(
+        (each, torch.get_autocast_dtype(each))
+        for each in _AUTOCAST_DEVICES
+        if torch.is_autocast_enabled(each)
+    )
+
+
+class Buffers:
+    """Copies of the buffers that a forward pass may write, such as a batch norm's statistics."""
+
+    def __init__(self, slots: Iterable[tuple[dict[str, Any], str]], small_only: bool = True) -> None:
+        """A slot is a module's dictionary of buffers, and a name in it."""
+        held = ((owner, name, owner.get(name)) for owner, name in slots)
+        self._held = [
+            each
+            for each in held
+            if _is_plain(each[2]) and (each[2].numel() <= _LARGEST_BUFFER or not small_only)
+        ]
+        self._copies = [tensor.detach().clone() for *_, tensor in self._held]
+
+    def restore(self) -> None:
+        for (owner, name, tensor), copy in zip(self._held, self._copies):
+            owner[name] = tensor
+            if tensor.shape == copy.shape and not tensor.is_inference():
+                tensor.data.copy_(copy)  # which autograd does not count as a change
+
+
+def buffer_slots(module: Any) -> list[tuple[dict[str, Any], str]]:
+    return [
+        (each._buffers, name)
+        for each in module.modules()
+        if type(each._buffers) is dict
+        for name in each._buffers
+    ]
+
+
+def _is_plain(tensor: Any) -> bool:
+    return type(tensor) is torch.Tensor and tensor.layout is torch.strided and not tensor.is_meta

@@ -1,0 +1,66 @@
+"""An update that spoils a weight cannot be replayed, since the old weight is gone. It is explained from what is left."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from tensorstep.agent.target import AgentApi, Target
+from tensorstep.graph.model import Node, TensorSpec
+from tensorstep.targets.pytorch.operators import tensors_in
+from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
+from tensorstep.targets.pytorch.weights import Weight
+from tensorstep.targets.script.frames import Position, user_stack
+from tensorstep.watch.explain import describe_faults
+from tensorstep.watch.tensor_adapter import NAN
+
+
+def report_bad_update(
+    target: Target,
+    agent: AgentApi,
+    step: int,
+    optimizer: Any,
+    path: tuple[Position, ...],
+    weights: Sequence[tuple[Weight, Any]],
+) -> bool:
+    """False if every weight is finite after all, and only their sum was not."""
+    adapter = target.adapter
+    weight, tensor = next((each for each in weights if adapter.faults(each[1])), (None, None))
+    if weight is None:
+        return False
+    op = "update" if optimizer is None else f"{type(optimizer).__name__}.step"
+    spec = TensorSpec("", dtype_name(tensor.dtype), shape_of(tensor))
+    scope = ("optimizer", *weight.node.scope, weight.node.label)
+    node = target.program.add(
+        Node("", op, scope=scope, label="step", outputs=(spec,), phase="optimizer", stack=user_stack(path))
+    )
+    kind = "NaN" if adapter.faults(tensor) & NAN else "Inf"
+    verb = "first seen after" if optimizer is None else "born in"
+    explanation = (
+        f"{kind} {verb} the update of {weight.node.name} ({op}), step {step}: "
+        f"{describe_faults(adapter.stats(tensor))}, {_reason(target, optimizer, tensor, step)}"
+    )
+    agent.report_origin(
+        node, step, explanation, f"it reached the parameter {weight.node.name}", [(node, tensor)]
+    )
+    return True
+
+
+def _reason(target: Target, optimizer: Any, tensor: Any, step: int) -> str:
+    trace = f"--from-step {step} traces that update"
+    if not isinstance(optimizer, torch.optim.Optimizer):
+        return f"and the guard cannot see into the code that changed them; {trace}"
+    group = next(each for each in optimizer.param_groups if any(tensor is one for one in each["params"]))
+    for name, value in group.items():
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"because the optimizer's {name} is {value}"
+    epsilon, dtype = group.get("eps"), dtype_name(tensor.dtype)
+    if isinstance(epsilon, float) and not torch.tensor(epsilon, dtype=tensor.dtype).item():
+        return f"though its gradient was finite; the optimizer's eps, {epsilon:g}, is 0 in {dtype}"
+    for name, value in optimizer.state.get(tensor, {}).items():
+        if any(map(target.adapter.faults, tensors_in(value))):
+            return f"though its gradient was finite; the optimizer's {name} for it is not finite either"
+    return f"though its gradient was finite; {trace}"
