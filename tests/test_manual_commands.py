@@ -65,6 +65,8 @@ EXIT_CODES = {
     "check -- python": 1,
     "check --record run/ -- torchrun": 1,
     "check train.py": 1,
+    "check --guard": 1,
+    "check resources/examples/train_nan.py": 1,
     "compare model.onnx model_fp16.onnx": 1,
     "compare good.tstep bad.tstep": 1,
     "compare tanh.tstep sigmoid.tstep": 1,

@@ -76,7 +76,7 @@ def test_what_cannot_be_looked_at_is_said(tmp_path):
     assert found["error"] is None and "Sealed" in said and "CUDA graph" in said and "of its own" not in said
 
 
-def test_the_mode_can_be_left_and_entered_and_no_hook_stays_after_release(tmp_path):
+def test_no_hook_stays_after_release(tmp_path):
     script = write(
         tmp_path,
         """

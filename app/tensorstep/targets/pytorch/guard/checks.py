@@ -48,6 +48,8 @@ class _Update(NamedTuple):
 
     step: int
     optimizer: Any
+    groups: list[dict[str, Any]]
+    """The optimizer's settings then, which a schedule may since have changed."""
     path: Path
     totals: list[Any]
     nodes: list[Node]
@@ -162,7 +164,15 @@ class Checks:
                     self._weights.gradient_node(*each) for each in pairs
                 ]
                 norms = finite.norms([*tensors, *(gradient for _, gradient in pairs)])
-            self._update = _Update(step, optimizer, path, parameters.layout.totals(sound), nodes, norms)
+            self._update = _Update(
+                step,
+                optimizer,
+                [*map(dict, getattr(optimizer, "param_groups", ()))],
+                path,
+                parameters.layout.totals(sound),
+                nodes,
+                norms,
+            )
             if not self._defers and all(each.is_cpu for each in self._update.totals):
                 self._read([])
             if self._agent.has_watchpoints:
@@ -204,7 +214,13 @@ class Checks:
             parameters = self._parameters.pop(self if update.optimizer is None else update.optimizer)
             changed = [(parameters.weights[index], tensors[index]) for index in parameters.sound]
             self._spoilt |= self._inquiry.has_found or report_bad_update(
-                self._target, self._agent, update.step, update.optimizer, as_called(update.path), changed
+                self._target,
+                self._agent,
+                update.step,
+                update.optimizer,
+                update.groups,
+                as_called(update.path),
+                changed,
             )
             self._inquiry.has_found |= self._spoilt
         return numbers[: len(scalars)]

@@ -75,7 +75,7 @@ class Inquiry:
     def replay_failure(self) -> Exception | None:
         try:
             with self._replayed((), alone=True) as replay:
-                return replay and replay.error
+                return None if replay is None else replay.error
         except Exception as error:
             self._steps.report_internal_error(error)
             return None

@@ -80,7 +80,9 @@ class Buffers:
 
     def __init__(self, slots: Iterable[tuple[dict[str, Any], str]], small_only: bool = True) -> None:
         """A slot is a module's dictionary of buffers, and a name in it."""
-        held = ((owner, name, owner.get(name)) for owner, name in slots)
+        held: Iterable[tuple[dict[str, Any], str, Any]] = (
+            (owner, name, owner.get(name)) for owner, name in slots
+        )
         self._held = [
             each
             for each in held

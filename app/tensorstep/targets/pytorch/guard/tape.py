@@ -135,7 +135,7 @@ class Tape:
                 return made
             entry.given.append(given := Given(value, version_of(value)))
             return given
-        kind = type(value)
+        kind: Any = type(value)
         if not depth or not (shape := _shape_of(kind)):
             return value
         if shape == "sequence":

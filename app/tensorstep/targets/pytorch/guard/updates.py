@@ -23,14 +23,15 @@ def report_bad_update(
     agent: AgentApi,
     step: int,
     optimizer: Any,
+    groups: Sequence[dict[str, Any]],
     path: tuple[Position, ...],
     weights: Sequence[tuple[Weight, Any]],
 ) -> bool:
     """False if every weight is finite after all, and only their sum was not."""
     adapter = target.adapter
-    weight, tensor = next((each for each in weights if adapter.faults(each[1])), (None, None))
-    if weight is None:
+    if not (bad := [each for each in weights if adapter.faults(each[1])]):
         return False
+    weight, tensor = bad[0]
     op = "update" if optimizer is None else f"{type(optimizer).__name__}.step"
     spec = TensorSpec("", dtype_name(tensor.dtype), shape_of(tensor))
     scope = ("optimizer", *weight.node.scope, weight.node.label)
@@ -41,7 +42,7 @@ def report_bad_update(
     verb = "first seen after" if optimizer is None else "born in"
     explanation = (
         f"{kind} {verb} the update of {weight.node.name} ({op}), step {step}: "
-        f"{describe_faults(adapter.stats(tensor))}, {_reason(target, optimizer, tensor, step)}"
+        f"{describe_faults(adapter.stats(tensor))}, {_reason(target, optimizer, groups, tensor, step)}"
     )
     agent.report_origin(
         node, step, explanation, f"it reached the parameter {weight.node.name}", [(node, tensor)]
@@ -49,11 +50,11 @@ def report_bad_update(
     return True
 
 
-def _reason(target: Target, optimizer: Any, tensor: Any, step: int) -> str:
+def _reason(target: Target, optimizer: Any, groups: Sequence[dict[str, Any]], tensor: Any, step: int) -> str:
     trace = f"--from-step {step} traces that update"
     if not isinstance(optimizer, torch.optim.Optimizer):
         return f"and the guard cannot see into the code that changed them; {trace}"
-    group = next(each for each in optimizer.param_groups if any(tensor is one for one in each["params"]))
+    group = next(each for each in groups if any(tensor is one for one in each["params"]))
     for name, value in group.items():
         if isinstance(value, float) and not math.isfinite(value):
             return f"because the optimizer's {name} is {value}"
