@@ -23,7 +23,7 @@ from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import arrays
 from tensorstep.wire.channel import Channel, Message
 from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Place, StopReason
-from tensorstep.wire.launch import RunRequest
+from tensorstep.wire.launch import Capability, RunRequest
 
 _PAUSED = RunRequest()
 _MOST_UNWATCHED = 8
@@ -67,6 +67,8 @@ class Agent:
         """The session has asked for the run to end."""
         self._over = self._trains = self._holding = False
         self._unwound: set[int] = set()
+        self._rescued: set[StopReason] = set()
+        self._rescue_is_due = False
         inbox.on_command.insert(0, self._hear)
 
     def serve(self) -> None:
@@ -95,7 +97,7 @@ class Agent:
         self._end("finished", StopReason.END)
 
     def needs_unwinding(self, thread: int | None) -> bool:
-        return self.terminated and not self._over and thread not in self._unwound
+        return self.terminated and not (self._over or self._rescue_is_due) and thread not in self._unwound
 
     def unwind(self) -> None:
         """Raise `Terminated` in the calling thread, once, if the session has ended a run that is still going."""
@@ -278,6 +280,8 @@ class Agent:
             self._settle()
         if self._holding:
             return
+        if self._rescue_is_due:
+            self._rescue()
         while not self._commands.empty():
             self._obey(self._commands.get())
         if self._stop and not self.detached:
@@ -372,6 +376,8 @@ class Agent:
             self._outbox.due = 0.0
 
     def _want_stop(self, reason: StopReason, node: Node | None = None) -> None:
+        if reason.is_finding:
+            self._want_rescue(reason)
         if reason.is_finding and (self._request.keep_going or self.step < (self.wanted_step or 0)):
             return
         if self._stop is not StopReason.ORIGIN and (
@@ -381,6 +387,23 @@ class Agent:
             if node is not None:
                 step, occurrence = self._inspector.latest.get(node.id, (self.step, 0))
                 self._focus = Place(step, node.id, 0, occurrence)
+
+    def _want_rescue(self, reason: StopReason) -> None:
+        """For the first finding of each kind. After an origin there are no sound weights left."""
+        if self._target.launch.rescue and self._rescued.isdisjoint((reason, StopReason.ORIGIN)):
+            self._rescued.add(reason)
+            self._rescue_is_due = True
+
+    def _rescue(self) -> None:
+        try:
+            if (save := self._target.services.get(Capability.RESCUE)) is not None:
+                self.notice(save(self._target.launch.rescue)["text"])
+        except TensorstepError as error:
+            self.notice(str(error))
+        except Exception as error:
+            self.unwatched(f"The rescue could not be saved: {own_error_text(error)}.", error)
+        finally:
+            self._rescue_is_due, self._outbox.due = False, 0.0
 
     def _settle(self, excuse: str = "") -> None:
         origin = self._inspector.settle(excuse)
@@ -405,6 +428,10 @@ class Agent:
         self._inspector.tracer.confirm_suspects()
         self._settle()
         self._outbox.findings += [failure] if failure else []
+        if failure is not None and failure.kind is FindingKind.ERROR:
+            self._want_rescue(reason)
+        if self._rescue_is_due:
+            self._rescue()
         while not self.detached:
             self._pause(state, self._stop or reason if state == "finished" else reason)
 

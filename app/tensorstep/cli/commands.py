@@ -21,6 +21,7 @@ from tensorstep.cli.tuning import prepare_for_window
 from tensorstep.drawing.look import Direction, Look, NodeStyle
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.session.interpreter import with_script_options
+from tensorstep.system.files import writable_folder
 from tensorstep.wire.launch import Launch, command_launch, is_demo, is_script
 
 app = typer.Typer(
@@ -84,6 +85,10 @@ def _launch_of(
     return command_launch(command, **options)
 
 
+def _rescue_options(folder: Path | None) -> dict[str, Any]:
+    return {} if folder is None else {"rescue": writable_folder(folder), "spares_weights": True}
+
+
 @app.command("open")
 def open_window(
     context: typer.Context,
@@ -106,6 +111,7 @@ def open_window(
     package: shared.Packages = None,
     guard: shared.Guard = False,
     from_step: shared.FromStep = 0,
+    rescue: shared.Rescue = None,
     arguments: shared.Arguments = None,
     from_desktop: Annotated[bool, Option("--from-desktop", hidden=True)] = False,
 ) -> None:
@@ -122,7 +128,7 @@ def open_window(
         launch = _launch_of(
             target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
             full_stats=stats is not Detail.light, budget=budget_bytes(budget), rank=rank, provider=provider,
-            packages=package or [], guard=guard, from_step=from_step,
+            packages=package or [], guard=guard, from_step=from_step, **_rescue_options(rescue),
         )  # fmt: skip
     elif python is not None:
         raise TensorstepError("--python needs a script to run.")
@@ -156,6 +162,7 @@ def check(
     package: shared.Packages = None,
     guard: shared.Guard = False,
     from_step: shared.FromStep = 0,
+    rescue: shared.Rescue = None,
     arguments: shared.Arguments = None,
 ) -> int:
     """Run to the end or to the first finding, and report it. With no TARGET, what follows -- is any command."""
@@ -169,7 +176,7 @@ def check(
     launch = _launch_of(
         target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
         full_stats=full, budget=budget_bytes(budget), keep_recent=recording and full, rank=rank, provider=provider,
-        packages=package or [], guard=guard, from_step=from_step,
+        packages=package or [], guard=guard, from_step=from_step, **_rescue_options(rescue),
     )  # fmt: skip
     return run_check(
         launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record, absorbed
@@ -184,12 +191,19 @@ def attach(
     python: shared.Python = None,
     guard: shared.Guard = False,
     from_step: shared.FromStep = 0,
+    rescue: shared.Rescue = None,
     arguments: shared.Arguments = None,
 ) -> int:
     """Run a job under a window that waits for it. The secret comes from TENSORSTEP_SECRET."""
     from tensorstep.cli.attach import run_attached
 
-    launch = Launch(target, full_stats=stats is not Detail.light, guard=guard, from_step=from_step)
+    launch = Launch(
+        target,
+        full_stats=stats is not Detail.light,
+        guard=guard,
+        from_step=from_step,
+        **_rescue_options(rescue),
+    )
     return run_attached(with_script_options(launch, python, arguments), port)
 
 

@@ -44,6 +44,14 @@ FromStep = Annotated[
         help="Run a script unwatched up to step N, then trace.",
     ),
 ]
+Rescue = Annotated[
+    Path | None,
+    Option(
+        "--rescue",
+        metavar="DIR",
+        help="On a finding, save the last sound weights and the batch in this folder.",
+    ),
+]
 Packages = Annotated[
     list[str] | None,
     Option(

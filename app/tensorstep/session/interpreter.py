@@ -88,6 +88,8 @@ def with_script_options(launch: Launch, python: str | None, arguments: Iterable[
             raise TensorstepError(f"{launch.target} is not a .py script, so it takes no '{arguments[0]}'.")
         if python is not None:
             raise TensorstepError(f"{launch.target} is not a .py script, so it takes no interpreter.")
+        if launch.rescue:
+            raise TensorstepError(f"{launch.target} is not a script, so it has no weights to rescue.")
         if launch.guard or launch.from_step:
             raise TensorstepError(f"{launch.target} is not a script, so it is always run op by op.")
         return launch

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -44,6 +48,37 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
     except OSError as error:
         raise TensorstepError(f"Cannot write {path}: {error_text(error)}.") from None
+
+
+@dataclass
+class NewFolder:
+    path: Path
+
+
+@contextlib.contextmanager
+def new_folder(wanted: Path) -> Iterator[NewFolder]:
+    """A hidden folder to fill. If all goes well its `path` becomes `wanted`, with a number if that is taken."""
+    made = NewFolder(hidden := wanted.with_name(f".{wanted.name}.{os.getpid()}.partial"))
+    hidden.mkdir(parents=True)
+    try:
+        yield made
+        numbered = (wanted.with_name(f"{wanted.name}-{number}") for number in itertools.count(2))
+        made.path = next(each for each in itertools.chain([wanted], numbered) if not each.exists())
+        hidden.rename(made.path)
+    finally:
+        shutil.rmtree(hidden, ignore_errors=True)
+
+
+def writable_folder(folder: Path) -> str:
+    """Its full path. One that does not exist yet is not left behind."""
+    try:
+        path = Path(os.path.abspath(folder.expanduser()))
+        tempfile.TemporaryFile(
+            dir=next(each for each in (path, *path.parents) if os.path.lexists(each))
+        ).close()
+    except OSError as error:
+        raise TensorstepError(f"Cannot write in {folder}: {error_text(error)}.") from None
+    return str(path)
 
 
 def refuse_to_overwrite(output: Path, *sources: str | None) -> None:

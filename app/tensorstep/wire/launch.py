@@ -47,6 +47,7 @@ class Capability(Name):
     EXTRACT = "extract"
     PLAN_FUSION = "plan_fusion"
     FULL_SPEED = "full_speed"
+    RESCUE = "rescue"
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,8 @@ class Launch(Record):
     """Run at full speed, and trace only a step that goes wrong."""
     from_step: int = 0
     """Trace from this step on. Those before it are guarded with `guard`, and otherwise not watched at all."""
+    rescue: str | None = None
+    """The folder in which a finding saves the last sound weights, as a full path."""
 
     @property
     def is_users_code(self) -> bool:

@@ -17,10 +17,12 @@ from tensorstep.targets.pytorch.guard.guard import Guard
 from tensorstep.targets.pytorch.hooks import Hooks
 from tensorstep.targets.pytorch.interceptor import Interceptor
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
+from tensorstep.targets.pytorch.rescue.rescue import Rescue
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.training import Training
 from tensorstep.targets.pytorch.versions import refuse_old_torch
 from tensorstep.wire.events import Place
+from tensorstep.wire.launch import Capability
 
 
 class PyTorch:
@@ -37,6 +39,7 @@ class PyTorch:
         if target.launch.in_process:
             training.adopt_optimizers()
         self._guard = Guard(target, agent, steps, training, batches)
+        target.services[Capability.RESCUE] = Rescue(target, agent, steps, self._guard).save
         self.hooks = Hooks(steps, training, batches, self._interceptor, workers, self._guard)
 
     def rank(self) -> tuple[int, int] | None:

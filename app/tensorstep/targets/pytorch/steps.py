@@ -13,6 +13,7 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node, Phase
 from tensorstep.targets.pytorch.dispatch import SETS_UP, Ops
+from tensorstep.targets.pytorch.rescue.step_start import StepStart
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.weights import has_parameters
 from tensorstep.targets.script.call_sites import Context
@@ -45,13 +46,15 @@ class Steps:
         self.replaying = False
         """What runs now has run before, so it ends no step."""
         self.after_step: Callable[[], None] = lambda: None
-        self._open = False
+        self.is_open = False
+        self.start = StepStart()
+        """Of a traced step."""
         self._said: set[str] = set()
         self._devices = 0
 
     def begin(self) -> None:
-        if not self._open:
-            self._open = True
+        if not self.is_open:
+            self.is_open = True
             self._agent.begin_step()
 
     def begin_training(self, optimizer: bool) -> None:
@@ -60,7 +63,7 @@ class Steps:
             return
         if not (self.has_optimizer or self.by_hand):
             self.ops.batcher.flush()
-            self._open |= self._agent.restart_count()
+            self.is_open |= self._agent.restart_count()
         self.has_optimizer |= optimizer
         self.by_hand = not self.has_optimizer
         if self.ops.training_began is None:
@@ -91,19 +94,21 @@ class Steps:
         if len(self.ops.devices) != self._devices:
             self._devices, names = len(self.ops.devices), ", ".join(sorted(map(str, self.ops.devices)))
             self._target.update_info(device=f"PyTorch {torch.__version__} on {names}")
-        self._open = self.learned = self.scaled = self._agent.defers_harm = False
+        self.is_open = self.learned = self.scaled = self._agent.defers_harm = False
         self._agent.end_step(excuse, traced)
         self.after_step()
+        if traced or self.start.generators is not None:
+            self.start = StepStart.now() if traced else StepStart()
 
     def finish(self, traced: bool) -> None:
         with self.untraced():
             self.ops.batcher.flush()
             self.ops.weights.pin()
-            if self._open and not (self.learned or self._agent.step == 0):
+            if self.is_open and not (self.learned or self._agent.step == 0):
                 self._agent.retract_step()
-            elif self._open and traced:
+            elif self.is_open and traced:
                 self.end(None)
-            elif self._open:
+            elif self.is_open:
                 self.close()
         self.active = False
 
@@ -154,8 +159,8 @@ class Steps:
         self._agent.unwatched(text)
 
     @contextmanager
-    def untraced(self) -> Iterator[None]:
-        """For our own work, which neither the script's modes nor autograd must see, and which never raises."""
+    def untraced(self, raising: bool = False) -> Iterator[None]:
+        """For our own work, which neither the script's modes nor autograd must see, and which never raises unasked."""
         try:
             with (
                 self.ops.lock,
@@ -167,6 +172,8 @@ class Steps:
             ):
                 yield
         except Exception as error:
+            if raising:
+                raise
             self.report_internal_error(error)
 
     def report_internal_error(self, error: Exception) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from types import FrameType
 from typing import Any
@@ -34,7 +35,7 @@ class Training:
     def __init__(self, target: Target, agent: AgentApi, steps: Steps) -> None:
         self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
 
-    def module(self, thread: ThreadState, call: Call, module: Any, *_: Any) -> Any:
+    def module(self, thread: ThreadState, call: partial[Any], module: Any, *_: Any) -> Any:
         outer, frame = thread.context, caller()
         outermost = not outer.in_module and outer.phase not in ("data", "backward")
         if outermost and is_parametrization(module):
@@ -48,6 +49,8 @@ class Training:
                 if not torch.is_grad_enabled():
                     self.settle_outputs()
             context.visit = thread.visit
+            if outermost and not self._steps.replaying and self._steps.is_model(module):
+                self._steps.start.note_call(module, call.args[1:], call.keywords)
         result = self._steps.within(thread, context, frame, call)
         if outermost:
             with self._steps.untraced():

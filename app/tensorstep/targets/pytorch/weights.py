@@ -81,12 +81,12 @@ class Weights:
             and has_parameters(value)
         }
         if called is not None and called not in self._scopes:
-            found.setdefault(id(called), (type(_unwrapped(called)).__name__, called))
+            found.setdefault(id(called), (type(without_wrappers(called)).__name__, called))
         inner = {id(each) for _, module in found.values() for each in module.modules() if each is not module}
         roots = [root for key, root in reversed(found.items()) if key not in inner]
         for name, root in roots:
-            if _unwrapped(root) in self._scopes:
-                scope = self._scopes[_unwrapped(root)]
+            if without_wrappers(root) in self._scopes:
+                scope = self._scopes[without_wrappers(root)]
             else:
                 alone = has_parameters(root) and len(roots) == 1 and not any(map(has_parameters, self._roots))
                 scope = () if alone else self._free(name)
@@ -215,7 +215,7 @@ class Weights:
                         self._add(tensor, (*scope, name), role)
             if type(module).__name__ == "FullyShardedDataParallel":
                 self._target.update_info(sharded=True)  # its shards are ordinary tensors
-            wraps = _unwrapped(module) is not module
+            wraps = without_wrappers(module) is not module
             children = [
                 (child, scope if wraps else (*scope, name)) for name, child in module.named_children()
             ]
@@ -263,7 +263,7 @@ def _version(tensor: Any) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
 
 
-def _unwrapped(module: Any) -> Any:
+def without_wrappers(module: Any) -> Any:
     """Wrappers add a level to every name that the user did not write."""
     while type(module).__name__ in _WRAPPERS:
         module = next(module.children())

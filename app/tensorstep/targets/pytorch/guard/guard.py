@@ -258,7 +258,7 @@ class Guard:
             ):  # or a long evaluation would pile up
                 self._clear_tape()
         if (entry := self._add(again, args, kwargs)) is not None:
-            entry.module, entry.generators = module, Generators.now()
+            entry.module, entry.is_model, entry.generators = module, known.is_model, Generators.now()
             entry.training = module is None or module.training
             # A replay repeats the later calls too, so the buffers before the first are enough.
             if known.buffers and entry.training and id(known) not in self._copied:

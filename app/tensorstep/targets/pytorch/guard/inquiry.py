@@ -118,6 +118,7 @@ class Inquiry:
             try:
                 with replay.undone(weights):
                     replay.run(thread, alone)
+                    self._tape.replayed = replay.results
                     yield replay
             finally:
                 steps.replaying = steps.scaled = agent.defers_harm = False

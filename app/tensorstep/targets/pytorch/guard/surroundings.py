@@ -90,6 +90,10 @@ class Buffers:
         ]
         self._copies = [tensor.detach().clone() for *_, tensor in self._held]
 
+    def copies(self) -> dict[int, Any]:
+        """By the id of the buffer that is in each one's slot now."""
+        return {id(owner.get(name)): copy for (owner, name, _), copy in zip(self._held, self._copies)}
+
     def restore(self) -> None:
         for (owner, name, tensor), copy in zip(self._held, self._copies):
             owner[name] = tensor

@@ -33,6 +33,7 @@ class Entry:
     switches: Switches
     generators: Generators | None = None
     module: Any = None
+    is_model: bool = False
     training: bool = False
     buffers: Buffers | None = None
     own_generator: tuple[Any, Any] | None = None
@@ -74,6 +75,8 @@ class Tape:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.overflowed = False
+        self.replayed: dict[Entry, list[Any]] = {}
+        """What each entry returned in a replay, if there has been one."""
         self._made: dict[int, tuple[weakref.ref[Any], Made]] = {}
 
     def add(self, function: Callable[..., Any], args: Any, kwargs: Any, path: tuple[Position, ...]) -> Entry:
@@ -97,6 +100,12 @@ class Tape:
     def maker_of(self, tensor: Any) -> Made | None:
         found = self._made.get(id(tensor))
         return found[1] if found is not None and found[0]() is tensor else None
+
+    def value_of(self, made: Made) -> Any:
+        """The replay's tensor, or else the script's own if it still holds it."""
+        if results := self.replayed.get(made.entry, [])[made.slot :]:
+            return results[0]
+        return next((tensor() for tensor, maker in self._made.values() if maker == made), None)
 
     @property
     def is_differentiable(self) -> bool:
@@ -125,7 +134,7 @@ class Tape:
                 for key, found in self._made.items()
                 if found[1].entry in sound and found[0]() is not None
             }
-        self.entries, self._made, self.overflowed = [], kept, False
+        self.entries, self._made, self.overflowed, self.replayed = [], kept, False, {}
 
     def capture(self, value: Any, entry: Entry, depth: int = _DEEPEST) -> Any:
         """Containers are copied, since the script may change them later."""

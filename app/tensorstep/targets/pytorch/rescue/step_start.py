@@ -1,0 +1,70 @@
+"""What a step began with: its batch, the models' inputs, their buffers and the random generators."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+from tensorstep.targets.pytorch.guard.surroundings import Buffers, Generators, buffer_slots
+from tensorstep.targets.pytorch.operators import tensors_in
+from tensorstep.targets.pytorch.rescue.plain import plain
+from tensorstep.targets.pytorch.storage import stored
+
+MOST_CALLS = 64
+_LARGEST_COPY = 1 << 18
+
+
+class ModelCall(NamedTuple):
+    module: Any
+    """None for a compiled function."""
+    arguments: Any
+    """The positional and the named ones."""
+    generators: Generators | None
+
+
+@dataclass
+class StepStart:
+    """The guard has all this on its tape. The tracer notes it here as the step goes."""
+
+    generators: Generators | None = None
+    batch: list[Any] = field(default_factory=list)
+    calls: list[ModelCall] = field(default_factory=list)
+    targets: list[Any] = field(default_factory=list)
+    buffers: list[Buffers] = field(default_factory=list)
+    _evaluating: bool = False
+
+    @classmethod
+    def now(cls) -> StepStart:
+        return cls(Generators.now())
+
+    def note_batch(self, batch: Any) -> None:
+        self._forget_evaluation()
+        if not self.calls:
+            self.generators, self.batch = Generators.now(), []
+        if len(self.calls) < MOST_CALLS:
+            self.batch += map(kept, tensors_in(batch))
+
+    def note_call(self, module: Any, args: Any, kwargs: Any) -> None:
+        if torch._C._are_functorch_transforms_active():
+            return
+        self._forget_evaluation()
+        if len(self.calls) < MOST_CALLS:
+            generators = Generators.now()
+            self.generators = self.generators or generators
+            self._evaluating = not (self.calls or module.training or torch.is_grad_enabled())
+            if module.training and all(each.module is not module for each in self.calls):
+                self.buffers.append(Buffers(buffer_slots(module)))
+            self.calls.append(ModelCall(module, plain((args, kwargs), kept), generators))
+
+    def _forget_evaluation(self) -> None:
+        if self._evaluating:
+            self.generators, self.batch, self.calls, self._evaluating = None, [], [], False
+
+
+def kept(tensor: Any) -> Any:
+    """As it is now, if it is small, since the script may overwrite it."""
+    if stored(tensor) is not tensor:
+        return None
+    return tensor.detach().clone() if tensor.numel() <= _LARGEST_COPY else tensor.detach()
