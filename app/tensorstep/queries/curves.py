@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorstep.graph.model import Node
+
 MOST_POINTS = 2000
 
 STATISTICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -25,6 +27,15 @@ class Curve(NamedTuple):
     values: np.ndarray
     nan_steps: np.ndarray
     inf_steps: np.ndarray
+
+
+def is_loss(node: Node) -> bool:
+    return node.kind == "output" and node.label == "loss"
+
+
+def is_training_curve(node: Node) -> bool:
+    """The loss, a learning rate or a norm: what steps at full speed leave of themselves."""
+    return is_loss(node) or (node.kind == "output" and node.op == "Measure")
 
 
 def curve(rows: np.ndarray, statistic: str) -> Curve:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tensorstep.graph.model import Node, Port
+from tensorstep.queries.curves import is_training_curve
 from tensorstep.recording.recording import Reading, Recording
 from tensorstep.watch.op_names import hands_on
 from tensorstep.watch.tensor_adapter import Spec
@@ -45,6 +46,14 @@ def node_tensors(
             read_at = step - 1 if recording.program.nodes[port.node].trainable else step
             tensors.append(_at(recording, f"in {number}", port, read_at, occurrence))
     return tensors
+
+
+def untraced_tensors(recording: Recording, node: Node, step: int) -> list[NodeTensor]:
+    """For a step at full speed, which has only what a watchpoint asked for. A curve is shown as last sampled."""
+    if is_training_curve(node):
+        return [_at(recording, "out 0", Port(node.id), step, None)]
+    places = [Place(step, node.id, slot) for slot in range(len(node.outputs))[:_MOST_PORTS]]
+    return [_tensor(recording, f"out {each.slot}", each, recording.reading_at(each)) for each in places]
 
 
 class Run(NamedTuple):

@@ -90,3 +90,7 @@ def finding_details(finding: Finding, program: Program) -> str:
 
 def with_pass(text: str, occurrence: int) -> str:
     return f"{text}, pass {occurrence}" if occurrence else text
+
+
+def untraced_text(step: int) -> str:
+    return f"Step {step:,} ran at full speed, so its ops were not traced."

@@ -183,11 +183,29 @@ class TargetInfo(Record):
     in_process_group: bool = False
     untraced: list[list[int]] = field(default_factory=list)
     """The first and last step of each stretch that was not traced op by op. The last may have only its first."""
+    replayed: list[int] = field(default_factory=list)
+    """The steps among those that were then run again op by op."""
     sharded: bool = False
     """Its ranks hold different parts of the weights, so they need not agree."""
 
     def can(self, capability: Capability) -> bool:
         return capability in self.capabilities
+
+    @property
+    def at_full_speed(self) -> bool:
+        return bool(self.untraced) and len(self.untraced[-1]) == 1
+
+    def is_traced(self, step: int) -> bool:
+        return step in self.replayed or not any(
+            first <= step <= (last[0] if last else step) for first, *last in self.untraced
+        )
+
+    def traced_spans(self, last_step: int) -> list[tuple[int, int]]:
+        """The first and last step of each."""
+        firsts = [0, *(span[1] + 1 for span in self.untraced if span[1:])]
+        lasts = [*(span[0] - 1 for span in self.untraced), last_step]
+        spans = [*zip(firsts, lasts), *((step, step) for step in self.replayed)]
+        return sorted(span for span in spans if span[0] <= span[1])
 
     def lacks_step(self, step: int) -> str:
         """A sentence if the run lies in files, and this step is not among them."""

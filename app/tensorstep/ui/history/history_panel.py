@@ -12,9 +12,9 @@ from PySide6.QtGui import QPalette, QShowEvent
 from PySide6.QtWidgets import QAbstractItemView, QSplitter, QStyledItemDelegate, QStyleOptionViewItem, QWidget
 
 from tensorstep.errors import TensorstepError
-from tensorstep.graph.model import shape_text
-from tensorstep.queries.node_tensors import NodeTensor, node_tensors
-from tensorstep.queries.text import number_text, step_text
+from tensorstep.graph.model import Node, shape_text
+from tensorstep.queries.node_tensors import NodeTensor, node_tensors, untraced_tensors
+from tensorstep.queries.text import number_text, step_text, untraced_text
 from tensorstep.session.session import Session
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.session_model import SessionModel
@@ -89,7 +89,7 @@ class HistoryPanel(QSplitter):
             self._show([])
         elif self.isVisible():
             self._session_model.read(
-                "history", lambda session: node_tensors(session.recording, node, step, occurrence), self._show
+                "history", lambda session: _tensors(session, node, step, occurrence), self._show
             )
 
     def _show(self, tensors: list[NodeTensor]) -> None:
@@ -142,6 +142,8 @@ class HistoryPanel(QSplitter):
                 if stored
                 else Cell("not run yet" if to_come else "not captured", "muted")
             )
+            if not (to_come or session.info.is_traced(place.step)):
+                value = Cell("not traced", "muted", tip=untraced_text(place.step))
             return [
                 Cell(tensor.side, "muted"),
                 Cell(name),
@@ -183,7 +185,7 @@ class HistoryPanel(QSplitter):
             shown = bool(chosen) or self.plot.pin.isChecked()
             self.plot.setVisible(shown)
             self._no_plot.setText("" if shown else _NO_PLOT)
-        elif any(each.reading for each in chosen):
+        elif any(each.reading or not self._session_model.is_traced(each.place.step) for each in chosen):
             # pyqtgraph takes half a second to import, which neither start-up nor the GUI thread should pay.
             self._session_model.file_worker.submit(
                 "plot",
@@ -199,6 +201,12 @@ class HistoryPanel(QSplitter):
             self.plot = HistoryPlot(self._session_model, self._cursor)
             stack(self._plot_host, self.plot)
             self._plot_selected()
+
+
+def _tensors(session: Session, node: Node, step: int, occurrence: int | None) -> list[NodeTensor]:
+    if session.info.is_traced(step):
+        return node_tensors(session.recording, node, step, occurrence)
+    return untraced_tensors(session.recording, node, step)
 
 
 def _inline(session: Session, place: Place) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -37,14 +38,16 @@ class StepAxis(pg.AxisItem):
 
 
 class HistoryPlot(QWidget):
-    def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
+    def __init__(
+        self, session_model: SessionModel, cursor: Cursor, statistics: Iterable[str] = STATISTICS
+    ) -> None:
         super().__init__()
         self._session_model, self._cursor = session_model, cursor
         self._ports: list[Port] = []
         self._pinned: list[Port] = []
         self.curves: dict[str, Curve] = {}
         self.statistic = named(QComboBox(), "Plotted statistic")
-        self.statistic.addItems(list(STATISTICS))
+        self.statistic.addItems(list(statistics))
         self.statistic.currentIndexChanged.connect(self._read)
         self.log = action(self, "Log", "", self._draw, checkable=True)
         self.log.setToolTip("Plot magnitudes on a logarithmic scale")

@@ -97,6 +97,10 @@ class LayersPanel(QWidget):
             self.notice.setText("Nothing runs here, so there are no steps to show.")
         elif not status.completed:
             self.notice.setText("Run some steps to see every layer over time.")
+        elif session and session.info.untraced:
+            self.notice.setText(
+                f"Steps at full speed record no {name.lower()}. Curves has the norms of weights and gradients."
+            )
         elif not self._chosen and name != _WITHOUT_TRAINING and session and session.info.single_shot:
             self.measure.setCurrentText(_WITHOUT_TRAINING)
         else:

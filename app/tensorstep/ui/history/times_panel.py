@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QComboBox, QHeaderView, QStyledItemDelegate, QStyl
 
 from tensorstep.queries.node_measures import seconds_text
 from tensorstep.queries.op_times import OpTime, by_type, op_times
-from tensorstep.queries.text import count_text
+from tensorstep.queries.text import count_text, untraced_text
 from tensorstep.session.session import Session
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.session_model import SessionModel
@@ -130,6 +130,8 @@ class TimesPanel(QWidget):
         self.summary.setText(f"Step {step:,}: {seconds_text(self._total)} in {ops}.{scope}" if rows else "")
         if rows:
             self.empty.setText("")
+        elif not self._session_model.is_traced(step):
+            self.empty.setText(untraced_text(step))
         elif self._session_model.status.begun:
             self.empty.setText(f"No op was timed in step {step:,}.{scope}")
         elif session is not None and session.info.cannot_run:

@@ -6,10 +6,12 @@ from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QHBoxLayout, QToolButton
 
 from tensorstep.queries.text import count_text
+from tensorstep.session.state import Command
 from tensorstep.ui.canvas.graph_view import GraphView
 from tensorstep.ui.canvas.overlay import Overlay
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import label, named, shortened
 from tensorstep.ui.widgets.icons import icon
 
@@ -17,9 +19,12 @@ _PATIENCE_MS = 400
 
 
 class GraphNote(Overlay):
-    def __init__(self, view: GraphView, cursor: Cursor, highlights: Highlights) -> None:
+    def __init__(
+        self, view: GraphView, session_model: SessionModel, cursor: Cursor, highlights: Highlights
+    ) -> None:
         super().__init__(view, Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignTop, "Note on the graph")
         self._view, self._cursor, self._highlights = view, cursor, highlights
+        self._session_model = session_model
         self.text = label()
         self.clear = named(QToolButton(), "Clear trace")
         self.clear.setIcon(icon("close"))
@@ -35,6 +40,8 @@ class GraphNote(Overlay):
         self._patience.timeout.connect(self._show)
         self.clear.clicked.connect(highlights.clear_trace)
         highlights.trace_changed.connect(self._show)
+        for signal in (cursor.step_changed, session_model.stopped):
+            signal.connect(self._show)
         view.laying_out.connect(self._patience.start)
         view.drawn.connect(self._patience.stop)
         view.drawn.connect(self._show)
@@ -44,10 +51,18 @@ class GraphNote(Overlay):
         waiting = not (view.settled or self._patience.isActive() or view.picture is None)
         # A graph that only grows, or takes new shapes, keeps nobody waiting.
         waiting = waiting and not view.shows(cursor.graph, cursor.expanded, view.look)
-        self.text.setText("Laying out the graph…" if waiting else self._trace_text())
-        self.clear.setVisible(not waiting)
+        self.text.setText("Laying out the graph…" if waiting else self._trace_text() or self._untraced_text())
+        self.clear.setVisible(not waiting and bool(self._trace_text()))
         self.setVisible(bool(self.text.text()))
         self.place()
+
+    def _untraced_text(self) -> str:
+        session_model = self._session_model
+        if session_model.is_traced(self._cursor.step):
+            return ""
+        live = session_model.can(Command.ASK) and session_model.wants_full_speed
+        advice = "\nOps are drawn when a step goes wrong, or when you switch off Full speed." * live
+        return f"This step ran at full speed, so its ops were not traced.{advice}"
 
     def _trace_text(self) -> str:
         outline, tracing, traced = (

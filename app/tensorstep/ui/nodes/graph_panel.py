@@ -57,7 +57,7 @@ class GraphPanel(QWidget):
         self.view.want_minimap(settings.get("minimap", True))
         self.back_forward = BackForward(cursor, self.view)
         self.bar = GraphBar()
-        self.note = GraphNote(self.view, cursor, highlights)
+        self.note = GraphNote(self.view, session_model, cursor, highlights)
         self._empty = EmptyState(self.view)
         stack(self, self.bar, self.view)
         self.bar.breadcrumb.chosen.connect(self._go_up)

@@ -16,6 +16,7 @@ from tensorstep.session import report
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
 from tensorstep.ui.run.input_buttons import InputButton, InputButtonRow, input_buttons_of
+from tensorstep.ui.run.rescue_command import can_rescue
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.highlights import Highlights
 from tensorstep.ui.state.session_model import SessionModel
@@ -80,7 +81,9 @@ class Banner(BannerFrame):
         elif content.absorbed:
             button, act = "List them", self.findings_wanted.emit
         self.button_row.offer(
-            list(content.input_buttons), about.details if isinstance(about, Finding) else ""
+            list(content.input_buttons),
+            about.details if isinstance(about, Finding) else "",
+            about is not None and can_rescue(self._session_model.session),
         )
         self.say(content.tone, content.text, content.details, button)
         self.show()  # only now, or its first frame is laid out for the words before

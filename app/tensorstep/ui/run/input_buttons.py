@@ -75,17 +75,19 @@ class InputButtonRow(QWidget):
         self.inputs = [QPushButton(icon("grid"), "") for _ in range(_MOST_INPUTS)]
         self.traceback = QPushButton(icon("code"), "Traceback…")
         self.traceback.clicked.connect(self._show_traceback)
+        self.rescue = QPushButton(icon("save"), "Save rescue…")
+        self.rescue.setToolTip("Save the last sound weights, the optimizer's state and this step's batch")
         row = QHBoxLayout(self)
         row.setContentsMargins(0, 4, 0, 0)
         for number, button in enumerate(self.inputs):
             button.clicked.connect(partial(self._choose, number))
-        for button in (*self.inputs, self.traceback):
+        for button in (*self.inputs, self.traceback, self.rescue):
             button.setProperty("role", "chip")
             button.setMinimumWidth(40)
             row.addWidget(button)
         row.addStretch()
 
-    def offer(self, input_buttons: list[InputButton], traceback: str) -> None:
+    def offer(self, input_buttons: list[InputButton], traceback: str, rescue: bool = False) -> None:
         self._input_buttons, self._traceback = input_buttons, traceback
         for number, button in enumerate(self.inputs):
             button.setVisible(number < len(input_buttons))
@@ -93,7 +95,8 @@ class InputButtonRow(QWidget):
             button.setText(" ".join(input_button.text.replace("&", "&&").split()))
             button.setToolTip(tooltip(input_button.tip))
         self.traceback.setVisible(bool(traceback))
-        self.setVisible(bool(input_buttons or traceback))
+        self.rescue.setVisible(rescue)
+        self.setVisible(bool(input_buttons or traceback or rescue))
 
     def _choose(self, number: int, *_: object) -> None:
         self.chosen.emit(self._input_buttons[number])

@@ -11,6 +11,7 @@ from tensorstep.queries.text import count_text
 from tensorstep.ranks.attach import AttachedSession
 from tensorstep.session.state import Command, State
 from tensorstep.ui.run.inputs_dialog import InputsDialog
+from tensorstep.ui.run.rescue_command import RescueCommand
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.step_navigation import StepNavigation
@@ -29,6 +30,7 @@ class RunControls(QObject):
         self.step_limit: int | None = None
         """Where Continue stops, from `--steps`."""
         self._inputs_settled_for = ""
+        self.rescue = RescueCommand(window, session_model)
         self.count = named(QSpinBox(minimum=1, maximum=MAX_STEPS), "Steps to run")
         self.count.setMaximumWidth(84)
         self.count.setToolTip("Steps to run")
@@ -147,7 +149,10 @@ class RunControls(QObject):
             parts = ["View only"]
         elif status.state is State.PAUSED:
             parts.append("before the first step")
-        if session is not None and status.current is not None:
+        if session is not None and not session.info.is_traced(status.step):
+            parts[0] += " at full speed" * (status.state is State.RUNNING)
+            parts += ["full speed"] * (status.state is not State.RUNNING)
+        elif session is not None and status.current is not None:
             node = session.program.nodes[status.current]
             graph = session.program.graphs[node.graph]
             parts.append(node.phase)

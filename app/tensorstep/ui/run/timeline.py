@@ -27,9 +27,14 @@ class StepSlider(QSlider):
         super().__init__(Qt.Orientation.Horizontal)
         self.hits: Sequence[int] = ()
         self.origins: Sequence[int] = ()
+        self.traced: Sequence[tuple[int, int]] | None = None
+        """The first and last step of each traced stretch, or None if every step was traced."""
         self.setMinimumSize(80, 28)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setToolTip("Drag to go to a step. Bars mark hits, and triangles mark origins and errors.")
+        self.setToolTip(
+            "Drag to go to a step. Bars mark hits, and triangles mark origins and errors.\n"
+            "The line is thick where steps were traced, and dotted where they ran at full speed."
+        )
 
     def x_of(self, step: int) -> float:
         return _INSET + (self.width() - 2 * _INSET) * step / max(self.maximum(), 1)
@@ -38,7 +43,7 @@ class StepSlider(QSlider):
         if event.button() != Qt.MouseButton.LeftButton:
             return
         x = event.position().x()
-        for steps in (self.origins, self.hits):
+        for steps in (self.origins, self.hits, [step for span in self.traced or () for step in span]):
             if near := [step for step in steps if abs(self.x_of(step) - x) <= _SNAP]:
                 self.setValue(min(near, key=lambda step: abs(self.x_of(step) - x)))
                 return
@@ -54,9 +59,12 @@ class StepSlider(QSlider):
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(Qt.PenStyle.NoPen)
-            for color, end in ((colors.border, self.width() - _INSET), (colors.accent, here)):
-                painter.setBrush(QColor(color))
-                painter.drawRoundedRect(QRectF(_INSET, y - 2, end - _INSET, 4), 2, 2)
+            if self.traced is not None:
+                self._paint_traced(painter, y)
+            else:
+                for color, end in ((colors.border, self.width() - _INSET), (colors.accent, here)):
+                    painter.setBrush(QColor(color))
+                    painter.drawRoundedRect(QRectF(_INSET, y - 2, end - _INSET, 4), 2, 2)
             for x in {round(self.x_of(step)) for step in self.hits}:
                 painter.fillRect(QRectF(x - 1, y - 14, 2, 7), QColor(colors.hit))
             painter.setBrush(QColor(colors.origin))
@@ -65,6 +73,15 @@ class StepSlider(QSlider):
             painter.setBrush(QColor(colors.accent if self.isEnabled() else colors.border))
             painter.setPen(QPen(QColor(colors.text if self.hasFocus() else colors.base), 1.5))
             painter.drawEllipse(QPointF(here, y), 6.5, 6.5)
+
+    def _paint_traced(self, painter: QPainter, y: float) -> None:
+        painter.setPen(QPen(QColor(theme.colors.muted), 1.5, Qt.PenStyle.DotLine))
+        painter.drawLine(QPointF(_INSET, y), QPointF(self.width() - _INSET, y))
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(theme.colors.accent))
+        for first, last in self.traced or ():
+            left, right = self.x_of(first), self.x_of(last)
+            painter.drawRoundedRect(QRectF(left - 2, y - 3, right - left + 4, 6), 2, 2)
 
 
 class Timeline(QFrame):
@@ -117,6 +134,11 @@ class Timeline(QFrame):
                     field.setMaximum(last)
                     field.setValue(step)
             field.setEnabled(bool(status.begun or last))
+        session = self._session_model.session
+        traced = session.info.traced_spans(last) if session is not None and session.info.untraced else None
+        if traced != self.slider.traced:
+            self.slider.traced = traced
+            self.slider.update()
         self.slider.setPageStep(max(last // 10, 1))
         self._last.setText(f"of {last:,} " if status.begun or last else "")
         if self.property("past") != self._navigation.in_past:

@@ -253,5 +253,6 @@ class Cursor(QObject):
             self.go_to(status.focus)
         else:
             self.set_step(status.step)
-            if status.reason in (StopReason.OP, StopReason.PAUSE) and status.current is not None:
+            at_an_op = status.reason in (StopReason.OP, StopReason.PAUSE)
+            if at_an_op and status.current is not None and self._session_model.is_traced(status.step):
                 self.select_node(status.current, 0, status.occurrence or None)

@@ -61,7 +61,7 @@ class NodeValues(QObject):
         if status.state is State.RUNNING and step == status.step:
             # Half a step would make the graph flicker.
             step = max(step - 1, 0)
-        if measure:
+        if measure and self._session_model.is_traced(step):
             self._session_model.read(
                 "shading", lambda session: shading_at(session.recording, measure, step), self._take_shading
             )

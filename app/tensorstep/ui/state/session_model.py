@@ -14,7 +14,7 @@ from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State, Status
 from tensorstep.ui.worker import Result, Worker
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire.launch import Launch, RunRequest
+from tensorstep.wire.launch import Capability, Launch, RunRequest
 
 _REFRESH_MS = 80
 _TOPICS = ("nodes", "watchpoints", "rows", "hits", "findings", "output")
@@ -102,6 +102,20 @@ class SessionModel(QObject):
     def launch(self) -> Launch | None:
         """What would start all of the run again."""
         return None if self.session is None else self.group.launch or self.session.launch
+
+    @property
+    def wants_full_speed(self) -> bool:
+        launch = self.launch
+        return launch is not None and launch.guard and not 0 < launch.from_step <= self.status.completed
+
+    def toggle_full_speed(self) -> None:
+        self.group.set_full_speed(not self.wants_full_speed)
+
+    def offers(self, capability: Capability) -> bool:
+        return self.session is not None and self.session.info.can(capability)
+
+    def is_traced(self, step: int) -> bool:
+        return self.session is None or self.session.info.is_traced(step)
 
     def open(self, launch: Launch, watchpoints: Iterable[Watchpoint] = ()) -> None:
         self.adopt_group(open_group(launch, watchpoints))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
-from tensorstep.queries.text import with_pass
+from tensorstep.queries.text import untraced_text, with_pass
 from tensorstep.recording.recording import Reading
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command
@@ -95,6 +95,8 @@ def load(session: Session, wanted: Place | Position, against: ComparisonRequest 
 
 def places_at(session: Session, position: Position) -> list[Place]:
     """Where the tensor under the cursor may be, the likeliest first."""
+    if not session.info.is_traced(position.step):
+        return [Place(position.step, *position.port)]
     reading = session.recording.reading(*position)
     if reading is not None and (reading.place.step == position.step or session.launch.full_stats):
         return [reading.place]
@@ -131,6 +133,8 @@ def _first_with_values(session: Session, places: list[Place]) -> ShownTensor:
 def _advice(session: Session, place: Place, reading: Reading | None) -> str:
     if session.info.cannot_run or (session.info.stored_steps and session.can(Command.ASK)):
         return ""
+    if not session.info.is_traced(place.step):
+        return f"{untraced_text(place.step)} The timeline shows which steps were."
     if reading is None and place.step >= session.status.completed:
         return "Its node has not run in this step. Step, or run to the node."
     return (
@@ -145,7 +149,8 @@ def measure(source: Source, place: Place, **request: Any) -> Stats:
 def _compare(session: Session, place: Place, against: ComparisonRequest) -> Comparison:
     step = place.step - 1 if against.step is None else against.step
     reading = session.recording.reading(place.port, step, place.occurrence)
-    other = reading.place if reading and session.launch.full_stats else place._replace(step=step)
+    as_last_seen = session.launch.full_stats and session.info.is_traced(step)
+    other = reading.place if reading and as_last_seen else place._replace(step=step)
     stored = session.program.nodes[place.node].kind in ("weight", "constant")
     if step < (INITIAL_STEP if stored else 0):
         raise TensorstepError("Not compared: this tensor has no value before this one.")

@@ -18,11 +18,13 @@ from PySide6.QtWidgets import (
 )
 
 from tensorstep.drawing.layout_process import LayoutProcess
+from tensorstep.queries.curves import is_loss
 from tensorstep.session.state import State
 from tensorstep.session.temporary import interrupted_runs
 from tensorstep.ui.compare.commands import CompareCommands
 from tensorstep.ui.extract.command import ExtractCommands
 from tensorstep.ui.fusion.commands import FusionCommands
+from tensorstep.ui.history.curves_panel import CurvesPanel
 from tensorstep.ui.history.history_panel import HistoryPanel
 from tensorstep.ui.nodes.graph_panel import GraphPanel
 from tensorstep.ui.nodes.node_panel import NodePanel
@@ -55,6 +57,7 @@ from tensorstep.ui.window.saved_state import SavedLayout, SavedTargetState
 from tensorstep.ui.window.start_page import StartPage
 from tensorstep.ui.window.tab_order import move_focus
 from tensorstep.wire.events import Place, StopReason
+from tensorstep.wire.launch import Capability
 
 if TYPE_CHECKING:
     from tensorstep.recording.recording import StoredHit
@@ -99,6 +102,7 @@ class MainWindow(QMainWindow):
         self.findings = FindingsPanel(highlights)
         self.node = NodePanel(self.session_model, cursor, highlights.values)
         self.history = HistoryPanel(session_model, cursor)
+        self.curves = CurvesPanel(session_model, cursor)
         self.notices = Notices(session_model, highlights, self.banner)
         self.editor = Editor(self, session_model, self.settings)
         self.source = SourcePanel(session_model, cursor, highlights, self.editor)
@@ -123,7 +127,7 @@ class MainWindow(QMainWindow):
         self.layers: LayersPanel | None = None
         self.times: TimesPanel | None = None
         self.pipeline: PipelinePanel | None = None
-        self._closed = self._arranged = False
+        self._closed = self._arranged = self._showed_curves = False
         self._build_pages()
         self._build_toolbar()
         self.docks = self._build_docks()
@@ -241,6 +245,7 @@ class MainWindow(QMainWindow):
         self._layers_host, self._times_host, self.pipeline_host = QWidget(), QWidget(), QWidget()
         self.tabs.addTab(self._layers_host, "Layers")
         self.tabs.addTab(self._times_host, "Op times")
+        self.tabs.addTab(self.curves, "Curves")
         self.tabs.insertTab(1, self.pipeline_host, "Data pipeline")
         self.tabs.currentChanged.connect(self._fill_tab)
         stack(self._work, self.banner, self.notices, self.tabs, self.timeline).setStretchFactor(self.tabs, 1)
@@ -277,7 +282,7 @@ class MainWindow(QMainWindow):
         bar.setObjectName("Run")
         bar.toggleViewAction().setVisible(False)
         commands = self.commands
-        bar.addActions(commands.some("continue", "pause"))
+        bar.addActions(commands.some("continue", "pause", "full speed"))
         bar.addSeparator()
         bar.addAction(commands["step"])
         bar.addWidget(self.controls.count)
@@ -291,7 +296,7 @@ class MainWindow(QMainWindow):
         bar.addWidget(label("Graph ", "muted"))
         bar.addWidget(self.controls.graphs)
         bar.addActions(commands.some("previous node", "next node"))
-        for action in commands.some("continue", "pause", "step", "next op"):
+        for action in commands.some("continue", "pause", "full speed", "step", "next op"):
             if isinstance(button := bar.widgetForAction(action), QToolButton):
                 button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.addToolBar(bar)
@@ -323,6 +328,8 @@ class MainWindow(QMainWindow):
             signal.connect(self.commands.update)
         session_model.session_changed.connect(self._show_page)
         session_model.nodes_changed.connect(self._suit_the_target)
+        for signal in (session_model.status_changed, session_model.nodes_changed):
+            signal.connect(self._offer_full_speed)
         session_model.stopped.connect(self._stopped)
         session_model.status_changed.connect(self._uncover_state)
         session_model.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
@@ -338,6 +345,7 @@ class MainWindow(QMainWindow):
         self.banner.restart_wanted.connect(self.files.restart)
         self.banner.findings_wanted.connect(lambda: self.raise_panel(self.findings))
         self.banner.button_row.chosen.connect(self._show_input)
+        self.banner.button_row.rescue.clicked.connect(self.controls.rescue.ask)
         self.fusion.controller_made.connect(self._place_fusion)
         self.graph.menu_wanted.connect(self._fill_context_menu)
         self.graph.back_forward.listen_to(self.graph.view, self.tree.view, self.node.rows)
@@ -360,11 +368,27 @@ class MainWindow(QMainWindow):
             self.tabs.setCurrentWidget(self.pipeline_host)
             self.pipeline_host.setFocus()
 
+    def _offer_full_speed(self) -> None:
+        """A run at full speed has no ops to draw, so its loss comes to the front, once."""
+        session, status = self.session_model.session, self.session_model.status
+        self.commands["full speed"].setVisible(self.session_model.offers(Capability.FULL_SPEED))
+        has_curves, tab = session is not None and bool(session.info.untraced), self.tabs.indexOf(self.curves)
+        if self.tabs.isTabVisible(tab) != has_curves:
+            self.tabs.setTabVisible(tab, has_curves)
+        if session is None or self._showed_curves or session.info.is_traced(status.step):
+            return
+        if not (status.focus or status.reason.is_finding) and any(map(is_loss, session.program.nodes)):
+            self._showed_curves = True
+            if self.tabs.currentWidget() is self.graph:
+                self.tabs.setCurrentWidget(self.curves)
+
     def _fill_context_menu(self, menu: QMenu) -> None:
         menu.addActions(self.commands.some("run to", "toggle breakpoint", "go to current", "fit", "extract"))
 
     def _show_page(self) -> None:
         session, self._arranged = self.session_model.session, False
+        self._showed_curves = False
+        self._offer_full_speed()
         if session is None:
             self.full_screen.leave()
         self.setWindowTitle(f"{shortened(session.launch.name, 80)} – Tensorstep" if session else "Tensorstep")
@@ -396,6 +420,8 @@ class MainWindow(QMainWindow):
 
     def _stopped(self) -> None:
         status, session = self.session_model.status, self.session_model.session
+        if self.tabs.currentWidget() is self.curves and (status.focus or status.reason is StopReason.OP):
+            self.tabs.setCurrentWidget(self.graph)
         if session is not None and status.reason is StopReason.OPENED:
             self.docks[self.output if session.info.grows and not status.begun else self.history].raise_()
         elif status.reason.is_finding:

@@ -113,6 +113,7 @@ class Inquiry:
                 return
             with steps.untraced():
                 steps.ops.weights.catch_up()
+            self._target.update_info(replayed=[*self._target.info.replayed, agent.step])
             steps.replaying = True
             thread.next_visit()
             try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tensorstep.session.state import Command
+from tensorstep.ui.run.rescue_command import can_rescue
 from tensorstep.ui.run.run_controls import RunControls
 from tensorstep.ui.state.context import Context
 from tensorstep.ui.widgets.actions import Entry
@@ -47,6 +48,9 @@ def entries(context: Context, run: RunControls, files: FileCommands) -> list[Ent
     return [
         Entry("continue", "&Continue", run.resume, can_run, "F5", "continue", "current"),
         Entry("pause", "Paus&e", run.pause, lambda: session_model.can(Command.PAUSE), "F6", "pause", "accent"),
+        Entry("full speed", "Full spee&d", session_model.toggle_full_speed,
+              lambda: session_model.offers(Capability.FULL_SPEED), "F7", "full-speed", "accent",
+              checked=lambda: session_model.wants_full_speed),
         Entry("step", "&Step", run.step, can_run, "F10", "step", "accent", starts_group=True),
         Entry("next op", "&Next op", run.next_op, lambda: can_run() or navigation.can_walk, "F11", "next-op", "accent"),
         Entry("step over", "Step o&ver bodies and calls", run.step_over, can_step_over, "Ctrl+F11"),
@@ -63,6 +67,7 @@ def entries(context: Context, run: RunControls, files: FileCommands) -> list[Ent
         Entry("latest step", "Go to &latest step", navigation.to_latest, lambda: navigation.in_past, "Ctrl+L", "latest"),
         Entry("inputs", "&Inputs…", run.choose_inputs, takes_inputs, "Ctrl+I", starts_group=True),
         Entry("launch", "Interpreter and &arguments…", scripts.relaunch, lambda: scripts.can_relaunch),
+        Entry("rescue", "Save res&cue…", run.rescue.ask, lambda: can_rescue(session_model.session)),
         Entry("restart", "&Restart", files.restart, lambda: session_model.can(Command.RESTART),
               "Ctrl+Shift+F5", "restart"),
         Entry("terminate", "&Terminate", run.terminate, can_terminate,
