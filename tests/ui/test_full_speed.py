@@ -50,8 +50,12 @@ def click_tab(user, title):
     user.settle()
 
 
+def first_value(window):
+    return window.history.model.index(0, VALUE_COLUMN).data()
+
+
 def plotted(window, name):
-    curve = window.curves.plot and window.curves.plot.curves.get(name)
+    curve = window.curves.plot and window.curves.plot.curves.get(name if name != "loss" else "loss:0")
     return curve.values if curve else []
 
 
@@ -65,8 +69,8 @@ def test_the_loss_grows_live_and_full_speed_is_switched_while_running(user, scri
     user.until(lambda: "19 " in window.output.text.toPlainText())
     printed = [float(line.split()[1]) for line in window.output.text.toPlainText().splitlines()[:20]]
     assert np.isclose(max(plotted(window, "loss")), max(printed))
-    last = window.curves.plot.curves["loss"].steps[-1]
-    user.until(lambda: window.curves.plot.curves["loss"].steps[-1] > last)
+    last = window.curves.plot.curves["loss:0"].steps[-1]
+    user.until(lambda: window.curves.plot.curves["loss:0"].steps[-1] > last)
 
     user.press("full speed", settle=False)
     user.until(lambda: window.timeline.slider.traced and "full speed" not in window.controls.state.text())
@@ -93,16 +97,15 @@ def test_a_step_that_was_not_traced_says_so_everywhere(user, script):
     click_tab(user, "Graph")
     user.select("addmm")
     window.docks[window.history].raise_()
-    value = lambda: window.history.model.index(0, VALUE_COLUMN).data()
-    user.until(lambda: value() == "not traced")
+    user.until(lambda: first_value(window) == "not traced")
     assert "not traced" in window.graph.note.text.text() and "full speed" in window.controls.state.text()
     click_tab(user, "Op times")
-    assert window.times.empty.text().startswith("Step 6 ran at full speed")
+    user.until(lambda: window.times.empty.text().startswith("Step 6 ran at full speed"))
     click_tab(user, "Tensor")
     assert "Step 6 ran at full speed" in window.tensor.shown_tensor.missing
     slider = window.timeline.slider
     user.click(slider, QPoint(round(slider.x_of(4)), slider.height() // 2))
-    user.until(lambda: value() != "not traced" and not window.graph.note.text.text())
+    user.until(lambda: first_value(window) != "not traced" and not window.graph.note.text.text())
 
     user.press("restart")
     user.press("step")
@@ -135,5 +138,7 @@ def test_a_recording_shows_which_steps_were_traced(user, script, tmp_path):
 
 def test_other_targets_have_no_full_speed(user):
     user.open("demo")
-    assert not user.window.commands["full speed"].isVisible() and not user.window.commands["rescue"].isEnabled()
+    assert (
+        not user.window.commands["full speed"].isVisible() and not user.window.commands["rescue"].isEnabled()
+    )
     assert not user.window.tabs.isTabVisible(user.window.tabs.indexOf(user.window.curves))

@@ -47,7 +47,7 @@ class Batches:
         batch = self._steps.within(thread, context, frame, call)
         with self._steps.untraced():
             self._steps.begin()
-            self._steps.start.note_batch(batch)
+            self._steps.listener.note_batch(batch)
             if self._workers.started:
                 ops.batcher.flush()
             for number, tensor in enumerate(islice(tensors_in(batch), MOST_ENDS)):

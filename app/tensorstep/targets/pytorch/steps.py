@@ -13,7 +13,6 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node, Phase
 from tensorstep.targets.pytorch.dispatch import SETS_UP, Ops
-from tensorstep.targets.pytorch.rescue.step_start import StepStart
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.weights import has_parameters
 from tensorstep.targets.script.call_sites import Context
@@ -22,6 +21,14 @@ from tensorstep.targets.script.frames import Position, caller, positions, user_s
 MOST_ENDS = 16
 """How many tensors of a batch, an output or a loss get a node."""
 _MOST_THREADS = 16
+
+
+class StepListener:
+    """Hears what goes into each traced step, and of the end of every step."""
+
+    def note_batch(self, batch: Any) -> None: ...
+    def note_call(self, module: Any, args: Any, kwargs: Any) -> None: ...
+    def note_end(self, traced: bool) -> None: ...
 
 
 class Steps:
@@ -47,8 +54,7 @@ class Steps:
         """What runs now has run before, so it ends no step."""
         self.after_step: Callable[[], None] = lambda: None
         self.is_open = False
-        self.start = StepStart()
-        """Of a traced step."""
+        self.listener = StepListener()
         self._said: set[str] = set()
         self._devices = 0
 
@@ -97,8 +103,7 @@ class Steps:
         self.is_open = self.learned = self.scaled = self._agent.defers_harm = False
         self._agent.end_step(excuse, traced)
         self.after_step()
-        if traced or self.start.generators is not None:
-            self.start = StepStart.now() if traced else StepStart()
+        self.listener.note_end(traced)
 
     def finish(self, traced: bool) -> None:
         with self.untraced():

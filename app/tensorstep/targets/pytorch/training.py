@@ -50,7 +50,7 @@ class Training:
                     self.settle_outputs()
             context.visit = thread.visit
             if outermost and not self._steps.replaying and self._steps.is_model(module):
-                self._steps.start.note_call(module, call.args[1:], call.keywords)
+                self._steps.listener.note_call(module, call.args[1:], call.keywords)
         result = self._steps.within(thread, context, frame, call)
         if outermost:
             with self._steps.untraced():

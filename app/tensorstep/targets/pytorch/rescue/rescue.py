@@ -30,6 +30,7 @@ class Rescue:
     def __init__(self, target: Target, agent: AgentApi, steps: Steps, guard: Guard) -> None:
         self._target, self._agent, self._steps, self._guard = target, agent, steps, guard
         self._weights = steps.ops.weights
+        self._traced = steps.listener = StepStart()
 
     def save(self, folder: str) -> dict[str, Any]:
         """The result has the new `folder`, whether its weights are `sound`, and a `text` that says so."""
@@ -42,7 +43,7 @@ class Rescue:
 
     def _save(self, parent: Path) -> dict[str, Any]:
         steps, step, info = self._steps, self._agent.step, self._target.info
-        start = from_tape.step_start(self._guard.tape, self._is_weight) if self._guard.on else steps.start
+        start = from_tape.step_start(self._guard.tape, self._is_weight) if self._guard.on else self._traced
         is_after = not steps.is_open and (steps.has_optimizer or steps.by_hand)
         models, sharded = state.named_models(self._weights), info.sharded or state.is_sharded(self._weights)
         files = self._training_state(models, StepStart() if is_after else start, sharded)

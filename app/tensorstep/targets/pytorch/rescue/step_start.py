@@ -10,6 +10,7 @@ import torch
 from tensorstep.targets.pytorch.guard.surroundings import Buffers, Generators, buffer_slots
 from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.rescue.plain import plain
+from tensorstep.targets.pytorch.steps import StepListener
 from tensorstep.targets.pytorch.storage import stored
 
 MOST_CALLS = 64
@@ -25,7 +26,7 @@ class ModelCall(NamedTuple):
 
 
 @dataclass
-class StepStart:
+class StepStart(StepListener):
     """The guard has all this on its tape. The tracer notes it here as the step goes."""
 
     generators: Generators | None = None
@@ -35,9 +36,9 @@ class StepStart:
     buffers: list[Buffers] = field(default_factory=list)
     _evaluating: bool = False
 
-    @classmethod
-    def now(cls) -> StepStart:
-        return cls(Generators.now())
+    def note_end(self, traced: bool) -> None:
+        if traced or self.generators is not None:
+            vars(self).update(vars(StepStart(Generators.now() if traced else None)))
 
     def note_batch(self, batch: Any) -> None:
         self._forget_evaluation()
