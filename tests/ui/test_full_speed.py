@@ -102,6 +102,7 @@ def test_a_step_that_was_not_traced_says_so_everywhere(user, script):
     click_tab(user, "Op times")
     user.until(lambda: window.times.empty.text().startswith("Step 6 ran at full speed"))
     click_tab(user, "Tensor")
+    user.until(lambda: window.tensor.shown_tensor)
     assert "Step 6 ran at full speed" in window.tensor.shown_tensor.missing
     slider = window.timeline.slider
     user.click(slider, QPoint(round(slider.x_of(4)), slider.height() // 2))

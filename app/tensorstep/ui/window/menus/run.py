@@ -67,7 +67,7 @@ def entries(context: Context, run: RunControls, files: FileCommands) -> list[Ent
         Entry("latest step", "Go to &latest step", navigation.to_latest, lambda: navigation.in_past, "Ctrl+L", "latest"),
         Entry("inputs", "&Inputs…", run.choose_inputs, takes_inputs, "Ctrl+I", starts_group=True),
         Entry("launch", "Interpreter and &arguments…", scripts.relaunch, lambda: scripts.can_relaunch),
-        Entry("rescue", "Save res&cue…", run.rescue.ask, lambda: can_rescue(session_model.session)),
+        Entry("rescue", "Save rescue of the &weights…", run.rescue.ask, lambda: can_rescue(session_model.session)),
         Entry("restart", "&Restart", files.restart, lambda: session_model.can(Command.RESTART),
               "Ctrl+Shift+F5", "restart"),
         Entry("terminate", "&Terminate", run.terminate, can_terminate,
