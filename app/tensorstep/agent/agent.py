@@ -309,6 +309,8 @@ class Agent:
             self._want_stop(StopReason.STEP)
         if traced:  # a message for each step would cost a guarded run more than its checks
             self._flush()
+        else:
+            self.current = None
         self.checkpoint()
 
     def fail(

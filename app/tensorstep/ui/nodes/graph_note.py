@@ -61,8 +61,8 @@ class GraphNote(Overlay):
         if session_model.is_traced(self._cursor.step):
             return ""
         live = session_model.can(Command.ASK) and session_model.wants_full_speed
-        advice = "\nOps are drawn when a step goes wrong, or when you switch off Full speed." * live
-        return f"This step ran at full speed, so its ops were not traced.{advice}"
+        advice = "Switch off Full speed to see ops." if live else "It ran at full speed."
+        return f"This step was not traced. {advice}"
 
     def _trace_text(self) -> str:
         outline, tracing, traced = (
