@@ -6,23 +6,25 @@ import contextlib
 import threading
 import time
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
 from typing import Any, NoReturn
 
 from tensorstep.agent.inbox import Inbox
 from tensorstep.agent.inspector import Inspector
 from tensorstep.agent.outbox import Outbox
+from tensorstep.agent.spikes import Spikes
 from tensorstep.agent.target import Pace, TaintApi, Target
 from tensorstep.errors import TensorstepError, headline, own_error_text
 from tensorstep.graph.model import Node, shape_text
 from tensorstep.graph.search import makes_tensor
 from tensorstep.watch import views
+from tensorstep.watch.spikes import Rise, Spike
 from tensorstep.watch.stats import Stats
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire import arrays
 from tensorstep.wire.channel import Channel, Message
-from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Place, StopReason
+from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Hit, Place, StopReason
 from tensorstep.wire.launch import Capability, RunRequest
 
 _PAUSED = RunRequest()
@@ -175,6 +177,22 @@ class Agent:
         self._want_stop(StopReason.ORIGIN)
         self._focus = finding.place if self._stop is StopReason.ORIGIN else self._focus
 
+    @property
+    def spikes(self) -> Spikes:
+        return self._inspector.spikes
+
+    def report_spikes(self, explain: Callable[[Place, Rise], Spike] | None = None) -> None:
+        """Turn the pending spikes into hits. Those that a target leaves are reported as the step ends."""
+        pending, self.spikes.pending = self.spikes.pending, {}
+        for place, hits in pending.items():
+            rise = hits[0][1]
+            self._outbox.hits += [Hit(place, watchpoint, each.ratio) for watchpoint, each in hits]
+            self._inspector.has_hits = True
+            self._want_stop(StopReason.HIT)
+            self._focus = place if self._stop is StopReason.HIT else self._focus
+            spike = explain(place, rise) if explain else Spike(rise.loss, rise.usual)
+            self._outbox.spikes.append((place, asdict(spike)))
+
     def restart_count(self) -> bool:
         """Training begins, so the passes before it were no steps. Step 0 is open again, and the later ones are dropped.
 
@@ -253,8 +271,9 @@ class Agent:
         return self._inspector.watching(node)
 
     @property
-    def has_watchpoints(self) -> bool:
-        return bool(self._inspector.watchpoints)
+    def watchpoints(self) -> Sequence[Watchpoint]:
+        """Another list after each change."""
+        return self._inspector.watchpoints
 
     def watches(self, node: Node) -> bool:
         return bool(self._inspector.watching(node)) or self._awaits(node)
@@ -302,6 +321,8 @@ class Agent:
         """`excuse` says why this step's NaN and Inf did no harm after all."""
         self._inspector.tracer.confirm_suspects()
         self._settle(excuse)
+        if self._inspector.spikes.pending:
+            self.report_spikes()
         self._completed += 1
         if self._last_step is not None and self._last_step <= self._completed:
             self._want_stop(StopReason.STEP)
@@ -429,6 +450,8 @@ class Agent:
         self._over = True
         self._inspector.tracer.confirm_suspects()
         self._settle()
+        if state == "finished":
+            self.report_spikes()
         self._outbox.findings += [failure] if failure else []
         if failure is not None and failure.kind is FindingKind.ERROR:
             self._want_rescue(reason)

@@ -9,6 +9,7 @@ from typing import Any
 
 from tensorstep.agent.links import Links
 from tensorstep.agent.outbox import Outbox
+from tensorstep.agent.spikes import Spikes
 from tensorstep.agent.target import Target
 from tensorstep.agent.values import PreviousValues, RecentValues
 from tensorstep.graph.model import Node, Port
@@ -44,6 +45,7 @@ class Inspector:
         self.tracer = Tracer(target.adapter, self._source_of)
         self.watchpoints: list[Watchpoint] = []
         self._watching: dict[int, list[Watchpoint]] = {}
+        self.spikes = Spikes()
         self._previous = PreviousValues(target.adapter, self.recent)
         self.origins = 0
         self.has_hits = False
@@ -69,6 +71,7 @@ class Inspector:
 
     def set_watchpoints(self, watchpoints: list[Watchpoint]) -> None:
         self.watchpoints = [each for each in watchpoints if each.enabled]
+        self.spikes.are_watched = any(each.condition.finds_spikes for each in self.watchpoints)
         before, self._watching = self._watching, {}
         for node in (self._program.nodes[each] for each in before if _compares_steps(before[each])):
             if not (_compares_steps(self.watching(node)) or (node.trainable and self.needs_stats(node))):
@@ -299,6 +302,9 @@ class Inspector:
         inputs: Sequence[Any],
         watching: Sequence[Watchpoint],
     ) -> bool:
+        for each in () if self.spikes.fed_by_target or place.step == INITIAL_STEP else watching:
+            if each.condition.finds_spikes and not (stats.nan or stats.inf):
+                self.spikes.add(place, stats.mean, each)
         hits = [
             Hit(place, each.id, *verdict)
             for each in watching

@@ -27,6 +27,7 @@ class Outbox:
         self._specs: dict[Spec, int] = {}
         self.rows: list[tuple[Any, ...]] = []
         self.hits: list[Hit] = []
+        self.spikes: list[tuple[Place, Message]] = []
         self.findings: list[Finding] = []
         self.links: list[tuple[Any, ...]] = []
         """What runs of ops read, as `Links` reports it."""
@@ -65,6 +66,8 @@ class Outbox:
         message["findings"] = [finding.to_json() for finding in self.findings]
         if self._sent_info is not self._target.info:
             self._sent_info, message["info"] = self._target.info, self._target.info.to_json()
+        if self.spikes:
+            message["spikes"], self.spikes = self.spikes, []
         if self.links:
             message["links"], self.links = self.links, []
         if self._sent_specs < len(self._specs):

@@ -46,6 +46,8 @@ class Hit(Place):
     threshold: float | None
     error: str | None
     """Why the tensor could not be checked."""
+    spike: dict[str, Any] | None = field(default=None, hash=False)
+    """For `loss_spike`: the `loss`, the `usual` one, and the `samples` and `layers` that stood out."""
 
 
 @dataclass(frozen=True)

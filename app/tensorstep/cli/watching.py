@@ -15,6 +15,7 @@ from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.watch.recommended import recommended
 from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire.launch import Launch
 
 
 class Watching:
@@ -27,29 +28,32 @@ class Watching:
 
     def apply(self, session: Session) -> None:
         """A recording cannot run, so it is rechecked under what is new."""
-        added = session.watchpoints.add_missing(self.chosen(session.program))
+        added = session.watchpoints.add_missing(self.chosen(session.program, session.launch))
         if added and session.status.state is State.RECORDED:
             say(recheck(session).text, sys.stderr)
 
-    def chosen(self, program: Program) -> list[Watchpoint]:
+    def chosen(self, program: Program, launch: Launch) -> list[Watchpoint]:
         """Numbered from 1. Whether they match any node can be told only if the program has its nodes."""
         if program.nodes:
             self._check_matches(program)
         listed = [*self._typed.values(), *(each for loaded in self._loaded.values() for each in loaded)]
         if self._recommend:
-            listed += [each for each in recommended(program) if not any(map(each.same_as, listed))]
+            offered = recommended(program, guarded=launch.guard and not launch.from_step)
+            listed += [each for each in offered if not any(map(each.same_as, listed))]
         return [replace(each, id=number) for number, each in enumerate(listed, 1)]
 
     def unmatched(self, sessions: Iterable[Session]) -> list[str]:
         """Notes for the end of a run, since a graph that grows had no nodes to check them against at its start."""
-        programs = [
-            each.program for each in sessions if each.info.grows and each.status.state is not State.RECORDED
-        ]
+        ran = [each for each in sessions if each.info.grows and each.status.state is not State.RECORDED]
+        programs = [each.program for each in ran]
         if not programs:
             return []
         named = {f"The watchpoint '{text}'": each for text, each in self._typed.items()}
         for path, loaded in self._loaded.items():
             named |= {f"Watchpoint {number} of {path.name}": each for number, each in enumerate(loaded, 1)}
+        if all(each.launch.guard and each.info.untraced and len(each.info.untraced[-1]) == 1 for each in ran):
+            # The guard, which is still on, has said that it shows no ops.
+            named = {name: each for name, each in named.items() if not each.needs_tracing(programs[0])}
         return [
             f"{name} matched no node that ran."
             for name, each in named.items()

@@ -26,7 +26,7 @@ def show_window(
     offered: str | None = None,
 ) -> None:
     """A file that is `offered` opens as if dropped on the window: a script asks first, and problems show there."""
-    watchpoints = watching.chosen(Program())
+    watchpoints = watching.chosen(Program(), launch or Launch())
     with ExitStack() as cleanup:
         # Both processes start before Qt is imported, and do their work meanwhile.
         group = cleanup.enter_context(open_group(launch, watchpoints) if launch else Group(()))

@@ -107,6 +107,10 @@ class Node:
         return self.kind != "constant" and bool(self.outputs)
 
     @property
+    def is_loss(self) -> bool:
+        return self.kind == "output" and self.label.partition("#")[0] == "loss"
+
+    @property
     def computes_shape(self) -> bool:
         """In an ONNX model, all plumbing but Identity, which hands on real data."""
         return self.plumbing and self.op != "Identity"

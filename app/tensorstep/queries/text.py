@@ -7,6 +7,7 @@ import math
 from tensorstep.graph.model import Node, Program
 from tensorstep.recording.recording import StoredHit
 from tensorstep.watch.conditions import CONDITIONS
+from tensorstep.watch.spikes import Sample
 from tensorstep.watch.stats import HAS_INF, HAS_NAN
 from tensorstep.watch.watchpoint import error_text
 from tensorstep.wire.events import INITIAL_STEP, Finding
@@ -69,6 +70,34 @@ def hit_advice(hit: StoredHit) -> str:
     if hit.error & (HAS_NAN | HAS_INF):
         return CONDITIONS["tensor_overflow"].advice
     return "Look at this tensor in the step before." if hit.error else CONDITIONS[hit.condition].advice
+
+
+def hit_causes(hit: StoredHit) -> list[str]:
+    """Sentences on what made a loss spike, as far as that is known."""
+    if (spike := hit.spike) is None:
+        return []
+    found = [f"The loss is {number_text(spike.loss, 4)}, and was about {number_text(spike.usual, 4)}."]
+    if spike.samples:
+        found.append(f"Samples that made the rise: {', '.join(map(_sample_text, spike.samples))}.")
+    elif spike.samples is not None:
+        found.append("No few samples made most of the rise.")
+    if spike.layers:
+        layers = (
+            f"{each.name} ({number_text(each.usual, 3)} to {number_text(each.norm, 3)})"
+            for each in spike.layers
+        )
+        found.append(f"Gradient norms that jumped: {', '.join(layers)}.")
+    return found
+
+
+def _sample_text(sample: Sample) -> str:
+    index = "" if sample.index is None else f"data set index {sample.index}, "
+    return f"row {sample.row} of the batch ({index}{100 * sample.share:.0f} %)"
+
+
+def hit_details(hit: StoredHit) -> str:
+    """What goes under a hit's sentence."""
+    return " ".join([*hit_causes(hit), hit_advice(hit)])
 
 
 def hit_sentence(hit: StoredHit, program: Program) -> str:

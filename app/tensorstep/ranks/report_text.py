@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tensorstep.queries.text import count_text, finding_details, hit_advice, hit_sentence, verdict_text
+from tensorstep.queries.text import (
+    count_text,
+    finding_details,
+    hit_advice,
+    hit_causes,
+    hit_sentence,
+    verdict_text,
+)
 from tensorstep.ranks import findings
 from tensorstep.session.report import Json
 from tensorstep.session.session import Session
@@ -25,6 +32,7 @@ def report_lines(
         yield from _finding_lines(session, fault)
     for session, hit, count in hits[:_LINES_PER_KIND]:
         yield _whose(session) + hit_sentence(hit, session.program) + f" ({count:,} hits)" * (count > 1)
+        yield from (f"  {cause}" for cause in hit_causes(hit))
     for advice in dict.fromkeys(hit_advice(hit) for _, hit, _ in hits[:_LINES_PER_KIND]):
         yield f"  {advice}"
     if unlisted := sum(len(each[_LINES_PER_KIND:]) for each in (faults, hits)):

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from tensorstep.errors import TensorstepError
@@ -18,6 +19,7 @@ from tensorstep.recording import links, schema
 from tensorstep.recording.program_json import extend_program
 from tensorstep.recording.series import Series
 from tensorstep.system.files import error_text, replacing, staged
+from tensorstep.watch.spikes import Spike
 from tensorstep.watch.stats import Stats
 from tensorstep.watch.tensor_adapter import Spec
 from tensorstep.watch.watchpoint import Watchpoint
@@ -27,6 +29,8 @@ from tensorstep.wire.events import ROW_HEAD, Finding, FindingKind, Hit, Place
 _READER_WAIT_MS, _WRITER_WAIT_MS = 1000, 5000
 _OUTPUT_PIECES_KEPT = 20_000
 _HIT_COLUMNS = "step, node, slot, occurrence, watchpoint, actual, error, condition, threshold, limit_text"
+_SPIKE_KEY = "spike {} {} {} {}"
+"""In `meta`, by place, since format 1 has no column for it. So it also outlives a recheck."""
 _AT_PLACE = "step = ? AND node = ? AND slot = ? AND occurrence = ?"
 
 
@@ -48,6 +52,7 @@ class StoredHit(NamedTuple):
     condition: str
     threshold: float | None
     limit_text: str
+    spike: Spike | None = None
 
 
 class Recording:
@@ -221,6 +226,9 @@ class Recording:
             ),
         )
 
+    def add_spike(self, place: Place, spike: dict[str, Any]) -> None:
+        self.set_meta(_SPIKE_KEY.format(*place), spike)
+
     def replace_hits(self, hits: Iterable[Hit], watchpoints: dict[int, Watchpoint]) -> None:
         with self.writing():
             self._spare_file("hits")
@@ -353,7 +361,7 @@ class Recording:
         query = f"SELECT {_HIT_COLUMNS} FROM hits WHERE {where} ORDER BY id LIMIT ? OFFSET ?"
         with self._reading() as database:
             rows = database.execute(query, (*equal.values(), limit, offset))
-            return [StoredHit(Place(*row[:4]), *row[4:]) for row in rows]
+            return [self._hit_of(row) for row in rows]
 
     def hit_groups(self) -> list[tuple[StoredHit, int]]:
         """Per node, slot and watchpoint: the latest hit and the number of hits, by their first hit."""
@@ -361,7 +369,13 @@ class Recording:
                         SELECT min(id) AS first, max(id) AS last, count(*) AS count FROM hits
                         GROUP BY node, slot, watchpoint) ON id = last ORDER BY first"""
         with self._reading() as database:
-            return [(StoredHit(Place(*row[:4]), *row[4:-1]), row[-1]) for row in database.execute(query)]
+            return [(self._hit_of(row[:-1]), row[-1]) for row in database.execute(query)]
+
+    def _hit_of(self, row: tuple[Any, ...]) -> StoredHit:
+        hit = StoredHit(Place(*row[:4]), *row[4:])
+        if hit.condition == "loss_spike" and (spike := self.meta(_SPIKE_KEY.format(*hit.place))):
+            return hit._replace(spike=msgspec.convert(spike, Spike))
+        return hit
 
     def findings(self, *kinds: FindingKind, limit: int = -1) -> list[Finding]:
         """Oldest first. With a limit, the newest that many."""

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tensorstep.errors import TensorstepError
+from tensorstep.graph.model import Port
 from tensorstep.queries.text import count_text
 from tensorstep.watch.conditions import RANGE_END, RANGE_START
 from tensorstep.watch.rules import covers
+from tensorstep.watch.spikes import RecentLosses
 from tensorstep.watch.stats import PREVIOUS_NOT_FINITE, Stats, count_in_range
 from tensorstep.watch.watchpoint import Watchpoint, error_bits
 from tensorstep.wire.events import INITIAL_STEP, ROW, Hit, Place
@@ -53,8 +55,9 @@ def recheck(session: Session) -> Rechecked:
     status, listed = session.status, list(session.watchpoints)
     if status.busy:
         raise TensorstepError("Pause the run before rechecking it.")
-    judges = [_Judge(session, each) for each in listed if each.enabled]
-    found = [judge.hits(rows) for rows in _blocks(session) for judge in judges]
+    judges = [_Judge(session, each) for each in listed if each.enabled and not each.condition.finds_spikes]
+    found = [judge.hits(rows) for rows in (_blocks(session) if judges else ()) for judge in judges]
+    found += [_spikes(session, each) for each in listed if each.enabled and each.condition.finds_spikes]
     hits = np.concatenate([np.empty(0, _HIT), *found])
     hits = hits[np.lexsort((hits["watchpoint"], hits["order"], hits["step"]))]
     if session.status.busy or (session.status.begun, session.status.current) != (
@@ -94,6 +97,26 @@ def _unwatched_weights(rows: np.ndarray, steps: int) -> Iterator[np.ndarray]:
         missing = initial[~np.isin(initial["node"], rows["node"][rows["step"] == step])]
         missing["step"] = step
         yield missing
+
+
+def _spikes(session: Session, watchpoint: Watchpoint) -> np.ndarray:
+    program, hits = session.program, []
+    for node in (each for each in program.nodes if covers(watchpoint.rules, each, program)):
+        for slot in range(len(node.outputs)):
+            rows = session.recording.history(Port(node.id, slot))
+            rows = rows[np.lexsort((-rows["order"].astype(int), rows["occurrence"], rows["step"]))]
+            # A replay, or a light run's evidence, writes a row again.
+            rows = rows[np.unique(rows[["step", "occurrence"]], return_index=True)[1]]
+            rows = rows[(rows["step"] != INITIAL_STEP) & (rows["nan"] + _columns(rows).inf == 0)]
+            # One row of a guarded run may stand for many values.
+            losses = np.where(rows["size"] == 1, rows["max"], rows["mean"]).tolist()
+            recent = RecentLosses(watchpoint.threshold or 0.0)
+            hits += [
+                (*rows[index][[*_PLACE, "order"]].item(), watchpoint.id, rise.ratio, 0)
+                for index, rise in enumerate(map(recent.add, losses))
+                if rise is not None
+            ]
+    return np.array(hits, _HIT)
 
 
 def _as_hits(hits: np.ndarray) -> Iterator[Hit]:

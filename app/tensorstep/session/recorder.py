@@ -73,6 +73,8 @@ class Recorder:
             recording.add_links(batch.get("links", ()))
             if batch["hits"]:
                 recording.add_hits([Hit(Place(*place), *rest) for place, *rest in batch["hits"]], watchpoints)
+            for place, spike in batch.get("spikes", ()):
+                recording.add_spike(Place(*place), spike)
             for finding in findings:
                 recording.add_finding(finding)
             if "info" in batch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Any
 
 from tensorstep.graph.model import Frame, Program
@@ -92,4 +93,5 @@ def _hit(session: Session, hit: StoredHit) -> Json:
         "actual": hit.actual,
         "threshold": hit.threshold,
         "error": error_text(hit.error) if hit.error else None,
+        "spike": hit.spike and asdict(hit.spike),
     }

@@ -11,7 +11,7 @@ from typing import Any
 from tensorstep.errors import TensorstepError
 from tensorstep.watch.stats import CHANGE_ATOL, RATIO_EPSILON
 
-COLLECTIONS = ("tensor", "weight", "gradient", "activation")
+COLLECTIONS = ("tensor", "weight", "gradient", "activation", "loss")
 RANGE_START, RANGE_END = "range_start_inclusive", "range_end_inclusive"
 UNSATURATED = {
     "Tanh": (math.tanh(-8.8), math.tanh(8.8)),
@@ -73,8 +73,14 @@ class Condition:
     """For a condition without parameters: whether it is met. NaN and Inf are no error for these."""
     compares_steps: bool = False
     initial_only: bool = False
+    finds_spikes: bool = False
+    """It judges a value against those before it, with `RecentLosses`."""
     fixed: tuple[tuple[str, float], ...] = ()
     """MindInsight's hidden parameters, accepted so that its settings carry over."""
+
+    @property
+    def needs_only_finiteness(self) -> bool:
+        return self.flag in (_overflowed, _made_overflow)
 
     def validate(self, given: Mapping[str, object]) -> dict[str, float]:
         """The parameters as floats, with the chosen one first and its default filled in."""
@@ -122,6 +128,10 @@ def _overflowed(stats: Any) -> Any:
     return stats.nan + stats.posinf + stats.neginf > 0
 
 
+def _made_overflow(stats: Any) -> Any:
+    return stats.born > 0
+
+
 def _update_ratio(suffix: str, sign: str, default: float) -> Parameter:
     measure = operator.attrgetter("update_ratio")
     return Parameter(f"abs_mean_update_ratio_{suffix}", "update ratio", sign, measure, default, low=0)
@@ -146,7 +156,7 @@ _DECLARED = (
     Condition(
         "operator_overflow", "tensor", "Operator overflow", "An op makes NaN or ±Inf out of finite inputs.",
         "Check this op's inputs for zeros, negatives or values too large for the dtype.",
-        flag=lambda s: s.born > 0,
+        flag=_made_overflow,
     ),
     Condition(
         "tensor_too_large", "tensor", "Tensor too large", "A tensor's values rise above a threshold.",
@@ -221,6 +231,12 @@ _DECLARED = (
         "activation_range", "activation", "Activation range",
         "An activation is saturated or dead: too many or too few of its values lie in a range.",
         "Scale down or normalise this layer's input, and check its bias.", _RANGE,
+    ),
+    Condition(
+        "loss_spike", "loss", "Loss spike", "A loss jumps far above its recent values.",
+        "Check this batch's records and labels. If they are sound, lower the learning rate or clip the gradients.",
+        (Parameter("noise_ratio_gt", "rise / noise", ">", default=5, low=0, low_allowed=False),),
+        finds_spikes=True,
     ),
 )  # fmt: skip
 CONDITIONS = {condition.id: condition for condition in _DECLARED}

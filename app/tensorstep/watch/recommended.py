@@ -37,11 +37,17 @@ def _activation(op: str, parameter: str, percentage: float, start: float, end: f
     return Watchpoint.create("activation_range", parameters, [_ops(op)])
 
 
-def recommended(program: Program) -> list[Watchpoint]:
-    """Without those that match no node. A program that has no nodes yet gets them all."""
+def recommended(program: Program, guarded: bool = False) -> list[Watchpoint]:
+    """Without those that match no node. A program that has no nodes yet gets them all.
+
+    A `guarded` run gets only those that leave it at full speed.
+    """
     create = Watchpoint.create
+    zeros = create("weight_initialization", {"zero_percentage_ge": 100}, [_TRAINED, _NO_BIASES, _NO_VECTORS])
+    if guarded:
+        return [zeros, create("tensor_overflow", {}, [_TRAINED, _GRADIENTS]), create("loss_spike")]
     watchpoints = [
-        create("weight_initialization", {"zero_percentage_ge": 100}, [_TRAINED, _NO_BIASES, _NO_VECTORS]),
+        zeros,
         create(
             "weight_change_too_large", {"abs_mean_update_ratio_gt": 1}, [_TRAINED, _NO_BIASES, _NO_VECTORS]
         ),

@@ -34,6 +34,7 @@ class Rule:
     """Has an output of one dimension or none, as a bias or a norm's gain does."""
     integers: bool = False
     """Has an output of integers or booleans."""
+    losses: bool = False
 
     @cached_property
     def _plain_ops(self) -> frozenset[str]:
@@ -42,6 +43,7 @@ class Rule:
     def matches(self, node: Node, program: Program) -> bool:
         return (
             (not self.role or node.role == self.role)
+            and (not self.losses or node.is_loss)
             and (not self.trainable or node.trainable)
             and (not self.ops or plain_name(node.op) in self._plain_ops)
             and (not self.phase or node.phase == self.phase)
@@ -53,6 +55,17 @@ class Rule:
             and (not self.nodes or program.full_path(node) in self.nodes)
             and (not self.glob or any(_globbed(name, self.glob) for name in _names(node)))
         )
+
+    def spares_ops(self, program: Program) -> bool:
+        """Whether it can match only weights, buffers, gradients and losses, even once more ops have run."""
+        if self.losses or self.trainable or self.role in ("weight", "gradient", "buffer"):
+            return True
+        nodes = [
+            each for each in program.nodes if each.kind == "weight" or each.role == "gradient" or each.is_loss
+        ]
+        if self.nodes:
+            return self.nodes <= set(map(program.full_path, nodes))
+        return any(self.glob in (each.name, each.path) for each in nodes)
 
     def to_json(self) -> dict[str, Any]:
         given = {

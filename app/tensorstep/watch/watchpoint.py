@@ -53,6 +53,8 @@ def error_bits(condition: Condition, stats: Stats) -> Any:
 
 
 def default_rules(condition: Condition, glob: str = "") -> tuple[Rule, ...]:
+    if condition.collection == "loss":
+        return (Rule(glob=glob, losses=True),)
     return (Rule(glob=glob, role="" if condition.collection == "tensor" else condition.collection),)
 
 
@@ -145,11 +147,17 @@ class Watchpoint:
     def covers_any(self, program: Program) -> bool:
         return any(covers(self.rules, node, program) for node in program.nodes)
 
+    def needs_tracing(self, program: Program) -> bool:
+        """Whether it may cover more than the weights, their gradients and the losses, which the guard shows."""
+        return not all(rule.spares_ops(program) for rule in self.rules if rule.include)
+
     def judge(self, stats: Stats, count_in_range: Callable[[float, float], int]) -> Verdict | None:
         condition, parameter = self.condition, self.parameter
         if parameter is None:
             assert condition.flag is not None
             return Verdict() if condition.flag(stats) else None
+        if condition.finds_spikes:
+            return None  # one value cannot tell
         if error := error_bits(condition, stats):
             return Verdict(error=int(error))
         if stats.min != stats.min:

@@ -15,6 +15,7 @@ from tensorstep.targets.mock.network import evaluation_graph, training_graph
 from tensorstep.targets.mock.pipeline import evaluation_pipeline, training_pipeline
 from tensorstep.targets.mock.plan import Plan
 from tensorstep.targets.mock.scenarios import settings_for
+from tensorstep.targets.mock.spikes import SpikeCauses
 from tensorstep.wire.events import INITIAL_STEP, Place
 from tensorstep.wire.launch import Launch, TargetInfo
 
@@ -42,13 +43,16 @@ class MockTarget(Target):
         for port, value in self._values.items():
             agent.initial(self.program.nodes[port.node], value)
         agent.checkpoint()
+        spikes = SpikeCauses(self.program, self._values)
         for step in itertools.count():
             agent.begin_step()
             self._execute(agent, self._train, next(batches))
+            spikes.report(agent, trained=True)
             self._store_weights(agent, self._train, step)
             if (step + 1) % settings.eval_every == 0:
                 self._store_weights(agent, self._eval, step)
                 self._execute(agent, self._eval, next(held_out))
+                spikes.report(agent, trained=False)
             agent.end_step()
 
     def value(self, place: Place) -> np.ndarray | None:

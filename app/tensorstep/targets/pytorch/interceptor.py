@@ -78,6 +78,8 @@ class Interceptor:
                 else:
                     steps.begin()
                     ops.ran(invocation, calls, result, began)
+                    if steps.spikes.on:
+                        steps.spikes.samples.note(invocation, calls, result)
                     if types:
                         ops.say_if_hidden(tensors_in(result))
         except Exception as error:

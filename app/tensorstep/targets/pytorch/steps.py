@@ -13,6 +13,7 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node, Phase
 from tensorstep.targets.pytorch.dispatch import SETS_UP, Ops
+from tensorstep.targets.pytorch.spikes.causes import SpikeCauses
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.weights import has_parameters
 from tensorstep.targets.script.call_sites import Context
@@ -40,6 +41,7 @@ class Steps:
     def __init__(self, target: Target, agent: AgentApi) -> None:
         self._target, self._agent = target, agent
         self.ops = Ops(target, agent)
+        self.spikes = SpikeCauses(agent, self.ops)
         self.root = Context()
         """Outside every call that we know."""
         self.active = True
@@ -61,6 +63,7 @@ class Steps:
     def begin(self) -> None:
         if not self.is_open:
             self.is_open = True
+            self.spikes.on = self._agent.spikes.are_watched
             self._agent.begin_step()
 
     def begin_training(self, optimizer: bool) -> None:
@@ -101,6 +104,9 @@ class Steps:
             self._devices, names = len(self.ops.devices), ", ".join(sorted(map(str, self.ops.devices)))
             self._target.update_info(device=f"PyTorch {torch.__version__} on {names}")
         self.is_open = self.learned = self.scaled = self._agent.defers_harm = False
+        if self.spikes.on:
+            self.spikes.report(None)
+            self.spikes.end_step()
         self._agent.end_step(excuse, traced)
         self.after_step()
         self.listener.note_end(traced)

@@ -34,6 +34,9 @@ class Training:
 
     def __init__(self, target: Target, agent: AgentApi, steps: Steps) -> None:
         self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
+        self._spikes = steps.spikes
+        self._unscaled: Any = None
+        """The losses that a scaler has just been given."""
 
     def module(self, thread: ThreadState, call: partial[Any], module: Any, *_: Any) -> Any:
         outer, frame = thread.context, caller()
@@ -51,9 +54,13 @@ class Training:
             context.visit = thread.visit
             if outermost and not self._steps.replaying and self._steps.is_model(module):
                 self._steps.listener.note_call(module, call.args[1:], call.keywords)
+            if outermost and self._spikes.on:
+                self._spikes.samples.rows.enter_model((call.args[1:], call.keywords))
         result = self._steps.within(thread, context, frame, call)
         if outermost:
             with self._steps.untraced():
+                if self._spikes.on:
+                    self._spikes.samples.rows.leave_model(result)
                 if self._steps.is_model(module):
                     self._model_returned(context, result)
                     if self._steps.ends_with_model(frame):
@@ -66,6 +73,8 @@ class Training:
         if outermost:
             with self._steps.untraced():
                 thread.next_visit()
+                if self._spikes.on:
+                    self._spikes.after_backward()
                 if not self._steps.scaled:
                     in_closure = bool(thread.updates) and self._target.launch.spares_weights
                     self.report_gradients(harmful=in_closure or self._steps.by_hand)
@@ -86,6 +95,7 @@ class Training:
                     if (port := self._ops.producers.of(tensor)) and not self._steps.scaled:
                         self._steps.reach(self._target.program.nodes[port.node], tensor, "the loss")
                 self._steps.scaled = self._agent.defers_harm = True
+                self._unscaled, self._spikes.scaler = losses, scaler
         return call()
 
     def add_parameters(self, _: ThreadState, call: Call, optimizer: Any, *__: Any) -> Any:
@@ -106,6 +116,7 @@ class Training:
         if self._target.launch.spares_weights:
             with self._steps.untraced():
                 self._check_gradients(optimizer)
+        self._report_spikes(optimizer)
         return self._update(thread, caller(), call, None)
 
     def scaler_step(self, thread: ThreadState, call: Call, scaler: Any, optimizer: Any, *_: Any) -> Any:
@@ -115,7 +126,14 @@ class Training:
                 return None
             return "" if scaler.get_scale() > 1 else ", though the loss scale was down to 1"
 
+        self._report_spikes(optimizer)
         return self._update(thread, caller(), call, skipped) if scaler.is_enabled() else call()
+
+    def _report_spikes(self, optimizer: Any) -> None:
+        if self._agent.spikes.pending:
+            with self._steps.untraced():
+                self._spikes.report(optimizer)
+                self._agent.checkpoint()
 
     def _differentiate(self, thread: ThreadState, frame: FrameType, call: Call, losses: Any) -> Any:
         context = self._steps.child(
@@ -126,8 +144,13 @@ class Training:
                 self._steps.begin_training(optimizer=False)
             self._steps.begin()
             self._steps.learned |= losses is not None
+            # The loss is shown as the script computed it, or each change of the scale would look like a jump.
+            unscaled = tensors_in(self._unscaled)
+            self._unscaled = self._unscaled if losses is None else None
             for number, tensor in enumerate(islice(tensors_in(losses), MOST_ENDS)):
-                node = self._ops.end_node(context, number, tensor, "loss", "output")
+                node = self._ops.end_node(context, number, loss := next(unscaled, tensor), "loss", "output")
+                if self._spikes.on:
+                    self._spikes.note_traced_loss(node, loss)
                 self._steps.reach(node, tensor, "the loss")
         thread.backwards += 1
         try:

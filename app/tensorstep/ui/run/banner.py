@@ -9,7 +9,7 @@ from typing import NamedTuple
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QToolButton
 
-from tensorstep.queries.text import finding_details, hit_advice, hit_sentence, verdict_text
+from tensorstep.queries.text import finding_details, hit_details, hit_sentence, verdict_text
 from tensorstep.ranks import findings
 from tensorstep.ranks.group import Group
 from tensorstep.session import report
@@ -177,7 +177,7 @@ def _content(session: Session, group: Group, status: Status) -> BannerContent | 
             return BannerContent(
                 "hit",
                 hit_sentence(hits[-1], session.program),
-                hit_advice(hits[-1]),
+                hit_details(hits[-1]),
                 hits[-1].place,
             )
     over = status.state in (State.FINISHED, State.RECORDED) or (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QSlider, QWidget
 
-from tensorstep.queries.text import hit_advice, hit_result, number_text, step_text
+from tensorstep.queries.text import hit_details, hit_result, number_text, step_text
 from tensorstep.recording.recording import StoredHit
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.session_model import SessionModel
@@ -109,7 +109,7 @@ class HitsPanel(QWidget):
             else f"{hit.limit_text}\nactual {number_text(hit.actual)}"
         )
         text = f"{name}\n{when} · #{hit.watchpoint} {condition.title}\n{result}"
-        return Cell(text, "muted" if hit.error else "hit", icon="hit", tip=f"{text}\n{hit_advice(hit)}")
+        return Cell(text, "muted" if hit.error else "hit", icon="hit", tip=f"{text}\n{hit_details(hit)}")
 
     def _choose(self, group: Group) -> None:
         hit, count = group
@@ -149,5 +149,5 @@ class HitsPanel(QWidget):
         self.later.setEnabled(number < count)
         self.position.setText(f"{number:,} of {count:,}")
         self.position.setMinimumWidth(self.fontMetrics().horizontalAdvance(f"{count:,} of {count:,} "))
-        self.advice.setText(hit_advice(hit) if hit else "")
+        self.advice.setText(hit_details(hit) if hit else "")
         self.advice.setVisible(hit is not None)

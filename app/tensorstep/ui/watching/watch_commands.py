@@ -55,7 +55,9 @@ class WatchCommands(QObject):
     def add_recommended(self) -> None:
         if (session := self._session_model.session) is not None:
             self._session_model.file_worker.submit(
-                "recommended", lambda: recommended(session.program), lambda made: self._add(session, made)
+                "recommended",
+                lambda: recommended(session.program, session.launch.guard),
+                lambda made: self._add(session, made),
             )
 
     def load(self) -> None:

@@ -51,7 +51,9 @@ class WatchpointDialog(QDialog):
         self.buttons.accepted.connect(self._submit)
         self.buttons.rejected.connect(self.reject)
         for collection in COLLECTIONS:
-            self.collection.addItem(f"{collection.capitalize()}s", collection)
+            self.collection.addItem(
+                collection.capitalize() + ("es" if collection.endswith("s") else "s"), collection
+            )
         if editing is not None:
             self._fill(editing)
 

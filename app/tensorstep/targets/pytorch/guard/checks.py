@@ -16,6 +16,7 @@ from tensorstep.targets.pytorch.guard.history import History, samples_norms
 from tensorstep.targets.pytorch.guard.inquiry import Inquiry, Symptom
 from tensorstep.targets.pytorch.guard.tape import as_called, version_of
 from tensorstep.targets.pytorch.guard.updates import report_bad_update
+from tensorstep.targets.pytorch.guard.watching import Watching
 from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.optimizers import learning_rates, parameters_of
 from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
@@ -54,13 +55,15 @@ class _Update(NamedTuple):
     totals: list[Any]
     nodes: list[Node]
     norms: list[Any]
+    has_bad_weights: bool
+    """From before, which `totals` leaves out."""
 
 
 class Checks:
     def __init__(self, target: Target, agent: AgentApi, steps: Steps, inquiry: Inquiry) -> None:
         self._target, self._agent, self._steps, self._inquiry = target, agent, steps, inquiry
         self._weights = steps.ops.weights
-        self._history = History(target, agent)
+        self._history, self._watching = History(target, agent), Watching(target, agent, steps)
         self._defers = bool(os.environ.get(BATCH_ON_CPU))
         self._parameters: weakref.WeakKeyDictionary[Any, _Parameters] = weakref.WeakKeyDictionary()
         self._losses: list[tuple[Node, Any]] = []
@@ -102,8 +105,9 @@ class Checks:
                         context, number, loss, "loss", "output"
                     )
                 self._losses += [(node, each) for each in finite.totals([loss])]
-                if self._agent.watches(node):
-                    self._agent.tensor(node, loss)
+                self._watching.notice_changes()
+                self._watching.show_loss(node, loss)
+                self._steps.spikes.note_guarded_loss(node)
 
     def note_outputs(self, path: Path, tensors: Iterable[Any]) -> None:
         with self._steps.untraced():
@@ -112,6 +116,7 @@ class Checks:
     def check_outputs(self) -> None:
         outputs, self._outputs, symptom = self._outputs, [], None
         with self._steps.untraced():
+            self._watching.notice_changes()
             symptom = _bad_output(outputs, self._read([total for _, total in outputs]))
         self._look_into(symptom, ())
 
@@ -127,7 +132,8 @@ class Checks:
             scale = [] if scaler is None or scaler._scale is None else [scaler._scale]
             rates = [] if optimizer is None else learning_rates(optimizer)
             numbers = iter(self._read([*(each for _, each in (*losses, *outputs)), *rates, *scale, *totals]))
-            for (node, _), value in zip(losses, numbers):
+            self._watching.follow_losses(losses, values := list(islice(numbers, len(losses))))
+            for (node, _), value in zip(losses, values):
                 self._history.add(node, value)
                 if symptom is None and not math.isfinite(value):
                     symptom = Symptom("the loss", value, node)
@@ -140,8 +146,13 @@ class Checks:
                 symptom = self._bad_gradient(parameters, tensors)
             symptom = symptom or bad_output
             if scaler is None:
-                self._show_gradients(parameters, tensors)
-        self._look_into(symptom, tensors)
+                self._watching.show_gradients(parameters.weights, tensors)
+        self._look_into(symptom, tensors, optimizer)
+        if symptom is not None and self._inquiry.replayed_step != self._agent.step:
+            with self._steps.untraced():
+                self._watching.show_bad_losses(losses, values)
+                self._watching.show_gradients(parameters.weights, tensors, faulty=True)
+            self._agent.checkpoint()
 
     def after_update(self, optimizer: Any, path: Path) -> None:
         with self._steps.untraced():
@@ -172,13 +183,11 @@ class Checks:
                 parameters.layout.totals(sound),
                 nodes,
                 norms,
+                sound is not tensors,
             )
             if not self._defers and all(each.is_cpu for each in self._update.totals):
                 self._read([])
-            if self._agent.has_watchpoints:
-                self._weights.report(
-                    (each for each in self._weights if self._agent.watches(each[0].node)), harmful=False
-                )
+            self._watching.show_weights(step)
 
     def end_step(self) -> None:
         self.checked, self._losses, self._outputs = False, [], []
@@ -196,10 +205,13 @@ class Checks:
             self._read([])
             self._history.end_step(force=True)
 
-    def _look_into(self, symptom: Symptom | None, weights: Sequence[Any]) -> None:
+    def _look_into(self, symptom: Symptom | None, weights: Sequence[Any], optimizer: Any = None) -> None:
         if symptom is not None and not self._spoilt:
             self._history.end_step(force=True)
             self._inquiry.look_into(symptom, weights)
+        if self._agent.spikes.pending:
+            self._history.end_step(force=True)
+            self._inquiry.look_into_spike(weights, optimizer)
         self._agent.checkpoint()
 
     def _read(self, scalars: list[Any]) -> list[float]:
@@ -209,7 +221,10 @@ class Checks:
         numbers = finite.read([*scalars, *update.norms, *update.totals])
         first_total = len(scalars) + len(update.norms)
         self._history.add_norms(update.step, update.nodes, numbers[len(scalars) : first_total])
-        if not all(map(math.isfinite, numbers[first_total:])):
+        is_sound = all(map(math.isfinite, numbers[first_total:]))
+        if not is_sound or update.has_bad_weights:
+            self._watching.show_weights(update.step, faulty=True)
+        if not is_sound:
             tensors = self._tensors_of(update.optimizer)
             parameters = self._parameters.pop(self if update.optimizer is None else update.optimizer)
             changed = [(parameters.weights[index], tensors[index]) for index in parameters.sound]
@@ -267,14 +282,6 @@ class Checks:
                     tensor.grad,
                 )
         return None
-
-    def _show_gradients(self, parameters: _Parameters, tensors: list[Any]) -> None:
-        """To the watchpoints that want them."""
-        for weight, tensor in zip(parameters.weights, tensors) if self._agent.has_watchpoints else ():
-            if tensor.grad is not None and self._agent.watches(
-                node := self._weights.gradient_node(weight, tensor.grad)
-            ):
-                self._agent.tensor(node, tensor.grad)
 
 
 def _bad_output(outputs: list[tuple[Path, Any]], values: Iterable[float]) -> Symptom | None:

@@ -60,15 +60,24 @@ class Fetches:
         parts = iterator._dataset, iterator._auto_collation, iterator._collate_fn, iterator._drop_last
         repeat = partial(_fetch, parts, indices)
         for slot, tensor in enumerate(islice(tensors_in(batch), MOST_ENDS)):
-            key = id(tensor)
-            forget = weakref.ref(tensor, partial(self._by_tensor.pop, key))
-            self._by_tensor[key] = forget, Fetch(repeat, indices, generators, path, slot)
+            self._remember(tensor, Fetch(repeat, indices, generators, path, slot))
         while len(self._by_tensor) > _TENSORS_KEPT:
             self._by_tensor.pop(next(iter(self._by_tensor)))
 
     def of(self, tensor: Any) -> Fetch | None:
         found = self._by_tensor.get(id(tensor))
         return found[1] if found is not None and found[0]() is tensor else None
+
+    def indices_of(self, tensor: Any) -> Any:
+        return (fetch := self.of(tensor)) and fetch.indices
+
+    def note_copy(self, tensor: Any, copy: Any) -> None:
+        if (fetch := self.of(tensor)) is not None:
+            self._remember(copy, fetch)
+
+    def _remember(self, tensor: Any, fetch: Fetch) -> None:
+        key = id(tensor)
+        self._by_tensor[key] = weakref.ref(tensor, partial(self._by_tensor.pop, key)), fetch
 
 
 def _fetch(parts: tuple[Any, ...], indices: Any) -> Any:

@@ -52,6 +52,7 @@ class Guard:
         self.tracing: Callable[[], AbstractContextManager[ThreadState | None]] = nullcontext
         self.lift_patches: Callable[[bool], bool] = lambda lifted: False
         self.tape, self.fetches = Tape(), Fetches()
+        steps.spikes.samples.rows.fetched_indices = self.fetches.indices_of
         self._inquiry = Inquiry(target, agent, steps, training, self.tape, self.fetches, self._replaying)
         self._checks = Checks(target, agent, steps, self._inquiry)
         self._mode = TapingMode(self.tape, steps.report_internal_error)
@@ -71,6 +72,7 @@ class Guard:
         """Between two steps."""
         was_on, self.pace, self.on = self.on, pace, pace is not Pace.TRACED
         self._taping = self._mode.active = pace is Pace.GUARDED
+        self._agent.spikes.fed_by_target = self.on
         self._place_mode()
         if self.on == was_on or not self._steps.active:
             return
@@ -139,7 +141,7 @@ class Guard:
 
     def scale(self, original: Function, scaler: Any, outputs: Any) -> Any:
         if self._taping and scaler.is_enabled():
-            self._checks.unscaled = outputs
+            self._checks.unscaled, self._steps.spikes.scaler = outputs, scaler
         return self._taped(scaler.scale, partial(original, scaler), (outputs,), {})
 
     def backward(self, original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
@@ -153,6 +155,9 @@ class Guard:
             if (entry := self._add(_backward, (tensors, *args), kwargs)) is not None:
                 self._checks.note_losses(entry.path, tensors)
             result = original(tensors, *args, **kwargs)
+            if steps.spikes.on and self._taping:
+                with steps.untraced():
+                    steps.spikes.after_backward()
             if steps.by_hand:
                 if self._taping:
                     self._checks.before_update(None)
@@ -192,6 +197,17 @@ class Guard:
             if generators is not None:
                 with self._steps.untraced():
                     self.fetches.note_batch(iterator, batch, generators, positions(caller(), None))
+        return batch
+
+    def traced_fetch(self, thread: ThreadState, call: Callable[[], Any], iterator: Any) -> Any:
+        """A loss spike names the records of its batch in a traced step too."""
+        if not self._agent.spikes.are_watched:
+            return self._batches.fetch(thread, call, iterator)
+        with self._steps.untraced():
+            generators = Generators.now()
+        batch = self._batches.fetch(thread, call, iterator)
+        with self._steps.untraced():
+            self.fetches.note_batch(iterator, batch, generators, positions(caller(), None))
         return batch
 
     def untaped(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:

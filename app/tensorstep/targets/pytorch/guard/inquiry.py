@@ -58,6 +58,7 @@ class Inquiry:
         self._tape, self._fetches, self._tracing = tape, fetches, tracing
         self._seen: Counter[object] = Counter()
         self.has_found = False
+        self.replayed_step: int | None = None
 
     def look_into(self, symptom: Symptom, weights: Sequence[Any]) -> None:
         key = (symptom.node and symptom.node.id, symptom.path, str(symptom.value))
@@ -71,6 +72,18 @@ class Inquiry:
             self._look_into(symptom, weights)
         except Exception as error:
             self._steps.report_internal_error(error)
+
+    def look_into_spike(self, weights: Sequence[Any], optimizer: Any) -> None:
+        """Each rank has its own batches, so one replays alone."""
+        try:
+            if self.replayed_step != self._agent.step:
+                with self._replayed(weights, alone=True):
+                    pass
+        except Exception as error:
+            self._steps.report_internal_error(error)
+        with self._steps.untraced():
+            # One rank's gradients cannot be compared with the earlier averages of all.
+            self._steps.spikes.report(optimizer, with_layers=_ranks() == 1)
 
     def replay_failure(self) -> Exception | None:
         try:
@@ -114,7 +127,7 @@ class Inquiry:
             with steps.untraced():
                 steps.ops.weights.catch_up()
             self._target.update_info(replayed=[*self._target.info.replayed, agent.step])
-            steps.replaying = True
+            steps.replaying, self.replayed_step = True, agent.step
             thread.next_visit()
             try:
                 with replay.undone(weights):

@@ -156,6 +156,7 @@ class Replay:
             with self._steps.untraced():
                 made = tensor.detach().clone()
                 self._agent.taints.carry([tensor], made)
+                self._fetches.note_copy(tensor, made)
         return tensor if made is None else made.requires_grad_() if tensor.requires_grad else made
 
     def _is_weight(self, tensor: Any) -> bool:

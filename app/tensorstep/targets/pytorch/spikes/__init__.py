@@ -1,0 +1,1 @@
+"""What made a loss spike: the samples of the batch, and the layers whose gradients jumped."""
