@@ -57,7 +57,15 @@ def recheck(session: Session) -> Rechecked:
         raise TensorstepError("Pause the run before rechecking it.")
     judges = [_Judge(session, each) for each in listed if each.enabled and not each.condition.finds_spikes]
     found = [judge.hits(rows) for rows in (_blocks(session) if judges else ()) for judge in judges]
-    found += [_spikes(session, each) for each in listed if each.enabled and each.condition.finds_spikes]
+    unrecorded = {node for judge in judges for node in np.flatnonzero(judge.watched & ~judge.seen)}
+    for watchpoint in (each for each in listed if each.enabled and each.condition.finds_spikes):
+        for node in (
+            each for each in session.program.nodes if covers(watchpoint.rules, each, session.program)
+        ):
+            histories = [session.recording.history(Port(node.id, slot)) for slot in range(len(node.outputs))]
+            found += [_spikes(rows, watchpoint) for rows in histories]
+            if not any(map(len, histories)):
+                unrecorded.add(np.intp(node.id))
     hits = np.concatenate([np.empty(0, _HIT), *found])
     hits = hits[np.lexsort((hits["watchpoint"], hits["order"], hits["step"]))]
     if session.status.busy or (session.status.begun, session.status.current) != (
@@ -66,7 +74,6 @@ def recheck(session: Session) -> Rechecked:
     ):
         raise TensorstepError("The run went on during the recheck, so the hits were left as they were.")
     session.replace_hits(_as_hits(hits), listed)
-    unrecorded = {node for judge in judges for node in np.flatnonzero(judge.watched & ~judge.seen)}
     return Rechecked(
         len(hits),
         sum(judge.not_checkable for judge in judges),
@@ -99,23 +106,20 @@ def _unwatched_weights(rows: np.ndarray, steps: int) -> Iterator[np.ndarray]:
         yield missing
 
 
-def _spikes(session: Session, watchpoint: Watchpoint) -> np.ndarray:
-    program, hits = session.program, []
-    for node in (each for each in program.nodes if covers(watchpoint.rules, each, program)):
-        for slot in range(len(node.outputs)):
-            rows = session.recording.history(Port(node.id, slot))
-            rows = rows[np.lexsort((-rows["order"].astype(int), rows["occurrence"], rows["step"]))]
-            # A replay, or a light run's evidence, writes a row again.
-            rows = rows[np.unique(rows[["step", "occurrence"]], return_index=True)[1]]
-            rows = rows[(rows["step"] != INITIAL_STEP) & (rows["nan"] + _columns(rows).inf == 0)]
-            # One row of a guarded run may stand for many values.
-            losses = np.where(rows["size"] == 1, rows["max"], rows["mean"]).tolist()
-            recent = RecentLosses(watchpoint.threshold or 0.0)
-            hits += [
-                (*rows[index][[*_PLACE, "order"]].item(), watchpoint.id, rise.ratio, 0)
-                for index, rise in enumerate(map(recent.add, losses))
-                if rise is not None
-            ]
+def _spikes(rows: np.ndarray, watchpoint: Watchpoint) -> np.ndarray:
+    """Among all rows of one tensor."""
+    # A replay, or a light run's evidence, writes a row again. The last one counts.
+    rows = rows[np.argsort(rows["order"], kind="stable")[::-1]]
+    rows = rows[np.unique(rows[["step", "occurrence"]], return_index=True)[1]]
+    rows = rows[(rows["step"] != INITIAL_STEP) & (rows["nan"] + _columns(rows).inf == 0)]
+    # One row of a guarded run may stand for many values.
+    losses = np.where(rows["size"] == 1, rows["max"], rows["mean"]).tolist()
+    rises = map(RecentLosses(watchpoint.threshold or 0.0).add, losses)
+    hits = [
+        (*row[[*_PLACE, "order"]].item(), watchpoint.id, rise.ratio, 0)
+        for row, rise in zip(rows, rises)
+        if rise
+    ]
     return np.array(hits, _HIT)
 
 

@@ -80,6 +80,8 @@ class Training:
                     self.report_gradients(harmful=in_closure or self._steps.by_hand)
                 if self._steps.by_hand:
                     self._steps.end(thread)
+            if thread.updates and not self._steps.replaying:  # in a closure, after which the weights change
+                self._report_spikes(None)
         return result
 
     def gradients(self, thread: ThreadState, call: Call, *_: Any) -> Any:
