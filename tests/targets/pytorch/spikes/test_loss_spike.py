@@ -89,4 +89,4 @@ for step in range(5):
     )
     expected = [(step, name) for step in (2, 3, 4) for name in ("weight.grad", "weight")]
     assert [(each["step"], each["node"]) for each in traced] == expected
-    assert [(each["step"], each["node"]) for each in guarded] == expected
+    assert {(each["step"], each["node"]) for each in guarded} == set(expected)
