@@ -119,6 +119,7 @@ def test_the_banner_saves_a_rescue(user, script, tmp_path):
     user.press("continue")
     user.until(lambda: window.source.where.text() == "train.py:12")
     assert window.tabs.currentWidget() is window.graph and window.timeline.slider.traced == [(30, 30)]
+    assert "pass" not in window.controls.state.text()
     (folder := tmp_path / "out").mkdir()
     user.click(window.banner.button_row.rescue)
     user.pick_file(folder)

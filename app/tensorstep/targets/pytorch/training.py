@@ -233,7 +233,9 @@ class Training:
         for weight, tensor in reversed(list(self._ops.weights)):
             if tensor.requires_grad and tensor.is_leaf and (gradient := tensor.grad) is not None:
                 node = self._ops.weights.gradient_node(weight, gradient)
-                self._ops.show(node, gradient, self._ops.producers.of(gradient))
+                source = self._ops.producers.of(gradient)
+                if not (self._steps.replaying and source == Port(node.id)):  # or it would count a second pass
+                    self._ops.show(node, gradient, source)
                 self._ops.producers.made(gradient, Port(node.id))
                 if harmful:
                     self._steps.reach(node, gradient, f"the gradient of {weight.node.name}")

@@ -61,6 +61,7 @@ class GraphNote(Overlay):
         if session_model.is_traced(self._cursor.step):
             return ""
         live = session_model.can(Command.ASK) and session_model.wants_full_speed
+        live = live and self._cursor.step == session_model.status.step
         advice = "Switch off Full speed to see ops." if live else "It ran at full speed."
         return f"This step was not traced. {advice}"
 

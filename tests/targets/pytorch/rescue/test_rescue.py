@@ -107,14 +107,31 @@ def test_a_folder_that_cannot_be_written_is_refused(tmp_path):
     assert "not a script" in refusal("check", "demo", "--rescue", tmp_path)
 
 
-def test_each_rank_has_its_folder(tmp_path):
+def check_two_ranks(folder, script, *options, **variables):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
-    torchrun += ["--master-addr", "127.0.0.1", "--master-port", free_port(), JOB]
-    environment = {**os.environ, **ENVIRONMENT, "FAULT": "nan"}
-    assert report("check", "--guard", "--rescue", tmp_path, "--", *torchrun, env=environment)[0] == 1
+    torchrun += ["--master-addr", "127.0.0.1", "--master-port", free_port(), script]
+    environment = {**os.environ, **ENVIRONMENT, **variables}
+    code, found = report("check", *options, "--rescue", ".", "--", *torchrun, env=environment, cwd=folder)
+    assert (code, sum("last sound" in each for each in found["notes"])) == (1, 2), found
+
+
+def test_each_rank_has_its_folder(tmp_path):
+    check_two_ranks(tmp_path, JOB, "--guard", FAULT="nan")
     python(
         "-c",
         "import torch; a, b = (torch.load(f'rank-{n}/step-2/weights.pt', weights_only=True) for n in (0, 1));"
         "torch.testing.assert_close(a, b); assert not any(each.startswith('module.') for each in a)",
+        cwd=tmp_path,
+    )
+
+
+@PACES
+def test_a_sharded_model_is_saved_as_local_shards(tmp_path, pace):
+    check_two_ranks(tmp_path, SCRIPT.with_name("sharded.py"), *pace)
+    python(
+        "-c",
+        "import torch; load = lambda name: torch.load(name, weights_only=True)\n"
+        "for n in 0, 1: torch.testing.assert_close(load(f'rank-{n}/step-2/weights.pt'), load(f'{n}.pt'));"
+        "assert load(f'rank-{n}/step-2/optimizer.pt')['state'][0]['exp_avg'].shape == (4, 4)",
         cwd=tmp_path,
     )
