@@ -1,7 +1,7 @@
 """Watchpoints and hits, by clicks and keys."""
 
 from PySide6.QtCore import QLocale, Qt
-from PySide6.QtWidgets import QDialogButtonBox
+from PySide6.QtWidgets import QDialogButtonBox, QLabel
 
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import Hit, Place
@@ -139,3 +139,16 @@ def test_a_reopened_recording_shows_its_hits(user, tmp_path):
     user.until(lambda: window.hits.visibleRegion().isEmpty())
     user.open(str(tmp_path / "run.tstep"))
     user.until(lambda: not window.hits.visibleRegion().isEmpty())
+
+
+def test_a_loss_spike_names_its_samples_in_the_banner_and_the_hits_panel(user):
+    window = user.window
+    user.open("demo")
+    user.add_watchpoint("loss", "loss_spike", threshold="0.2")
+    user.press("continue")
+    assert window.shared_cursor.node.is_loss
+    (hit,) = user.session.recording.hits()
+    named = f"row {hit.spike.samples[0].row} of the batch"
+    assert any(named in each.text() for each in window.banner.findChildren(QLabel))
+    view = window.hits.cards.view
+    assert named in view.model().index(0, 0).data(Qt.ItemDataRole.ToolTipRole)
