@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
-from tensorstep.targets.pytorch.guard import finite
+from tensorstep.targets.pytorch import finite
 from tensorstep.targets.pytorch.guard.history import History, samples_norms
 from tensorstep.targets.pytorch.guard.inquiry import Inquiry, Symptom
 from tensorstep.targets.pytorch.guard.tape import as_called, version_of

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tensorstep.graph.model import Node
-from tensorstep.targets.pytorch.guard import finite
+from tensorstep.targets.pytorch import finite
 from tensorstep.targets.pytorch.weights import Weights
 from tensorstep.watch.spikes import NORMS_KEPT, Layer, jumped_layers, measures_norms
 
