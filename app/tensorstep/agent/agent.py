@@ -328,6 +328,7 @@ class Agent:
             self._want_stop(StopReason.STEP)
         if self.wanted_step is not None and self.wanted_step <= self.step:
             self._want_stop(StopReason.STEP)
+        self._outbox.is_quiet = not traced
         if traced:  # a message for each step would cost a guarded run more than its checks
             self._flush()
         else:

@@ -15,7 +15,7 @@ from tensorstep.wire.channel import MAX_FRAME, Channel, Message
 from tensorstep.wire.events import ROW, Finding, Hit, Place
 
 _NODES_PER_MESSAGE = 20_000
-_INTERVAL = 0.1
+_INTERVAL, _QUIET_INTERVAL = 0.1, 0.5
 
 
 class Outbox:
@@ -34,6 +34,8 @@ class Outbox:
         self.changed: set[int] = set()
         """Nodes whose inputs are no longer those that were sent."""
         self.due = 0.0
+        self.is_quiet = False
+        """The run is at full speed, so batches are small and can be rarer."""
 
     def spec_id(self, spec: Spec) -> int:
         return self._specs.setdefault(spec, len(self._specs))
@@ -75,4 +77,4 @@ class Outbox:
         rows = np.array(self.rows, ROW).tobytes()
         self.rows, self.hits, self.findings = [], [], []
         self._channel.send(message, rows)
-        self.due = time.monotonic() + _INTERVAL
+        self.due = time.monotonic() + (_QUIET_INTERVAL if self.is_quiet else _INTERVAL)

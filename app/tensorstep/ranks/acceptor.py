@@ -34,19 +34,18 @@ class Acceptor:
         self._admit, self._turned_away = admit, turned_away
         self._callers: dict[threading.Thread, Channel | None] = {}
         self._lock = threading.Lock()
-        self._closed = False
+        self._wake, self._woken = socket.socketpair()
         self._thread = threading.Thread(target=self._accept, name="tensorstep-listener", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
-        self._closed = True
+        with contextlib.suppress(OSError), self._wake:
+            self._wake.send(b".")
         self._thread.join()
 
     def _accept(self) -> None:
-        with self._socket:
-            while not self._closed:
-                if not select.select([self._socket], [], [], 0.05)[0]:
-                    continue
+        with self._socket, self._woken:
+            while self._woken not in select.select([self._socket, self._woken], [], [])[0]:
                 with contextlib.suppress(OSError):
                     channel = Channel(self._socket.accept()[0])
                     thread = threading.Thread(target=self._greet, args=(channel,), daemon=True)

@@ -20,18 +20,17 @@ def run_unattended(job: Job, request: RunRequest) -> None:
     """Returns with the job over, or with its ranks paused or waiting for one that is."""
     job.run(next((each for each in job if each.can(Command.RUN)), job.main), request)
     first_paused = None
-    while not job.over:
-        ranks = [each for each in job if not job.waits_for_ranks(each)]
-        if any(_has_found(each) for each in job):
-            _let_others_catch_up(job)
-            return
-        paused = [each for each in ranks if each.status.state is State.PAUSED]
-        if paused and not any(each.status.busy for each in ranks):
-            first_paused = first_paused or time.monotonic()
-            if not job.expects_more or time.monotonic() > first_paused + _SECONDS_TO_TURN_UP:
+    with job.changed:
+        while not job.over:
+            if any(_has_found(each) for each in job):
+                _let_others_catch_up(job)
                 return
-        with job.changed:
-            job.changed.wait(_POLL_SECONDS)
+            paused = any(each.status.state is State.PAUSED for each in job)
+            if paused and not any(each.status.busy and not job.waits_for_ranks(each) for each in job):
+                first_paused = first_paused or time.monotonic()
+                if not job.expects_more or time.monotonic() > first_paused + _SECONDS_TO_TURN_UP:
+                    return
+            job.changed.wait(_POLL_SECONDS if paused else None)
     job.main.wait()  # which raises if the command could not be started
 
 

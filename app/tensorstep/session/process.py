@@ -45,6 +45,8 @@ class Process:
         """It had to be killed because its time to end ran out."""
         self._reader: threading.Thread | None = None
         self._deadline = float("inf")
+        self._timers: list[threading.Timer] = []
+        self._lock = threading.RLock()  # a signal handler may come in while it is held
         self._gone = False
 
     @property
@@ -69,8 +71,13 @@ class Process:
                 (os.killpg if to_group else os.kill)(self.pid, number)
 
     def kill_after(self, seconds: float) -> None:
-        """`wait` does it, unless the process has ended by then."""
-        self._deadline = min(self._deadline, time.monotonic() + seconds)
+        """Unless it has ended by then."""
+        with self._lock:
+            if self.exit_code is None and time.monotonic() + seconds < self._deadline:
+                self._deadline = time.monotonic() + seconds
+                self._timers.append(timer := threading.Timer(seconds, self._kill_overdue))
+                timer.daemon = True
+                timer.start()
         if sys.platform != "win32":
             self.send_signal(signal.SIGCONT, to_group=True)
 
@@ -82,12 +89,17 @@ class Process:
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(self.pid)], capture_output=True, check=False)
 
     def wait(self) -> int:
-        while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                return self._process.wait(_POLL_SECONDS)
-            if time.monotonic() > self._deadline:
-                self.overdue = True
-                self.kill()
+        code = self._process.wait()
+        with self._lock:
+            timers, self._timers = self._timers, []
+        for timer in timers:
+            timer.cancel()
+            timer.join()
+        return code
+
+    def _kill_overdue(self) -> None:
+        self.overdue = True
+        self.kill()
 
     def close(self, end_children: bool) -> None:
         """Once it has ended. What it started lives on, as it would without us, unless `end_children`."""

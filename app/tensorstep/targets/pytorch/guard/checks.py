@@ -6,7 +6,7 @@ import math
 import os
 import weakref
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, NamedTuple
 
 from tensorstep.agent.target import AgentApi, Target
@@ -26,6 +26,7 @@ from tensorstep.targets.script.frames import Position, caller
 from tensorstep.watch.tensor_adapter import NAN
 
 Path = tuple[Position, ...]
+_MOST_LAYOUTS = 16
 
 
 class _Parameters:
@@ -41,7 +42,18 @@ class _Parameters:
             if all(map(math.isfinite, finite.read(finite.totals([each]))))
         ]
         self.layout = finite.Layout([tensors[index] for index in self.sound])
-        self.gradient_layouts: dict[tuple[bool, ...], finite.Layout] = {}
+        self._gradient_layouts: dict[tuple[bool, ...], finite.Layout] = {}
+
+    def gradients(self, tensors: list[Any]) -> tuple[tuple[bool, ...], list[Any], finite.Layout]:
+        """Which of the tensors have one, and those that there are."""
+        gradients = [each.grad for each in tensors]
+        present = tuple([each is not None for each in gradients])
+        gradients = [*compress(gradients, present)]
+        if (layout := self._gradient_layouts.get(present)) is None:
+            if len(self._gradient_layouts) > _MOST_LAYOUTS:  # experts that take turns give ever new patterns
+                self._gradient_layouts.clear()
+            layout = self._gradient_layouts[present] = finite.Layout(gradients)
+        return present, gradients, layout
 
 
 class _Update(NamedTuple):
@@ -163,18 +175,8 @@ class Checks:
                 if len(tensors) == len(parameters.sound)
                 else [tensors[index] for index in parameters.sound]
             )
-            nodes: list[Node] = []
-            norms: list[Any] = []
-            if samples_norms(step // max(len(self._parameters), 1)):
-                pairs = [
-                    (weight, tensor.grad)
-                    for weight, tensor in zip(parameters.weights, tensors)
-                    if tensor.grad is not None
-                ]
-                nodes = [each.node for each in parameters.weights] + [
-                    self._weights.gradient_node(*each) for each in pairs
-                ]
-                norms = finite.norms([*tensors, *(gradient for _, gradient in pairs)])
+            sampled = samples_norms(step // max(len(self._parameters), 1))
+            nodes, norms = self._norms(parameters, tensors, sound) if sampled else ([], [])
             self._update = _Update(
                 step,
                 optimizer,
@@ -260,15 +262,16 @@ class Checks:
         return known
 
     def _gradient_totals(self, parameters: _Parameters, tensors: list[Any]) -> list[Any]:
-        gradients = [each.grad for each in tensors]
-        present = tuple([each is not None for each in gradients])
-        if not all(present):
-            gradients = [each for each in gradients if each is not None]
-        if (layout := parameters.gradient_layouts.get(present)) is None:
-            if len(parameters.gradient_layouts) > MOST_ENDS:  # experts that take turns give ever new patterns
-                parameters.gradient_layouts.clear()
-            layout = parameters.gradient_layouts[present] = finite.Layout(gradients)
+        _, gradients, layout = parameters.gradients(tensors)
         return layout.totals(gradients)
+
+    def _norms(
+        self, parameters: _Parameters, tensors: list[Any], sound: list[Any]
+    ) -> tuple[list[Node], list[Any]]:
+        present, gradients, layout = parameters.gradients(tensors)
+        nodes = [parameters.weights[index].node for index in parameters.sound]
+        nodes += map(self._weights.gradient_node, compress(parameters.weights, present), gradients)
+        return nodes, [*finite.norms(sound, parameters.layout), *finite.norms(gradients, layout)]
 
     def _bad_gradient(self, parameters: _Parameters, tensors: list[Any]) -> Symptom | None:
         """None if only a sum has overflowed."""
