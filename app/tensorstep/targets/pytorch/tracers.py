@@ -64,6 +64,7 @@ class Tracers:
         self._eager = ExitStack()
         self._captures: dict[int, ExitStack] = {}
         self._imports = [after_import(name, partial(self._patch_module, name)) for name in _ENTRY_POINTS]
+        self._imports.append(after_import("torch._dynamo", _show_dynamo_the_original))
         patches.wrap(torch, "compile", self._compile)
         patches.wrap(torch._ops.HigherOrderOperator, "dispatch", self._higher_order_op)
         patches.wrap(torch.cuda.CUDAGraph, "capture_begin", self._begin_capture)
@@ -186,3 +187,10 @@ class Tracers:
         if self._steps.active:
             self._steps.unwatched(_REPLAYED)
         original(graph)
+
+
+def _show_dynamo_the_original() -> None:
+    """On import it notes how a module is called, and compiles other code if it later finds something else there."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("torch._dynamo") and (noted := vars(module).get("unpatched_nn_module_call_impl")):
+            vars(module)["unpatched_nn_module_call_impl"] = inspect.unwrap(noted)

@@ -19,7 +19,7 @@ from tensorstep.wire.launch import Launch
 
 WAYS = Path(__file__).with_name("ways.py")
 KINDS = """plain accumulation autocast closure by_hand checkpoint averaged adversarial evaluated compiled_module
-    compiled_function"""
+    compiled_in_place compiled_function"""
 ON_A_DEVICE = {**os.environ, "TENSORSTEP_BATCH_ON_CPU": "1"}
 LOOP = """\
 import torch
@@ -43,6 +43,11 @@ def checked(*arguments):
         json.loads(done.stdout),
         [each for each in done.stderr.splitlines() if "STATE" in each],
     )
+
+
+def torchrun(script):
+    address = ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+    return [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2, *address, script]
 
 
 def plainly(*arguments):
@@ -253,12 +258,46 @@ def test_from_step_watches_nothing_before_it():
 
 
 def test_ddp_names_the_rank_that_made_it():
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
-    torchrun += ["--master-addr", "127.0.0.1", "--master-port", free_port(), JOB]
     code, found = report(
-        "check", "--guard", "--", *torchrun, env={**os.environ, **ENVIRONMENT, "FAULT": "nan"}
+        "check", "--guard", "--", *torchrun(JOB), env={**os.environ, **ENVIRONMENT, "FAULT": "nan"}
     )
     assert (code, [(each["rank"], each["step"], each["line"]) for each in found["origins"]]) == (
         1,
         [(1, 2, GUILTY_LINE)],
+    )
+
+
+def test_a_block_can_be_guarded(tmp_path):
+    loop = """
+        from tensorstep.api import watch
+        with watch(guard=True) as run:
+            for step in range(4):
+                optimizer.zero_grad()
+                (model(torch.ones(2)) * (2 - step)).abs().sqrt().sum().backward()
+                optimizer.step()
+        left = torch._C._len_torch_function_stack() + torch._C._len_torch_dispatch_stack()
+        print("STATE", run.origin.step, run.origin.line, model.weight.isfinite().all().item(), left)
+    """
+    assert plainly(write(tmp_path, loop)) == ["STATE 2 10 True 0"]
+
+
+def test_a_sharded_model_is_replayed_by_all_ranks(tmp_path):
+    loop = """
+        import torch.distributed as dist
+        from torch.distributed.fsdp import fully_shard
+        dist.init_process_group("gloo")
+        fully_shard(model, mesh=dist.init_device_mesh("cpu", (2,)))
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        for step in range(4):
+            optimizer.zero_grad()
+            x = torch.ones(2) - 2 * (step == 2 and dist.get_rank() == 1)
+            model(x.log()).square().sum().backward()
+            optimizer.step()
+    """
+    code, found = report(
+        "check", "--guard", "--", *torchrun(write(tmp_path, loop)), env={**os.environ, **ENVIRONMENT}
+    )
+    assert (code, [(each["rank"], each["step"], each["line"]) for each in found["origins"]]) == (
+        1,
+        [(1, 2, 14)],
     )

@@ -22,6 +22,8 @@ class Net(nn.Module):
     def forward(self, x, scale):
         self.calls += "compile" not in way
         h = checkpoint(self.first, x, use_reentrant=False) if way == "checkpoint" else self.first(x)
+        if way == "compiled_in_place":
+            torch._dynamo.graph_break()
         h = (h * scale).square().sqrt()  # its slope is infinite where the scale is 0
         return self.last(self.drop(h)) * (1 if "compile" in way else 1 + random.random() + np.random.rand())
 
@@ -102,6 +104,8 @@ if way == "adversarial":
     critic_optimizer = torch.optim.SGD(critic.parameters(), 0.1)
 if way == "compiled_module":
     net = torch.compile(net, backend="aot_eager")
+if way == "compiled_in_place":
+    net.compile(backend="aot_eager")
 if way == "compiled_function":
     compiled = torch.compile(lambda x, scale: model(x, scale).square().mean(), backend="aot_eager")
 try:
@@ -115,4 +119,10 @@ finally:
         torch.get_rng_state(),
         torch.tensor([random.random(), np.random.rand()]),
     ]
-    print("STATE", model.calls, hashlib.md5(b"".join(each.numpy().tobytes() for each in state)).hexdigest())
+    graphs = torch._dynamo.utils.counters["stats"] if "compile" in way else ""
+    print(
+        "STATE",
+        model.calls,
+        graphs,
+        hashlib.md5(b"".join(each.numpy().tobytes() for each in state)).hexdigest(),
+    )

@@ -124,8 +124,6 @@ class Inquiry:
             if thread is None:
                 yield None
                 return
-            with steps.untraced():
-                steps.ops.weights.catch_up()
             self._target.update_info(replayed=[*self._target.info.replayed, agent.step])
             steps.replaying, self.replayed_step = True, agent.step
             thread.next_visit()

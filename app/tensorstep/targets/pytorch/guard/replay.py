@@ -84,7 +84,8 @@ class Replay:
             with self._steps.untraced():
                 self._steps.ops.batcher.flush()
                 for module, before in zip(modules, attributes):
-                    vars(module).clear()
+                    for name in vars(module).keys() - before.keys():
+                        del vars(module)[name]
                     vars(module).update(before)
                 buffers.restore()
                 for tensor, gradient in gradients:
@@ -95,6 +96,10 @@ class Replay:
 
     def run(self, thread: ThreadState, alone: bool) -> None:
         """A rank that replays `alone` must not wait for the others."""
+        with self._steps.untraced():
+            for buffers in filter(None, (each.buffers for each in reversed(self.entries))):
+                buffers.restore()
+            self._steps.ops.weights.catch_up()
         try:
             with (
                 _NoCollectives()
