@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -57,13 +56,13 @@ def totals(tensors: Sequence[Any]) -> list[Any]:
 
 
 def norms(tensors: Sequence[Any], layout: Layout) -> list[Any]:
-    """In float32 or wider, and NaN for one that cannot be read."""
+    """In float32 or wider, and 0 for one that is empty or cannot be read."""
     if layout.is_ordinary:
         return list(torch._foreach_norm(tensors))
     return [
         torch.linalg.vector_norm(values, dtype=torch.float32 if values.element_size() < 4 else None)
         if values is not None and can_be_faulty(values)
-        else math.nan
+        else 0.0
         for values in map(stored, tensors)
     ]
 

@@ -196,7 +196,7 @@ class Hooks:
             self._workers.before_fork()
 
     def _forked(self) -> None:
-        self._steps.active, self._workers.inside = False, self._steps.active and not self._guard.on
+        self._steps.active, self._workers.inside = False, self._steps.active and not self._guard.is_wanted
         self._guard.switch(Pace.TRACED)
         self._steps.ops.lock = threading.RLock()  # a thread that is gone may have held it
 

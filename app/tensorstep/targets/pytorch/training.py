@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from tensorstep.agent.target import AgentApi, Target
+from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
 from tensorstep.targets.pytorch.dispatch import EVALUATION
 from tensorstep.targets.pytorch.operators import tensors_in
@@ -164,6 +165,8 @@ class Training:
         self, thread: ThreadState, frame: FrameType, call: Call, skipped: Callable[[], str | None] | None
     ) -> Any:
         """An optimizer's step, or a scaler's around it. `skipped` tells afterwards what became of the latter."""
+        if self._steps.replaying:  # as from a hook on a gradient
+            raise TensorstepError("it would update the weights a second time")
         context = self._steps.child(
             thread, frame, "optimizer", lambda stack: Context("optimizer", ("optimizer",), stack)
         )

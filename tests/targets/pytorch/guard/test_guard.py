@@ -198,7 +198,7 @@ def test_guarded_steps_leave_a_history_that_thins_out(tmp_path):
         assert set(recorded.history("learning_rate")["max"]) == {0.01}
         for column, name in enumerate(("weight.norm", "bias.grad.norm"), 1):
             norms = recorded.history(name)
-            assert 50 < len(norms["step"]) < 100 and np.allclose(norms["mean"], seen[norms["step"], column])
+            assert 30 < len(norms["step"]) < 50 and np.allclose(norms["mean"], seen[norms["step"], column])
 
 
 def test_watchpoints_on_weights_gradients_and_the_loss_keep_working(tmp_path):

@@ -26,7 +26,7 @@ from tensorstep.targets.script.frames import Position, caller
 from tensorstep.watch.tensor_adapter import NAN
 
 Path = tuple[Position, ...]
-_MOST_LAYOUTS = 16
+_MOST_LAYOUTS, _MOST_LOSSES = 16, 1024
 
 
 class _Parameters:
@@ -92,6 +92,11 @@ class Checks:
     @property
     def awaits_update(self) -> bool:
         return bool(self._losses)
+
+    @property
+    def is_overdue(self) -> bool:
+        """No update has been seen for very long, as when hooks step the optimizer inside `backward`."""
+        return len(self._losses) >= _MOST_LOSSES
 
     @property
     def has_outputs(self) -> bool:
@@ -182,12 +187,12 @@ class Checks:
                 optimizer,
                 [*map(dict, getattr(optimizer, "param_groups", ()))],
                 path,
-                parameters.layout.totals(sound),
+                norms[: len(sound)] if sampled else parameters.layout.totals(sound),
                 nodes,
                 norms,
                 sound is not tensors,
             )
-            if not self._defers and all(each.is_cpu for each in self._update.totals):
+            if not self._defers and all(each.is_cpu for each in sound[:1]):
                 self._read([])
             self._watching.show_weights(step)
 

@@ -158,6 +158,9 @@ class Guard:
             if steps.spikes.on and self._taping:
                 with steps.untraced():
                     steps.spikes.after_backward()
+            if self._taping and self._checks.is_overdue:
+                self._checks.before_update(None)
+                self._clear_tape()
             if steps.by_hand:
                 if self._taping:
                     self._checks.before_update(None)

@@ -10,7 +10,7 @@ from tensorstep.graph.model import Node, Phase, TensorSpec
 from tensorstep.watch.stats import Stats
 
 NORMS = "norms"
-_LOSSES_PER_OCTAVE, _NORMS_PER_OCTAVE = 9, 3
+_LOSSES_PER_OCTAVE, _NORMS_PER_OCTAVE = 9, 2
 """As powers of two."""
 _LONGEST_GAP = 4096
 
