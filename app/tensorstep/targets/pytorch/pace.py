@@ -128,9 +128,8 @@ class PaceSwitch:
 
     def _lift_patches(self, lifted: bool) -> bool:
         """Dynamo would trace into them, and compile something else than it does plainly. False if there is no need."""
-        if self._tracers.compiles:
-            for patches in self._patches:
-                (patches.lift if lifted else patches.reapply)()
+        for patches in self._patches if self._tracers.compiles else ():
+            (patches.lift if lifted else patches.reapply)()
         return self._tracers.compiles
 
 

@@ -19,6 +19,7 @@ class _Patch(NamedTuple):
 class Patches:
     def __init__(self) -> None:
         self._patches: list[_Patch] = []
+        self._lifts = 0
 
     def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
         """`wrapper` is called in its place, with the original before the arguments."""
@@ -31,18 +32,17 @@ class Patches:
             return wrapper(function, *args, **kwargs)
 
         replacement = classmethod(patched) if is_class_method else patched
-        self._patches.append(_Patch(owner, name, original, replacement, name not in vars(owner)))
-        setattr(owner, name, replacement)
+        self._add(_Patch(owner, name, original, replacement, name not in vars(owner)))
 
     def replace(self, owner: Any, name: str, make: Callable[[Any], Any]) -> None:
         """For a function that is called so often that `wrap`'s extra call counts. `make` is given the original."""
         original = inspect.getattr_static(owner, name)
         replacement = functools.wraps(original)(make(original))
-        self._patches.append(_Patch(owner, name, original, replacement, name not in vars(owner)))
-        setattr(owner, name, replacement)
+        self._add(_Patch(owner, name, original, replacement, name not in vars(owner)))
 
     def lift(self) -> None:
         """One that a library has since wrapped in turn stays, so every wrapper must be able to do nothing."""
+        self._lifts += 1
         for owner, name, original, replacement, inherited in reversed(self._patches):
             if vars(owner).get(name) is replacement:
                 if inherited:
@@ -51,10 +51,17 @@ class Patches:
                     setattr(owner, name, original)
 
     def reapply(self) -> None:
-        for owner, name, original, replacement, _ in self._patches:
+        """Once each `lift` has had one."""
+        self._lifts -= 1
+        for owner, name, original, replacement, _ in () if self._lifts else self._patches:
             if inspect.getattr_static(owner, name) is original:
                 setattr(owner, name, replacement)
 
     def remove(self) -> None:
         self.lift()
         self._patches.clear()
+
+    def _add(self, patch: _Patch) -> None:
+        self._patches.append(patch)
+        if not self._lifts:
+            setattr(patch.owner, patch.name, patch.replacement)

@@ -108,8 +108,8 @@ class Tracers:
         finally:
             with self._steps.ops.lock:
                 self._traces -= 1
+                self._module_calls.reapply()
                 if not self._traces:
-                    self._module_calls.reapply()
                     self._force_eager()
 
     def _force_eager(self) -> None:
