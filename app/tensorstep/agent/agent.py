@@ -235,11 +235,17 @@ class Agent:
         seconds: float = 0.0,
         known: Any = None,
         view: bool = False,
+        identities: Sequence[object] = (),
     ) -> None:
-        """`known` may hold each output's Stats or faults. A `view` only shows its input's memory in another way."""
-        if self._inspector.look(node, self.step, inputs, outputs, seconds, known, view, self.occurrence):
+        """`known` may hold each output's Stats or faults. A `view` only shows its input's memory in another way.
+
+        A target that has the outputs' `identities` at hand saves the adapter from working them out.
+        """
+        if self._inspector.look(
+            node, self.step, inputs, outputs, seconds, known, view, self.occurrence, identities
+        ):
             self._want_stop(StopReason.HIT, node)
-        if self._awaits(node):
+        if self._request.node is not None and self._awaits(node):
             self._want_stop(StopReason.NODE, node)
 
     def reach(self, node: Node, value: Any, what: str, spare_intentional: bool = False) -> None:

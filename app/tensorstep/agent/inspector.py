@@ -124,13 +124,25 @@ class Inspector:
         known: Any = None,
         view: bool = False,
         occurrence: int | None = None,
+        identities: Sequence[object] = (),
     ) -> bool:
         """True if a watchpoint was hit. `known` may hold each output's Stats or faults."""
         if occurrence is None:
             occurrence = self.next_occurrence(node, step)
-        hit = self._inspect(node, step, inputs, outputs, seconds, known, view, occurrence)
+        detailed = self.full or node.role in self._compared or bool(self.watchpoints and self.watching(node))
+        if view and not detailed:
+            known = (0,) * len(outputs)
+        elif known is None and not detailed:
+            known = []
+            for value in outputs:
+                known.append(0 if value is None else self._adapter.faults(value))
+        # Nearly every op of a light run has none of these, and the rest would cost more than a small op.
+        needed = detailed or self._keeps_recent or self.tracer.tainted or any(known)
+        hit = bool(needed) and self._inspect(
+            node, step, inputs, outputs, seconds, known, view, occurrence, detailed
+        )
         self.latest[node.id] = (step, occurrence)
-        self._links.made(node, step, occurrence, outputs)
+        self._links.made(node, step, occurrence, outputs, identities)
         return hit
 
     def next_occurrence(self, node: Node, step: int) -> int:
@@ -147,24 +159,11 @@ class Inspector:
         known: Any,
         view: bool,
         occurrence: int,
+        detailed: bool,
     ) -> bool:
-        watching, adapter = self.watching(node) if self.watchpoints else (), self._adapter
-        detailed = self.full or watching or node.role in self._compared
-        if view and not detailed:
-            known = (0,) * len(outputs)
-        if not (detailed or self._keeps_recent or self.tracer.tainted):
-            # Nearly every op of a light run ends here, as the rest would cost more than a small op.
-            if known is None:
-                for value in outputs:
-                    if value is not None and adapter.faults(value):
-                        break
-                else:
-                    return False
-            elif known == (0,):
-                return False
+        watching, adapter = self.watching(node), self._adapter
         if known is None:
-            measure = adapter.stats if detailed else adapter.faults
-            known = [0 if value is None else measure(value) for value in outputs]
+            known = [0 if value is None else adapter.stats(value) for value in outputs]
         faults = [each if type(each) is int else faults_of(each) for each in known]
         faulty = any(faults)
         born = False

@@ -27,13 +27,21 @@ class Links:
     def forget(self) -> None:
         self._new, self._old, self._reported = {}, {}, {}
 
-    def made(self, node: Node, step: int, occurrence: int, outputs: Sequence[Any]) -> None:
+    def made(
+        self,
+        node: Node,
+        step: int,
+        occurrence: int,
+        outputs: Sequence[Any],
+        identities: Sequence[object] = (),
+    ) -> None:
         if self._grows and (node.kind != "output" or node.role == "gradient"):
             if len(self._new) >= _GENERATION:
                 self._old, self._new = self._new, {}
             for slot, value in enumerate(outputs):
                 if value is not None:
-                    self._new[self._identity(value)] = (step, node.id, slot, occurrence)
+                    key = identities[slot] if identities else self._identity(value)
+                    self._new[key] = (step, node.id, slot, occurrence)
 
     def places(self, node: Node, step: int, inputs: Sequence[Any]) -> list[Place | None]:
         """One for each of the node's ports. Ask before `made` is told of the node's own results."""

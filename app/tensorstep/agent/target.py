@@ -104,6 +104,7 @@ class AgentApi(Protocol):
         seconds: float = 0.0,
         known: Any = None,
         view: bool = False,
+        identities: Sequence[object] = (),
     ) -> None: ...
     def checkpoint(
         self, node: Node | None = None, inputs: Sequence[Any] = (), outputs: Sequence[Any] = ()

@@ -143,22 +143,19 @@ def array_stats(array: np.ndarray) -> Stats:
                 continue
             least, most = float(block.min()), float(block.max())
         low, high = min(low, least), max(high, most)
-        magnitudes = np.abs(block) if least < 0 else block
-        if least <= 0 <= most and not (least and np.minimum.reduce(magnitudes)):
-            zeros += int(np.count_nonzero(block == 0))
         if least < 0:
             negatives += int(np.count_nonzero(block < 0))
         # Shares of the mean are added up, not sums, so that huge values do not overflow on the way.
-        divisor = size
-        if max(most, -least) > (1e33 if block.dtype == np.float32 else 1e303):
-            block, magnitudes, divisor = (
-                block.astype(np.float64) / size,
-                magnitudes.astype(np.float64) / size,
-                1,
-            )
-        share = _sum(block) / divisor
+        huge = max(most, -least) > (1e33 if block.dtype == np.float32 else 1e303)
+        share = _sum(block.astype(np.float64) / size) if huge else _sum(block) / size
+        # The magnitudes come last, as they push the block out of the cache.
+        magnitudes = np.abs(block) if least < 0 else block
+        if least <= 0 <= most and not (least and np.minimum.reduce(magnitudes)):
+            zeros += int(np.count_nonzero(magnitudes == 0))
         mean += share
-        abs_mean += _sum(magnitudes) / divisor if least < 0 else share
+        if least < 0:
+            share = _sum(magnitudes.astype(np.float64) / size) if huge else _sum(magnitudes) / size
+        abs_mean += share
     finite = size - nan - posinf - neginf
     if finite:
         mean, abs_mean = (
@@ -172,6 +169,12 @@ def array_stats(array: np.ndarray) -> Stats:
 
 def _sum(block: np.ndarray) -> float:
     return float(np.einsum("i->", block))  # twice as fast as `sum`, and a block is too short to drift
+
+
+def _share(block: np.ndarray, size: int) -> float:
+    """Of the mean of `size` values. They are divided one by one only if their sum overflows."""
+    total = _sum(block)
+    return _sum(block / size) if math.isinf(total) else total / size
 
 
 def count_in_range(array: np.ndarray, start: float, end: float) -> int:
@@ -195,10 +198,12 @@ def change_of(parts: Iterable[tuple[np.ndarray, np.ndarray]], size: int) -> Chan
     with np.errstate(all="ignore"):
         for now, before in parts:
             for new, old in zip(blocks(now, order="C"), blocks(before, order="C")):
-                distance, reach = np.abs(new - old), np.abs(old)
-                moved += _sum(distance / size)
-                magnitude += _sum(reach / size)
-                rtol = max(rtol, float(np.fmax.reduce((distance - CHANGE_ATOL) / reach)))
+                distance, reach = new - old, np.abs(old)
+                moved += _share(np.abs(distance, out=distance), size)
+                magnitude += _share(reach, size)
+                distance -= CHANGE_ATOL
+                distance /= reach
+                rtol = max(rtol, float(np.fmax.reduce(distance)))
     if not math.isfinite(magnitude):
         return Change(previous=PREVIOUS_NOT_FINITE)
     return Change(moved / (magnitude + RATIO_EPSILON), rtol)

@@ -50,20 +50,22 @@ class Batcher:
         seconds: float = 0.0,
         view: bool = False,
         safe: bool = False,
+        identities: Sequence[object] = (),
     ) -> None:
-        """A `safe` op cannot make NaN or Inf out of finite inputs."""
+        """A `safe` op cannot make NaN or Inf out of finite inputs. `identities` are the outputs', if at hand."""
         agent, first = self._agent, outputs[0]
         on_device = self._batch_cpu or not (first is None or first.is_cpu or first.is_meta)
         if (on_device or self._waiting) and not agent.stepping:
             self._queue(node, inputs, outputs, seconds, view)
         else:
-            self.flush()
+            if self._waiting:
+                self.flush()
             known: Any = None
             if self._launch.full_stats:
                 known = [self._stats(each, view or node.kind == "output") for each in outputs]
             elif safe and not agent.taints.tainted:
                 known = (0,) * len(outputs)
-            agent.observe(node, inputs, outputs, seconds, known, view)
+            agent.observe(node, inputs, outputs, seconds, known, view, identities)
             agent.checkpoint(node, inputs, outputs)
 
     @property
@@ -82,12 +84,10 @@ class Batcher:
             return 0
         if stored(value) is not value:
             return self._adapter.stats(value)
-        memory, size = memory_of(value), (value.dtype, value.numel())
-        whole = (
-            0 not in value.stride()
-            and value.numel() * value.element_size() == value.untyped_storage().nbytes()
-        )
-        if unchanged and whole and (earlier := self._measured.get(memory)) and earlier[0] == size:
+        storage, count = value.untyped_storage(), value.numel()
+        memory, size = storage._cdata, (value.dtype, count)
+        whole = 0 not in value.stride() and count * value.element_size() == storage.nbytes()
+        if unchanged and whole and (earlier := self._measured[memory]) and earlier[0] == size:
             return earlier[1]
         stats = self._adapter.stats(value)
         if not unchanged:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import torch
+from torch.nn import Parameter
 
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node, Phase, Port, TensorSpec
@@ -30,6 +32,8 @@ SETS_UP = names(
     _symbolic_build compute_output_spec"""
 )
 """Functions in which a model is built."""
+_port = cache(Port)
+"""Finding one again is quicker than making it, and than comparing it with an equal one."""
 
 
 class Ops:
@@ -85,38 +89,36 @@ class Ops:
         results = [result] if isinstance(result, torch.Tensor) else list(tensors_in(result))
         if operator.collective and not results:
             results = calls[0].tensors
-        path = positions(invocation.frame, invocation.thread.boundary)
+        path, producers = positions(invocation.frame, invocation.thread.boundary), self.producers
         for index, call in enumerate(calls):
             outputs = (results[index : index + 1] if operator.over_lists else results) or call.written
             # Iterating over a data set unbinds it. Each piece becomes an input where it is used.
             if not outputs or (operator.view and len(outputs) > _MOST_OUTPUTS):
                 continue
-            if self.producers.awaited and self._finishes_collective(operator, call):
+            if producers.awaited and self._finishes_collective(operator, call):
                 continue
             node = self.node(invocation, path, call, outputs)
-            if self.producers.awaited and not operator.view:
+            if producers.awaited and not operator.view:
                 self.check_collective_results(() if operator.collective else call.inputs)
             if operator.collective:
-                self.exchanged = True
-                self.batcher.flush()
-                for tensor in call.tensors:
-                    self._agent.taints.send(tensor, node)
+                self._exchange(node, call, outputs)
+                continue
+            identities = []
             for slot, tensor in enumerate(outputs):
-                note = self.producers.received if operator.collective else self.producers.made
-                note(tensor, Port(node.id, slot))
+                identities.append(producers.made(tensor, _port(node.id, slot)))
             if operator.blank:
-                if (unwritten := invocation.thread.unwritten) is not None and not operator.collective:
+                if (unwritten := invocation.thread.unwritten) is not None:
                     unwritten.update(map(self._adapter.owner, outputs))
                 self.batcher.blank(node, outputs)
-            else:
-                if operator.results:
-                    outputs = [*outputs[: operator.results], *[None] * (len(outputs) - operator.results)]
-                elif operator.packs:
-                    mark_packed(outputs[0])
-                elif operator.copies and outputs[0].is_cpu:
-                    self.batcher.await_copy(call.tensors[-1])
-                safe = operator.is_safe(call) and not self.producers.receiving
-                self.batcher.op(node, call.inputs, outputs, seconds, operator.view, safe)
+                continue
+            if operator.results:
+                outputs = [*outputs[: operator.results], *[None] * (len(outputs) - operator.results)]
+            elif operator.packs:
+                mark_packed(outputs[0])
+            elif operator.copies and outputs[0].is_cpu:
+                self.batcher.await_copy(call.tensors[-1])
+            safe = not (operator.view or producers.filled) and operator.is_safe(call)
+            self.batcher.op(node, call.inputs, outputs, seconds, operator.view, safe, identities)
 
     def node(
         self, invocation: Invocation, path: tuple[Position, ...], call: Call, outputs: Sequence[Any]
@@ -125,8 +127,13 @@ class Ops:
         context, visit = thread.context, thread.visit
         if context.phase == "backward":
             context, visit = self._autograd_context(thread)
-        ports = [self._port(tensor, invocation, path) for tensor in call.tensors]
-        owner = self._owner(operator, ports) if context.phase in (None, "optimizer") else None
+        ports: list[Port | None] = []
+        for tensor in call.tensors:
+            weight = self.weights.node_of(tensor)
+            if weight is None and (id(tensor) in self.optimized or type(tensor) is Parameter):
+                weight = self._adopt(tensor, invocation, path)
+            ports.append(self.producers.of(tensor) if weight is None else _port(weight.id, 0))
+        owner = self._owner(ports) if context.phase in (None, "optimizer") and not operator.joins else None
         key = (operator, path, len(outputs), len(ports), owner and owner.id)
         if not outputs:  # it failed, and is the op that ran here before, if any did
             key = next((each for each in context.sites if (*each[:2], 0, *each[3:]) == key), key)
@@ -139,7 +146,8 @@ class Ops:
                 node.phase == "optimizer" and owner is None and not operator.over_lists
             ):
                 site.limit = 1  # once per record, or per parameter's counter
-        self._link(node, call, ports)
+        if tuple(ports) != node.inputs or not all(ports):
+            self._link(node, call, ports)
         self._forward_ops.note(thread, node, call.tensors)
         return node
 
@@ -187,24 +195,32 @@ class Ops:
         unseen = self.producers.of(source if source._base is None else source._base) is None
         return unseen and (operator.view or memory_of(call.tensors[0]) in self.producers.awaited)
 
-    def _port(self, tensor: Any, invocation: Invocation, path: tuple[Position, ...]) -> Port | None:
-        node = self.weights.node_of(tensor)
-        if node is None and (id(tensor) in self.optimized or type(tensor) is torch.nn.Parameter):
-            learning = tensor.requires_grad and torch.is_grad_enabled() and not _sets_up(path)
-            context = invocation.thread.context
-            if learning or context.in_module or context.phase == "optimizer":
-                node = self.weights.adopt(tensor, invocation.frame)
-        return self.producers.of(tensor) if node is None else Port(node.id)
+    def _exchange(self, node: Node, call: Call, outputs: Sequence[Any]) -> None:
+        """A collective has begun."""
+        self.exchanged = True
+        self.batcher.flush()
+        for tensor in call.tensors:
+            self._agent.taints.send(tensor, node)
+        for slot, tensor in enumerate(outputs):
+            self.producers.received(tensor, Port(node.id, slot))
+        self.batcher.blank(node, outputs)
 
-    def _owner(self, operator: Operator, ports: list[Port | None]) -> Node | None:
-        if operator.plain in ("stack", "cat"):
-            return None
-        return next(filter(None, (self.weights.owner.get(port.node) for port in ports if port)), None)
+    def _adopt(self, tensor: Any, invocation: Invocation, path: tuple[Position, ...]) -> Node | None:
+        """The node for a parameter that has none yet, unless it is only being set up."""
+        learning = tensor.requires_grad and torch.is_grad_enabled() and not _sets_up(path)
+        context = invocation.thread.context
+        if learning or context.in_module or context.phase == "optimizer":
+            return self.weights.adopt(tensor, invocation.frame)
+        return None
+
+    def _owner(self, ports: list[Port | None]) -> Node | None:
+        for port in ports:
+            if port and (owner := self.weights.owner.get(port.node)):
+                return owner
+        return None
 
     def _link(self, node: Node, call: Call, ports: list[Port | None]) -> None:
         """Keep the edges true where control flow changes them."""
-        if tuple(ports) == node.inputs and None not in ports:
-            return
         for number, (port, tensor) in enumerate(zip(ports, call.tensors)):
             before = node.inputs[number]
             # State that is updated in place would close a cycle through the step before.
@@ -342,7 +358,7 @@ class Ops:
                 (node.scope[:1] for node in sources if node.scope[:1] == (EVALUATION,)), ()
             )
         if _sets_up(path) or any(
-            type(each) is torch.nn.Parameter and not self.weights.node_of(each) for each in call.tensors
+            type(each) is Parameter and not self.weights.node_of(each) for each in call.tensors
         ):
             return "data", ("setup",)
         if any(node.kind == "weight" for node in sources):

@@ -25,20 +25,21 @@ class ForwardOps:
 
     def note(self, thread: ThreadState, node: Node, inputs: Sequence[Any]) -> None:
         number, runner = _next_number(), get_ident()
-        if number != thread.sequences.get(runner) and (
-            thread.wrapper_learns or any(tensor.requires_grad for tensor in inputs)
-        ):
+        if number == thread.sequences.get(runner):
+            return
+        learns = thread.wrapper_learns
+        for tensor in inputs:
+            learns = learns or tensor.requires_grad
+        if learns:
             # Autograd has just numbered this op's backward node.
             thread.sequences[runner], thread.wrapper_learns = number, False
-            earlier = self._by_number.get(number - 1) or ()
-            self._by_number.put(number - 1, ((node, thread.backwards), *earlier[:7]))
+            latest, earlier = (node, thread.backwards), self._by_number[number - 1]
+            self._by_number.put(number - 1, (latest, *earlier[:7]) if earlier else (latest,))
 
     def of(self, thread: ThreadState, name: str, number: int) -> Node | None:
         """Of several, the latest that has the right name and ran where this backward pass was called."""
         # Views that are written to get their backward nodes just after the op.
-        found = (
-            self._by_number.get(number) or self._by_number.get(number - 1) or self._by_number.get(number - 2)
-        )
+        found = self._by_number[number] or self._by_number[number - 1] or self._by_number[number - 2]
         if not found or len(found) == 1:
             return found[0][0] if found else None
         op, depth = plain_name(name.partition("Backward")[0]), thread.backwards - 1

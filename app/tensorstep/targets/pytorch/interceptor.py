@@ -24,7 +24,8 @@ class Interceptor:
     def __init__(self, target: Target, agent: AgentApi, steps: Steps, workers: LoaderWorkers) -> None:
         self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
         self._workers = workers
-        self._operators: dict[Any, Operator] = {}
+        self._operators: dict[int | str, Operator] = {}
+        """By name, or by the id of the function, whose own hash is slow."""
         self._wrappers: dict[type, bool] = {}
         self.failed: FailedOp | None = None
         """The latest op, if it raised."""
@@ -38,10 +39,12 @@ class Interceptor:
         kwargs: dict[str, Any],
         frame: FrameType | None,
     ) -> Any:
-        operator = self._operators.get(function) or self._operators.setdefault(function, Operator(function))
+        operator = self._operators.get(id(function)) or self._operators.setdefault(
+            id(function), Operator(function)
+        )
         steps, ops = self._steps, self._ops
         if operator.ignored or not (steps.active or self._workers.inside):
-            return function(*args, **kwargs)
+            return operator.run(*args, **kwargs)
         if types and (subclasses := [each for each in types if each is not torch.Tensor]):
             if any(map(is_symbolic, subclasses)):
                 return function(*args, **kwargs)
@@ -63,18 +66,20 @@ class Interceptor:
             _honour_lazy_conjugates()
         self.failed, began = None, time.perf_counter()
         try:
-            result = function(*args, **kwargs)
+            result = operator.run(*args, **kwargs)
         except Exception as error:
             with steps.untraced():
                 call = calls[0] if len(calls) == 1 else Call([], [], [])
                 node = ops.node(invocation, positions(frame, thread.boundary), call, ())
                 self.failed = FailedOp(str(error), node, call.tensors)
             raise
+        if operator.reads_number and not (isinstance(result, float) and result - result != 0):
+            return result
         # The same as `untraced`, which is too slow to enter for every op.
         try:
             with ops.lock, torch._C.DisableTorchFunction():
-                if operator.plain == "localscalardense":
-                    self._number_read(thread, args[0], result)
+                if operator.reads_number:
+                    self._bad_number_read(thread, args[0])
                 else:
                     steps.begin()
                     ops.ran(invocation, calls, result, began)
@@ -104,8 +109,8 @@ class Interceptor:
                         self._wrappers[type(tensor)] = is_wrapper(tensor)
         return all(map(self._wrappers.get, subclasses))
 
-    def _number_read(self, thread: ThreadState, tensor: Any, number: Any) -> None:
-        if isinstance(number, float) and number - number != 0 and (port := self._ops.producers.of(tensor)):
+    def _bad_number_read(self, thread: ThreadState, tensor: Any) -> None:
+        if port := self._ops.producers.of(tensor):
             self._ops.check_collective_results((tensor,))
             node = self._target.program.nodes[port.node]
             if node.phase == "forward" and node.kind == "op" and not thread.context.in_module:

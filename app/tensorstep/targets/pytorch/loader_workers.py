@@ -38,7 +38,7 @@ class LoaderWorkers:
                 weakref.finalize(self, os.close, end)
 
     def dispatch(self, function: Any, invocation: Invocation) -> Any:
-        operator, args, kwargs, frame, _ = invocation
+        operator, args, kwargs = invocation.operator, invocation.args, invocation.kwargs
         if (
             operator.view
             or operator.blank
@@ -54,7 +54,9 @@ class LoaderWorkers:
                 if not any(
                     self._adapter.faults(each) for each in inputs if not any(each is out for out in outputs)
                 ):
-                    path = [each for each in positions(frame, None) if is_users(each[0])][:_FRAMES_SENT]
+                    path = [each for each in positions(invocation.frame, None) if is_users(each[0])][
+                        :_FRAMES_SENT
+                    ]
                     os.write(
                         self._pipe[1], json.dumps([operator.name, operator.label, path]).encode() + b"\n"
                     )

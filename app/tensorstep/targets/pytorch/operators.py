@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -35,7 +36,8 @@ _WORKSPACES = names("logsumexp softmax_lse log_alpha reserve workspace weight_bu
 _LONGEST_SETTING = 80
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     """One op as the graph shows it. An op over lists of tensors makes one per position."""
 
     tensors: list[Any]
@@ -47,6 +49,9 @@ class Call(NamedTuple):
 
 class Operator:
     def __init__(self, function: Any) -> None:
+        self.function = function
+        self.run = function._op if type(function) is torch._ops.OpOverload else function
+        """The same as `function`, without a Python call on the way."""
         self.name = str(function)
         namespace, _, rest = self.name.partition(".")
         self.label = (rest.partition(".")[0] or namespace).lstrip("_")
@@ -59,6 +64,8 @@ class Operator:
         self.packs = self.label == "quantize_4bit"
         """Its first result is bytes, whatever its dtype says."""
         self.copies = plain in ("cast", "copy")
+        self.joins = plain in ("stack", "cat")
+        self.reads_number = plain == "localscalardense"
         self.ignored = namespace in ("profiler", "prim") or plain in _IGNORED or "wrap_tensor" in rest
         self.blank = plain in _BLANK or self.collective
         """Its results are not there yet when it returns."""
@@ -71,7 +78,7 @@ class Operator:
         )
         self.stays_finite = plain in _STAYS_FINITE
         """Its results are finite if its inputs are."""
-        self._operands: list[tuple[int, str, bool, bool]] = []
+        self._operands: list[tuple[int, str, bool, bool, bool]] = []
         for position, argument in enumerate(arguments):
             if any(kind in str(argument.type) for kind in ("Tensor", "number")):
                 writes = argument.alias_info is not None and argument.alias_info.is_write
@@ -82,14 +89,19 @@ class Operator:
                 )
                 reads = not (ignores or plain in _BLANK or (writes and argument.kwarg_only))
                 reads &= not ("backward" in plain and argument.name in _WORKSPACES)
-                self._operands.append((position, argument.name, reads, writes))
+                # `lift_fresh` and `out=` are handed a tensor that is their own result.
+                has_port = reads or argument.name in _WORKSPACES or (position == 0 and plain != "liftfresh")
+                self._operands.append((position, argument.name, has_port, reads, writes))
+        self._reads_first_only = [(each[0], *each[2:]) for each in self._operands] == [(0, True, True, False)]
         self.mutates = any(writes for *_, writes in self._operands)
         self.needs_overwritten_input = (
-            self.mutates and plain in _NEEDS_OVERWRITTEN_INPUT and self._operands[0][3]
+            self.mutates and plain in _NEEDS_OVERWRITTEN_INPUT and self._operands[0][-1]
         )
         """If it makes a NaN, the reason is in the values that it overwrites."""
 
     def calls(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Call]:
+        if self._reads_first_only and args and isinstance(args[0], Tensor):  # as every view does
+            return [Call([args[0]], [args[0]], [])]
         if not self._arguments:
             tensors = list(tensors_in(args))
             return [Call(tensors, tensors[:], [])]
@@ -119,17 +131,16 @@ class Operator:
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], index: int | None) -> Call:
         tensors, inputs, written, numbers = [], [], [], []
-        for position, name, reads, writes in self._operands:
+        for position, name, has_port, reads, writes in self._operands:
             value = args[position] if position < len(args) else kwargs.get(name)
-            if isinstance(value, (list, tuple)):
+            if type(value) is not Tensor and isinstance(value, (list, tuple)):
                 values = value if index is None else value[index : index + 1]
             else:
                 values = (value,)
                 writes = writes and index is None
             for each in values:
                 if isinstance(each, Tensor):
-                    # `lift_fresh` and `out=` are handed a tensor that is their own result.
-                    if reads or name in _WORKSPACES or (position == 0 and self.plain != "liftfresh"):
+                    if has_port:
                         tensors.append(each)
                         inputs.append(each if reads else None)
                     if writes:
@@ -139,7 +150,8 @@ class Operator:
         return Call(tensors, inputs + numbers, written)
 
 
-class Invocation(NamedTuple):
+@dataclass(slots=True)
+class Invocation:
     operator: Operator
     args: tuple[Any, ...]
     kwargs: dict[str, Any]

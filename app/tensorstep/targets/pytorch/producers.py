@@ -12,23 +12,23 @@ _GENERATION = 20_000
 _MOST_AWAITED = 4096
 
 
-class Recent:
-    """A mapping that forgets what has not been used for long."""
+class Recent(dict[Any, Any]):
+    """A mapping that forgets what has not been used for long. Write with `put`. An unknown key reads as None."""
 
     def __init__(self, size: int = _GENERATION) -> None:
         self._size = size
-        self._new: dict[Any, Any] = {}
         self._old: dict[Any, Any] = {}
 
-    def get(self, key: Any) -> Any:
-        if key not in self._new and key in self._old:
-            self.put(key, self._old[key])
-        return self._new.get(key)
+    def __missing__(self, key: Any) -> Any:
+        if (value := self._old.get(key)) is not None:
+            self.put(key, value)
+        return value
 
     def put(self, key: Any, value: Any) -> None:
-        if len(self._new) >= self._size:
-            self._old, self._new = self._new, {}
-        self._new[key] = value
+        if len(self) >= self._size:
+            self._old = self.copy()
+            self.clear()
+        self[key] = value
 
 
 class Producers:
@@ -36,23 +36,26 @@ class Producers:
 
     def __init__(self) -> None:
         self._ports = Recent()
-        self._received: dict[int, Port] = {}
+        self.filled: dict[int, Port] = {}
+        """By memory: what collectives have filled in this step."""
         self.awaited: dict[int, dict[Any, tuple[Port, Any]]] = {}
         """By memory: what collectives fill, and nothing has read yet."""
 
     def of(self, tensor: Any) -> Port | None:
-        return (self._received and self._received.get(memory_of(tensor))) or self._ports.get(
-            identity_of(tensor)
-        )
+        if self.filled and (port := self.filled.get(memory_of(tensor))):
+            return port
+        return self._ports[identity_of(tensor)]
 
-    def made(self, tensor: Any, port: Port) -> None:
-        self._ports.put(identity_of(tensor), port)
-        if self._received:
-            self._received.pop(memory_of(tensor), None)
+    def made(self, tensor: Any, port: Port) -> int:
+        """Returns the tensor's identity."""
+        self._ports.put(identity := identity_of(tensor), port)
+        if self.filled:
+            self.filled.pop(memory_of(tensor), None)
+        return identity
 
     def received(self, tensor: Any, port: Port) -> None:
         """Other ranks fill this memory, which is then read through views that were made long before."""
-        self._received[memory_of(tensor)] = port
+        self.filled[memory_of(tensor)] = port
         if tensor.is_floating_point():
             self.awaited.setdefault(memory_of(tensor), {})[identity_of(tensor)] = (port, tensor)
             if len(self.awaited) > _MOST_AWAITED:
@@ -61,19 +64,16 @@ class Producers:
     def delivered(self, tensor: Any) -> Iterable[tuple[Port, Any]]:
         return self.awaited.pop(memory_of(tensor), {}).values()
 
-    @property
-    def receiving(self) -> bool:
-        return bool(self._received)
-
     def end_step(self) -> None:
-        self._received.clear()
+        self.filled.clear()
         self.awaited.clear()
 
 
-def identity_of(tensor: Any) -> Any:
+def identity_of(tensor: Any) -> int:
+    """One number, as tables of tuples would keep the garbage collector busy."""
     try:
         if address := tensor.data_ptr():
-            return (address, tensor.shape, tensor.stride())
+            return hash((address, tensor.shape, tensor.stride()))
     except RuntimeError:  # sparse, nested and wrapped tensors
         pass
     return tensor._cdata if (inner := unwrapped(tensor)) is tensor else identity_of(inner)

@@ -6,11 +6,17 @@ tensor that is not known here is never read. torch is imported late, as the scri
 
 from __future__ import annotations
 
+import ctypes
 import re
+import sys
 import weakref
 from functools import cache
 from typing import Any
 
+import numpy as np
+
+_Memory = ctypes.c_char * sys.maxsize
+"""One type for every length, as making a type is slow."""
 _packed: dict[int, weakref.ref[Any]] = {}
 """By id, the storages whose bytes are quantized weights, whatever their dtype says."""
 
@@ -38,6 +44,17 @@ def stored(tensor: Any) -> Any:
     if (tensor.storage_offset() + count) * bytes_each > storage.nbytes() or id(storage) in _packed:
         return None
     return tensor
+
+
+def flat_floats(tensor: Any) -> np.ndarray | None:
+    """The memory of a tensor that `stored` has just returned, if that is one run of float32 on the CPU.
+
+    This is several times quicker than any export, but does not keep the tensor alive. Use it at once.
+    """
+    if tensor.dtype is _torch().float32 and tensor.is_cpu and tensor.is_contiguous() and not tensor.is_neg():
+        count = tensor.numel()
+        return np.frombuffer(_Memory.from_address(tensor.data_ptr()), np.float32, count) if count else None
+    return None
 
 
 def unwrapped(tensor: Any) -> Any:

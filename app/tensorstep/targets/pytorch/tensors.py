@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.pytorch.producers import identity_of
-from tensorstep.targets.pytorch.storage import stored, unwrapped
+from tensorstep.targets.pytorch.storage import flat_floats, stored, unwrapped
 from tensorstep.watch import stats
 from tensorstep.watch.stats import Change, Stats
 from tensorstep.watch.tensor_adapter import NEGINF, POSINF, Spec, TensorAdapter, faults_of
@@ -23,6 +23,8 @@ BATCH_ON_CPU = "TENSORSTEP_BATCH_ON_CPU"
 _STANDS_FOR = "tensorstep_stands_for"
 _DENSE_UP_TO = 1 << 26
 _NEVER_FITS = 1 << 62
+_SMALL = 1 << 13
+"""Up to so many values, calling a PyTorch op costs more than reading them."""
 _SUMMED_AS_IT_IS = ("float32", "float64", "bfloat16", "complex64", "complex128")
 _SHARED_WITH_NUMPY = ("float16", "float32", "float64", "int32", "int64", "uint8")
 
@@ -138,7 +140,10 @@ class TorchAdapter(TensorAdapter):
 
     def faults(self, value: Any) -> int:
         tensor = stored(value)
-        if tensor is None or not can_be_faulty(tensor):
+        if tensor is None:
+            return 0
+        floats = flat_floats(tensor) if tensor.numel() <= _SMALL else None
+        if (floats is not None and math.isfinite(np.vdot(floats, floats))) or not can_be_faulty(tensor):
             return 0
         tensor = stats.unbroadcast(tensor, tensor.stride())
         if math.isfinite(total(tensor).item()):
@@ -154,6 +159,8 @@ class TorchAdapter(TensorAdapter):
             return Stats(math.prod(shape_of(value)))
         if self._is_dense_on_device(value):
             return _device_stats().measure(tensor)
+        if tensor is value and (floats := flat_floats(tensor)) is not None:
+            return stats.array_stats(floats)
         if _is_large(value := unwrapped(value)):
             once = unbroadcast(value)
             parts = [stats.array_stats(self.array(piece)) for piece in stats.pieces(once)]

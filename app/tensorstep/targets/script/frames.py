@@ -9,7 +9,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from types import FrameType
+from types import CodeType, FrameType
 
 from tensorstep.graph.model import Frame
 from tensorstep.targets.script.cells import TIMED, cell_frame
@@ -19,12 +19,17 @@ _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _STDLIB = sysconfig.get_path("stdlib") + os.sep
 _MOST_FRAMES = 24
 _LONGEST_LINE = 300
+_MOST_CODES = 10_000
 
 Position = tuple[str, int, str]
 """A file, a line and a function."""
 
 
 _resumed: dict[FrameType, tuple[Position, ...]] = {}
+_positions: dict[int, dict[int, Position | None]] = {}
+"""By the id of a code object and the offset in it, as Python searches for a line each time. None for our own."""
+_codes: list[CodeType] = []
+"""Those of `_positions`, kept so that no other gets their ids."""
 _framework_folders: list[str] = []
 _own_packages: set[str | None] = set()
 
@@ -66,13 +71,28 @@ def positions(frame: FrameType | None, stop: FrameType | None) -> tuple[Position
     """Innermost first, and without our own. This runs for every op, and what it gives is the op's identity."""
     found = []
     while frame is not None and frame is not stop:
-        code = frame.f_code
-        if not code.co_filename.startswith(_OURS):
-            found.append((code.co_filename, frame.f_lineno, code.co_name))
+        try:
+            position = _positions[id(frame.f_code)][frame.f_lasti]
+        except KeyError:
+            position = _new_position(frame)
+        if position:
+            found.append(position)
         elif frame in _resumed:
             return (*found, *_resumed[frame])
         frame = frame.f_back
     return tuple(found)
+
+
+def _new_position(frame: FrameType) -> Position | None:
+    code = frame.f_code
+    if len(_codes) >= _MOST_CODES:  # a script may compile code without end
+        _positions.clear()
+        _codes.clear()
+    if id(code) not in _positions:
+        _codes.append(code)
+    position = None if is_ours(code.co_filename) else (code.co_filename, frame.f_lineno, code.co_name)
+    _positions.setdefault(id(code), {})[frame.f_lasti] = position
+    return position
 
 
 @contextmanager
