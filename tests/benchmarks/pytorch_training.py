@@ -95,18 +95,18 @@ class Trainer:
     def __init__(self, command, lines):
         self._command, self._lines, self._clock = psutil.Process(command.pid), lines, 0.0
         self.script = None
+        self.seconds_outside = 0.0
+        """What the command's own process spent during the turns. It is counted in ticks, too coarse for one turn."""
 
     def turn(self, steps):
         """Seconds of CPU time per step. They include what the script's other threads did since the last turn."""
+        outside = sum(self._command.cpu_times()[:2])
         print(steps, file=self._lines, flush=True)
         before, (pid, self._clock) = self._clock, json.loads(self._lines.readline())
         self.script = self.script or psutil.Process(pid)
+        if self.script != self._command:
+            self.seconds_outside += sum(self._command.cpu_times()[:2]) - outside
         return (self._clock - before) / steps
-
-    def seconds_outside_script(self):
-        """The system counts these in ticks, which are too coarse for one turn."""
-        processes = {self._command, *self._command.children(recursive=True)} - {self.script}
-        return sum(sum(each.cpu_times()[:2]) for each in processes)
 
 
 @contextmanager
@@ -132,18 +132,15 @@ def compare(name, ways, turns):
         trainers = {way: stack.enter_context(started(name, way)) for way in ("plain", *ways)}
         for trainer in trainers.values():
             trainer.turn(WARM_UP_STEPS)
-        before = {way: trainer.seconds_outside_script() for way, trainer in trainers.items()}
+            trainer.seconds_outside = 0.0
         times = {way: [] for way in trainers}
         for turn in range(turns):
             for way in reversed(trainers) if turn % 2 else trainers:
                 times[way].append(trainers[way].turn(steps))
-        outside = {
-            way: (each.seconds_outside_script() - before[way]) / (turns * steps)
-            for way, each in trainers.items()
-        }
     plain = 1000 * statistics.median(times["plain"])
     for way in ways:
-        ratios = [(own + outside[way]) / base for own, base in zip(times[way], times["plain"])]
+        outside = trainers[way].seconds_outside / (turns * steps)
+        ratios = [(own + outside) / base for own, base in zip(times[way], times["plain"])]
         low, median, high = statistics.quantiles(ratios, n=4)
         label = f"{name}, {way} (quartiles {low:.2f} to {high:.2f})"
         report(label, median * plain, plain, "ms", WAYS[way].goals[name])
