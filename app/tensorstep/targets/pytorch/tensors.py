@@ -23,8 +23,6 @@ BATCH_ON_CPU = "TENSORSTEP_BATCH_ON_CPU"
 _STANDS_FOR = "tensorstep_stands_for"
 _DENSE_UP_TO = 1 << 26
 _NEVER_FITS = 1 << 62
-_SMALL = 1 << 13
-"""Up to so many values, calling a PyTorch op costs more than reading them."""
 _SUMMED_AS_IT_IS = ("float32", "float64", "bfloat16", "complex64", "complex128")
 _SHARED_WITH_NUMPY = ("float16", "float32", "float64", "int32", "int64", "uint8")
 
@@ -140,10 +138,7 @@ class TorchAdapter(TensorAdapter):
 
     def faults(self, value: Any) -> int:
         tensor = stored(value)
-        if tensor is None:
-            return 0
-        floats = flat_floats(tensor) if tensor.numel() <= _SMALL else None
-        if (floats is not None and math.isfinite(np.vdot(floats, floats))) or not can_be_faulty(tensor):
+        if tensor is None or not can_be_faulty(tensor):
             return 0
         tensor = stats.unbroadcast(tensor, tensor.stride())
         if math.isfinite(total(tensor).item()):
