@@ -21,10 +21,8 @@ class Site:
 
     def next(self, visit: object) -> Node | None:
         """None if this visit needs a new node."""
-        if visit != self.visit:
-            self.visit, self.count = visit, 0
-        elif self.count + 1 < self.limit:
-            self.count += 1
+        self.count = min(self.count + 1, self.limit - 1) if visit == self.visit else 0
+        self.visit = visit
         return self.nodes[self.count] if self.count < len(self.nodes) else None
 
 
