@@ -51,9 +51,39 @@ class Hit(Place):
 
 
 @dataclass(frozen=True)
+class Reason(Record):
+    text: str
+    file: str | None = None
+    line: int | None = None
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
+class StackFrame(Record):
+    file: str | None
+    line: int
+    function: str
+    cell: int | None = None
+
+
+@dataclass(frozen=True)
 class Origin(Place):
     explanation: str
     outcome: str
+    headline: str = ""
+    why: tuple[Reason, ...] = ()
+    """From the op back to the root."""
+    advice: str | None = None
+    stack: tuple[StackFrame, ...] = ()
+    """Innermost first, with the frames of libraries."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Origin:
+        why, stack = (
+            map(Reason.from_json, data.get("why", ())),
+            map(StackFrame.from_json, data.get("stack", ())),
+        )
+        return super().from_json({**data, "why": tuple(why), "stack": tuple(stack)})
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from tensorstep.queries.text import (
     hit_advice,
     hit_causes,
     hit_sentence,
+    origin_lines,
     verdict_text,
 )
 from tensorstep.ranks import findings
@@ -54,6 +55,10 @@ def report_lines(
 
 
 def _finding_lines(session: Session, finding: Finding) -> Iterator[str]:
+    if finding.headline:
+        first, *rest = origin_lines(finding, session.program)
+        yield from (_whose(session) + first, *rest)
+        return
     yield _whose(session) + finding.explanation
     if details := finding_details(finding, session.program):
         yield f"  {details}"

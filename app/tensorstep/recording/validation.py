@@ -21,7 +21,7 @@ from tensorstep.recording.program_json import extend_program
 from tensorstep.watch.conditions import CONDITIONS
 from tensorstep.watch.rules import Rule
 from tensorstep.watch.tensor_adapter import Spec
-from tensorstep.wire.events import INITIAL_STEP, Finding
+from tensorstep.wire.events import INITIAL_STEP, Finding, Place
 from tensorstep.wire.launch import MAX_STEPS, Launch, TargetInfo
 
 _Value = TypeVar("_Value")
@@ -119,6 +119,10 @@ class Bounds:
         """Slot 0 also stands for an op without outputs."""
         return node is None or (0 <= node < len(self._slots) and 0 <= slot < max(self._slots[node], 1))
 
+    def _has_place(self, place: Place) -> bool:
+        in_time = INITIAL_STEP <= place.step <= MAX_STEPS and 0 <= place.occurrence <= MAX_STEPS
+        return in_time and self._has(place.node, place.slot)
+
     def _check_meta(self, database: sqlite3.Connection) -> None:
         rows = database.execute("SELECT key, json FROM meta WHERE key NOT GLOB ?", (links.PREFIX + "*",))
         found = {str(key): json.loads(text) for key, text in rows}
@@ -145,7 +149,8 @@ class Bounds:
                 self._has(found.node, found.slot)
                 and all(map(self._has, found.path))
                 and INITIAL_STEP <= found.step <= self._last_step
-                and 0 <= found.occurrence <= MAX_STEPS,
+                and 0 <= found.occurrence <= MAX_STEPS
+                and all(self._has_place(each.place) for each in found.why if each.place),
                 "a finding is about a tensor or a step that it does not have",
             )
 

@@ -105,6 +105,23 @@ class StopReason(Name):
 
 
 @dataclass(frozen=True)
+class Reason(Record):
+    """One link of the chain that leads from an origin back to its root."""
+
+    text: str
+    frame: Frame | None = None
+    place: Place | None = None
+    """The tensor that it speaks of."""
+    index: list[int] = field(default_factory=list)
+    """Of the guilty element in that tensor. Empty if unknown."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Reason:
+        frame, place = data.get("frame"), data.get("place")
+        return super().from_json({**data, "frame": frame and Frame(*frame), "place": place and Place(*place)})
+
+
+@dataclass(frozen=True)
 class Finding(Record):
     """Something that the user should know about the run, in a sentence, with its place if it has one."""
 
@@ -123,11 +140,21 @@ class Finding(Record):
     """A traceback."""
     stack: list[Frame] = field(default_factory=list)
     """The user's frames, innermost first, where no node has them."""
+    headline: str = ""
+    """An origin in the user's words, such as "Inf in the gradient of sqrt, step 5"."""
+    why: list[Reason] = field(default_factory=list)
+    advice: str = ""
+    full_stack: list[Frame] = field(default_factory=list)
+    """An origin's frames, innermost first, with those of libraries."""
+    library_frame: Frame | None = None
+    """The line of a library that called the op, if the user's own code did not."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Finding:
-        stack = [Frame(*each) for each in data.get("stack", ())]
-        return super().from_json({**data, "kind": FindingKind(data["kind"]), "stack": stack})
+        stacks = {key: [Frame(*each) for each in data.get(key, ())] for key in ("stack", "full_stack")}
+        why, library = [*map(Reason.from_json, data.get("why", ()))], data.get("library_frame")
+        parts = {"kind": FindingKind(data["kind"]), "why": why, "library_frame": library and Frame(*library)}
+        return super().from_json({**data, **stacks, **parts})
 
     @property
     def place(self) -> Place | None:
