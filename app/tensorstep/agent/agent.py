@@ -251,6 +251,8 @@ class Agent:
     def reach(self, node: Node, value: Any, what: str, spare_intentional: bool = False) -> None:
         """A value arrives where NaN and Inf do harm. `what` is a phrase such as "the model output y"."""
         self._note_training()
+        if node.kind == "output" and not self._inspector.tracer.holds(value):
+            self._inspector.accounts.losses.add(node, self.step, value)
         if self._inspector.tracer.tainted:
             self._inspector.tracer.reach(value, node, f"it reached {what}", spare_intentional)
 
@@ -329,6 +331,7 @@ class Agent:
         self._settle(excuse)
         if self._inspector.spikes.pending:
             self.report_spikes()
+        self._inspector.trail.clear()
         self._completed += 1
         if self._last_step is not None and self._last_step <= self._completed:
             self._want_stop(StopReason.STEP)

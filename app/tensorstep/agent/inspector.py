@@ -12,6 +12,8 @@ from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.spikes import Spikes
 from tensorstep.agent.target import Target
 from tensorstep.agent.values import PreviousValues, RecentValues
+from tensorstep.agent.why.account import Accounts
+from tensorstep.agent.why.trail import PHASES
 from tensorstep.graph.model import Node, Port
 from tensorstep.watch.origin import Op, Outcome, Tracer
 from tensorstep.watch.rules import covers
@@ -55,6 +57,8 @@ class Inspector:
         self.latest: dict[int, tuple[int, int]] = {}
         """The step and occurrence of each node's last run."""
         self._links = Links(target, outbox, self.latest)
+        self.accounts = Accounts(target, outbox, self.latest)
+        self.trail = self.accounts.trail
         self._read_by: weakref.WeakKeyDictionary[TaintSource, list[Place | None]] = (
             weakref.WeakKeyDictionary()
         )
@@ -89,6 +93,7 @@ class Inspector:
         self._links.forget()
         self.recent.drop(lambda place: place.step > 0)
         self._read_by.clear()
+        self.trail.clear()
         for _, taints, _ in list(self.tracer.tainted.values()):
             for taint in taints:
                 taint.source.step = min(taint.source.step, 0)
@@ -97,6 +102,7 @@ class Inspector:
         self._hit_budget += budget - self._budget
         self._budget = self.recent.budget = budget
         self.recent.trim()
+        self.trail.set_budget(budget)
 
     def send_recent(self) -> None:
         left = self._budget  # a broadcast view is sent in full
@@ -141,6 +147,8 @@ class Inspector:
         hit = bool(needed) and self._inspect(
             node, step, inputs, outputs, seconds, known, view, occurrence, detailed
         )
+        if node.phase in PHASES and node.kind != "weight":
+            self.trail.add(node, step, occurrence, inputs, outputs, self.tracer)
         self.latest[node.id] = (step, occurrence)
         self._links.made(node, step, occurrence, outputs, identities)
         return hit
@@ -204,7 +212,11 @@ class Inspector:
             elif not source.reported:
                 source.reported = True
                 self.origins += 1
-                self._outbox.findings.append(finding := _finding(FindingKind.ORIGIN, outcome))
+                finding, spoken_of = self.accounts.told(_finding(FindingKind.ORIGIN, outcome), outcome)
+                self._outbox.findings.append(finding)
+                for place, value in spoken_of:
+                    if place not in self._read_by.get(source, ()):
+                        self._keep(place, value)
                 first = first or finding
                 self._keep_inputs_of(source)
                 if source.output is not None:
@@ -220,7 +232,9 @@ class Inspector:
         for outcome in () if excuse else tracer.sent.values():
             source = outcome.taint.source
             if not source.reported:
-                self._outbox.findings.append(_finding(FindingKind.SENT, outcome))
+                self._outbox.findings.append(
+                    self.accounts.told(_finding(FindingKind.SENT, outcome), outcome)[0]
+                )
                 if source.node.id not in self._senders:
                     self._senders.add(source.node.id)
                     self._keep_inputs_of(source)
@@ -232,7 +246,9 @@ class Inspector:
 
     def add_origin(self, finding: Finding, evidence: Iterable[tuple[Node, Any]]) -> None:
         self.origins += 1
-        self._outbox.findings.append(finding)
+        self._outbox.findings.append(
+            self.accounts.told_unseen(finding, self._program.nodes[finding.node or 0])
+        )
         for node, value in evidence:
             place = Place(finding.step, node.id)
             if self.full:  # or `_keep` adds it
@@ -240,6 +256,7 @@ class Inspector:
             self._keep(place, value)
 
     def add_sample(self, node: Node, step: int, stats: Stats) -> None:
+        self.accounts.losses.add(node, step, stats.max)
         self.order += 1
         self._outbox.rows.append(
             (node.id, 0, step, 0, self._outbox.spec_id(_NUMBER), 0.0, self.order, *stats)
@@ -267,6 +284,8 @@ class Inspector:
         for source in (taint.source for value in outputs for taint in self.tracer.taints(value)):
             if source.node is node and source not in self._read_by:
                 self._read_by[source] = self._links.places(node, step, inputs)
+                read = (taint.source for value in inputs for taint in self.tracer.taints(value))
+                self.accounts.born(source, [each.node for each in read if each.intentional])
 
     def _keep_inputs_of(self, source: TaintSource) -> None:
         places = self._read_by.get(source, [])

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from typing import Any, NoReturn, Protocol
 
 from tensorstep.agent.ending import Terminated
+from tensorstep.agent.provenance import Provenance
 from tensorstep.agent.spikes import Spikes
 from tensorstep.graph.model import Node, Program
 from tensorstep.watch.spikes import Rise, Spike
@@ -132,6 +133,7 @@ class Target:
         self.launch = launch
         self.program = Program()
         self.adapter = TensorAdapter()
+        self.provenance = Provenance()
         self.services: dict[str, Callable[..., dict[str, Any]]] = {}
         """What a session may ask for by name, with JSON arguments, while the target is paused."""
 

@@ -3,7 +3,7 @@
 from tensorstep.analysis.fusion.features import GroupFeatures
 from tensorstep.api.block import Watch, watch
 from tensorstep.api.fusion import FusionGroup, plan_fusion
-from tensorstep.api.results import Failure, Hit, Origin, Place
+from tensorstep.api.results import Failure, Hit, Origin, Place, Reason, StackFrame
 from tensorstep.api.run import Run
 from tensorstep.errors import TensorstepError
 
@@ -14,7 +14,9 @@ __all__ = [
     "Hit",
     "Origin",
     "Place",
+    "Reason",
     "Run",
+    "StackFrame",
     "TensorstepError",
     "Watch",
     "plan_fusion",

@@ -9,7 +9,7 @@ import numpy as np
 from tensorstep.watch.op_names import plain_name
 from tensorstep.watch.stats import Stats, array_stats, is_numeric
 
-_LARGEST = {"float16": 65504.0, "bfloat16": 3.39e38, "float32": 3.40e38, "float64": 1.79e308}
+LARGEST = {"float16": 65504.0, "bfloat16": 3.39e38, "float32": 3.40e38, "float64": 1.79e308}
 
 Inputs = Sequence[np.ndarray]
 
@@ -111,12 +111,27 @@ def _mean_loss(inputs: Inputs, output: np.ndarray) -> str | None:
     return None
 
 
+def ctc_shortfall(inputs: Inputs) -> str | None:
+    """The inputs are the scores, the targets, and the lengths of both."""
+    if len(inputs) != 4:
+        return None
+    targets, frames, lengths = inputs[1], inputs[2].ravel(), inputs[3].ravel()
+    rows = np.split(targets, np.cumsum(lengths)[:-1]) if targets.ndim == 1 else targets
+    for row, (padded, length, available) in enumerate(zip(rows, lengths, frames)):
+        repeats = int((np.diff(padded[:length]) == 0).sum())
+        if length + repeats > available:
+            blanks = f" ({length} labels, and a blank for each of {repeats} repeated)" * bool(repeats)
+            return f"the target in row {row} needs {length + repeats} frames{blanks}, and its input has {available}"
+    return None
+
+
 _RULES: dict[str, Callable[[Inputs, np.ndarray], str | None]] = {
     "sqrt": _root,
     "div": _divide,
     "addcdiv": lambda inputs, output: _divide(inputs[1:], output),
     "mul": _multiply,
     "pow": _power,
+    "ctcloss": lambda inputs, _: ctc_shortfall(inputs),
     "reciprocal": lambda inputs, _: _first("inputs", (inputs[0] == 0, "zero")),
     "log1p": lambda inputs, _: _first("inputs", (inputs[0] <= -1, "−1 or less")),
     "acosh": lambda inputs, _: _first("inputs", (inputs[0] < 1, "below 1")),
@@ -140,10 +155,10 @@ def _overflow(inputs: Inputs, output: np.ndarray, dtype: str) -> str:
         return f"{text}, from inputs that hold Inf"
     if any(not each.size for each in inputs):
         return f"{text}, from an empty input"
-    if result.inf and dtype in _LARGEST and reach > 1:
+    if result.inf and dtype in LARGEST and reach > 10:
         verb = "overflows" if result.nan + result.inf == 1 else "overflow"
         return (
             f"{result.nan + result.inf:,} of {result.size:,} results {verb} {dtype}, which ends at "
-            f"{_LARGEST[dtype]:g}; the inputs reach {reach:.4g}"
+            f"{LARGEST[dtype]:g}; the inputs reach {reach:.4g}"
         )
     return f"{text}, from finite inputs of size up to {reach:.4g}" if sources else text

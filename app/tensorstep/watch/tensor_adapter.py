@@ -81,6 +81,11 @@ class TensorAdapter:
         """Something that keeps today's values. Targets that use this adapter never write into an array."""
         return value
 
+    def alias(self, value: Any, most_bytes: int) -> tuple[Any, int]:
+        """Something that shares its memory and holds nothing else, and the bytes that this keeps. None if too many."""
+        size = self.nbytes(value) if self.has_values(value) else most_bytes + 1
+        return (value, size) if size <= most_bytes else (None, 0)
+
     def identity(self, value: Any) -> object:
         """Equal for two objects that stand for the same tensor, and for a tensor and its `copy`."""
         return id(value)

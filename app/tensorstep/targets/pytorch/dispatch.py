@@ -17,6 +17,7 @@ from tensorstep.targets.pytorch.batching import Batcher
 from tensorstep.targets.pytorch.forward_ops import ForwardOps
 from tensorstep.targets.pytorch.operators import Call, Invocation, Operator, tensors_in
 from tensorstep.targets.pytorch.producers import Producers, memory_of
+from tensorstep.targets.pytorch.provenance import TorchProvenance
 from tensorstep.targets.pytorch.storage import hides_values, mark_packed, stored, unwrapped
 from tensorstep.targets.pytorch.tensors import dtype_name, shape_of, stand_in
 from tensorstep.targets.pytorch.threads import ThreadState
@@ -47,6 +48,7 @@ class Ops:
         self.producers = Producers()
         self.batcher = Batcher(agent, target)
         self.weights = Weights(target, self.producers, self.batcher, agent)
+        target.provenance = self.provenance = TorchProvenance(self.weights)
         self.optimized: set[int] = set()
         """The ids of the tensors that optimizers update."""
         self.lock = threading.RLock()
@@ -277,6 +279,7 @@ class Ops:
                 stack,
                 autograd=name,
                 forward=forward,
+                path=backward.path,
             )
         return context, (thread.visit, sequence)
 
@@ -316,6 +319,7 @@ class Ops:
             stack=user_stack(path, context.stack),
         )
         self._program.add(node)
+        self.provenance.add_op(node, path, context)
         if context.phase is None and scope == ("data",):
             self._in_loop.add(node.id)
         if phase == "optimizer" and owner is not None:

@@ -121,6 +121,7 @@ class Hooks:
             training.add_parameters,
             _either_way(training.add_parameters),
         )
+        hook(torch.nn.CTCLoss, "__init__", training.make_loss, _either_way(training.make_loss))
         # These read every parameter's gradient, and the taping mode would be asked each time.
         for owner in (torch.optim.Optimizer, torch.nn.Module):
             hook(owner, "zero_grad", None, guard.untaped)

@@ -134,13 +134,17 @@ class Steps:
         self, thread: ThreadState, frame: FrameType, key: Any, make: Callable[[Any], Context]
     ) -> Context:
         outer, path = thread.context, positions(frame, thread.boundary)
-        return outer.children.get((key, path)) or outer.children.setdefault(
-            (key, path), make(user_stack(path, outer.stack))
-        )
+        if (context := outer.children.get((key, path))) is None:
+            context = make(user_stack(path, outer.stack))
+            context.path = (*path, *outer.path)
+            context = outer.children.setdefault((key, path), context)
+        return context
 
     def child_at(self, path: tuple[Position, ...], phase: Phase, scope: tuple[str, ...]) -> Context:
         """The context that `child` gives for a call of `backward` or a fetch that was made there, outside all others."""
-        return self.root.children.setdefault((phase, path), Context(phase, scope, user_stack(path), scope))
+        return self.root.children.setdefault(
+            (phase, path), Context(phase, scope, user_stack(path), scope, path=path)
+        )
 
     def new_thread(self, starter: ThreadState | None) -> ThreadState:
         """One that a module starts, as DataParallel does for each device, goes on inside that module."""

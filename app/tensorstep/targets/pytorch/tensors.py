@@ -187,6 +187,14 @@ class TorchAdapter(TensorAdapter):
         copy.__dict__[_COPY_OF] = self.identity(value)
         return copy
 
+    def alias(self, value: Any, most_bytes: int) -> tuple[Any, int]:
+        try:
+            size = value.untyped_storage().nbytes()
+            # The tensor itself would keep autograd's graph alive, and with it the model.
+            return (value.data, size) if size <= most_bytes else (None, 0)
+        except RuntimeError:  # sparse and wrapped tensors
+            return None, 0
+
     def identity(self, value: Any) -> object:
         return value.__dict__.get(_COPY_OF) or identity_of(value)
 

@@ -105,7 +105,14 @@ class Training:
         result = call()
         with self._steps.untraced():
             self._ops.optimized.update(map(id, parameters_of(optimizer)))
+            self._ops.provenance.add_optimizer(optimizer)
             self._steps.begin_training(optimizer=True)
+        return result
+
+    def make_loss(self, _: ThreadState, call: Call, module: Any, *__: Any) -> Any:
+        result = call()
+        with self._steps.untraced():
+            self._ops.provenance.add_loss(module)
         return result
 
     def adopt_optimizers(self) -> None:
@@ -207,7 +214,15 @@ class Training:
             thread,
             frame,
             (prefix, scope),
-            lambda stack: Context(phase, (*prefix, *scope), stack, prefix, True),
+            lambda stack: Context(
+                phase,
+                (*prefix, *scope),
+                stack,
+                prefix,
+                True,
+                module=type(module).__name__,
+                built_at=self._ops.provenance.built_at(module),
+            ),
         )
 
     def _model_returned(self, context: Context, result: Any) -> None:

@@ -39,6 +39,12 @@ class Context:
     in_module: bool = False
     autograd: str = ""
     forward: Node | None = None
+    path: tuple[tuple[str, int, str], ...] = ()
+    """The files, lines and functions that led here, libraries included."""
+    module: str = ""
+    """The class of the module that was called."""
+    built_at: Frame | None = None
+    """The line that made that module, if it is a loss."""
     visit: object = None
     """The visit of the last call."""
     children: dict[Any, Context] = field(default_factory=dict)

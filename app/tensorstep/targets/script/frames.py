@@ -110,6 +110,13 @@ def user_stack(inner: Iterable[Position], outer: tuple[Frame, ...] = ()) -> tupl
     return (*filter(None, own), *outer)[:_MOST_FRAMES]
 
 
+def full_stack(calls: Iterable[Position]) -> tuple[Frame, ...]:
+    """With the frames of libraries, up to the outermost of the user's."""
+    calls = [each for each in calls if each[1]]
+    end = max((number + 1 for number, each in enumerate(calls) if is_users(each[0])), default=len(calls))
+    return tuple(filter(None, (_frame(*each) for each in calls[:end])))
+
+
 def _frame(file: str, line: int, function: str) -> Frame | None:
     frame = cell_frame(file, line, function)
     if frame is None and not file.startswith("<"):

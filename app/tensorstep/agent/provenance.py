@@ -1,0 +1,37 @@
+"""What a target knows about where its ops and settings come from."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from tensorstep.graph.model import Frame, Node
+
+
+class CallSite(NamedTuple):
+    stack: tuple[Frame, ...]
+    """Innermost first, with the frames of libraries."""
+    function: str = ""
+    """The framework's function or layer that ran the op, if it was not called by its own name."""
+    library: Frame | None = None
+    """The line that called into the framework, if it is not the user's."""
+    built_at: Frame | None = None
+    """The line that made the loss module in which the op ran."""
+
+
+class OptimizerSettings(NamedTuple):
+    name: str
+    frame: Frame | None
+    """The line that made the optimizer."""
+    now: dict[str, Any]
+    first_rate: float | None
+
+
+class Provenance:
+    """This one is for a target that runs no code of the user's."""
+
+    def call_site(self, node: Node) -> CallSite:
+        return CallSite(node.stack)
+
+    def optimizer(self, node: Node) -> OptimizerSettings | None:
+        """Those for this weight, or for the one that this op updates. For other nodes, those of the only optimizer."""
+        return None

@@ -1,0 +1,1 @@
+"""Say why a NaN or Inf was born, and what to change."""
