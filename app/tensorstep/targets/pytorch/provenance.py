@@ -62,7 +62,8 @@ class TorchProvenance(Provenance):
             return CallSite(node.stack)
         path, context = self._calls[node.id]
         # Like its line, the frames of a backward op are those of its forward op.
-        if not path and context.forward is not None and context.forward.id in self._calls:
+        is_built_in = all(file.startswith(_TORCH) for file, _, _ in path)
+        if is_built_in and context.forward is not None and context.forward.id in self._calls:
             return self.call_site(context.forward)
         calls = (*path, *context.path)
         inside = [*takewhile(lambda each: each[0].startswith(_TORCH), calls)]

@@ -81,7 +81,7 @@ def negative_determinant(y):
 
 
 def negative_input(y):
-    gap = SIZES - 3.5  # root
+    gap = SIZES.clone() - 3.5  # root
     scaled = gap * 2
     return y * scaled.log()
 
