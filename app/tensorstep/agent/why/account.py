@@ -35,6 +35,7 @@ class Account(NamedTuple):
     links: list[tuple[Reason, Any]]
     """Each with the value that it speaks of, or None."""
     dtype: str
+    index: tuple[int, ...]
 
 
 class Accounts:
@@ -55,13 +56,20 @@ class Accounts:
         if not source.intentional and source.node.kind == "op":
             self._births[source.node.id] += 1
             if self._births[source.node.id] <= _BIRTHS_EXPLAINED_AT_ONCE:
-                self._accounts[source] = self._account(source, (), self.trail.entries())
+                self._accounts[source] = self._account(
+                    source, (), entries := self.trail.entries(), len(entries)
+                )
 
     def told(self, finding: Finding, outcome: Outcome) -> tuple[Finding, list[tuple[Place, Any]]]:
         """The finding with its account, and the values that its links speak of."""
         source, path = outcome.taint.source, outcome.taint.nodes()
         entries = self.trail.entries()
-        account = self._accounts.pop(source, None) or self._account(source, path, _before(entries, source))
+        account = self._accounts.pop(source, None)
+        if (
+            account is None or account.index != source.index
+        ):  # it may have turned out that another element did the harm
+            position = _position(entries, source)
+            account = self._account(source, path, entries if position else [], position)
         cause, links = account.cause, account.links
         if (branch := self._unused_branch(source, path, entries)) is not None:
             cause = cause._replace(advice=branch.advice)
@@ -69,8 +77,9 @@ class Accounts:
         kind, node = source.explanation.partition(" ")[0], source.node
         when = f"step {max(source.step, 0)}" + f", pass {source.occurrence}" * bool(source.occurrence)
         subject = cause.subject or op_name(self._target, node)
-        narrow = f" ({account.dtype})" * (account.dtype == "float16" and account.dtype not in subject)
-        headline = f"{kind} {'first seen ' * source.unsure}in {subject}{narrow}, {when}"
+        if account.dtype == "float16" and account.dtype not in subject:
+            subject = f"{subject[:-1]}, float16)" if subject.endswith(")") else f"{subject} (float16)"
+        headline = f"{kind} {'first seen ' * source.unsure}in {subject}, {when}"
         kept = [(reason.place, value) for reason, value in links if reason.place and value is not None]
         finding = replace(finding, headline=headline, why=[each for each, _ in links], advice=cause.advice)
         return self._with_stack(finding, node), kept
@@ -79,7 +88,7 @@ class Accounts:
         """For an origin that no op was seen to make. Only an optimizer's settings can be looked into."""
         if node.phase == "optimizer":
             source = TaintSource(node, 0, finding.step, 0, 0, 0)
-            cause, links, _ = self._account(source, (), [])
+            cause, links, *_ = self._account(source, (), [], 0)
             if cause.text:
                 headline = f"{finding.explanation.partition(' ')[0]} in {node.op}, step {finding.step}"
                 finding = replace(
@@ -98,14 +107,16 @@ class Accounts:
         site = self._target.provenance.call_site(node)
         return replace(finding, full_stack=[*site.stack], library_frame=site.library)
 
-    def _account(self, source: TaintSource, path: Sequence[Node], entries: list[Entry]) -> Account:
+    def _account(
+        self, source: TaintSource, path: Sequence[Node], entries: list[Entry], position: int
+    ) -> Account:
         node, evidence = source.node, self._evidence(entries)
         place = Place(source.step, node.id, source.slot, source.occurrence)
         declared = node.outputs[source.slot].dtype if source.slot < len(node.outputs) else None
         dtype = (declared or "") if source.output is None else self._adapter.spec(source.output)[0]
         numbers = source.inputs[len(node.inputs) :]
         entry = Entry(node, node.inputs, source.step, source.occurrence, [None], numbers, True)
-        run = Run(evidence, len(entries), entry, source.inputs)
+        run = Run(evidence, position, entry, source.inputs)
         cause, further = None, []
         try:
             output = evidence.array(source.output)
@@ -133,7 +144,7 @@ class Accounts:
         links = [(head, value), *((each, None) for each in cause.reasons), *further]
         links = links if len(links) <= _MOST_LINKS else [*links[:3], *links[3 - _MOST_LINKS :]]
         copies = [(reason, None if each is None else self._adapter.snapshot(each)) for reason, each in links]
-        return Account(cause._replace(lead=None), copies, dtype)
+        return Account(cause._replace(lead=None), copies, dtype, source.index)
 
     def _evidence(self, entries: list[Entry]) -> Evidence:
         return Evidence(self._target, entries, self._stored)
@@ -160,12 +171,12 @@ class Accounts:
         return Growth(text, node, f"the weights are largest in {node.name}, at {number(size)}")
 
 
-def _before(entries: list[Entry], source: TaintSource) -> list[Entry]:
-    """The trail up to the birth, or none of it if what came later may have changed its values."""
+def _position(entries: list[Entry], source: TaintSource) -> int:
+    """Of the birth in the trail. Nothing comes before it if its step is over."""
     key = (source.node.id, source.step, source.occurrence)
-    if not entries or entries[-1].step != source.step:
-        return []
     for position, entry in enumerate(entries):
         if (entry.node.id, entry.step, entry.occurrence) == key:
-            return [] if any("_." in each.node.op for each in entries[position:]) else entries[:position]
-    return entries if source.node.phase == "backward" else []
+            return position
+    return (
+        len(entries) if entries and entries[-1].step == source.step and source.node.phase == "backward" else 0
+    )

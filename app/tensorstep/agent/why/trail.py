@@ -10,7 +10,7 @@ from tensorstep.watch.origin import Tracer
 from tensorstep.watch.tensor_adapter import TensorAdapter
 
 PHASES = frozenset(("data", "forward"))
-_MOST_BYTES = 64 << 20
+_MOST_BYTES = 32 << 20
 _OVERHEAD = 1024
 """What an entry costs besides its values."""
 

@@ -97,8 +97,10 @@ def follow(lead: Lead) -> Iterator[tuple[Reason, Any]]:
             return
         run, slot, index = written
         hop = _hop(run, index or (), lead)
-        if hop.text:
-            frame, subject = frame_of(run.node), hop.lead and hop.lead.operand
+        frame, subject = frame_of(run.node), hop.lead and hop.lead.operand
+        # Within one line the op nearest the root is told, unless it only repeats the value.
+        repeats = pending and frame and pending[0].frame == frame and lead.trait is Trait.VALUE
+        if hop.text and not (repeats and run.name not in _MOVES | _FILLS):
             if pending and (frame is None or pending[0].frame != frame):
                 yield pending
             if hop.lead and subject and subject.place:
@@ -302,9 +304,8 @@ def _source(evidence: Evidence, lead: Lead) -> Iterator[Reason]:
     if node is None:
         return
     if node.kind == "weight":
-        yield Reason(
-            f"and comes from {op_name(target, node)}{', made here' * bool(node.stack)}", frame_of(node)
-        )
+        if node.stack:
+            yield Reason(f"and {op_name(target, node)} is made here", frame_of(node))
     elif node.kind == "constant":
         yield Reason(f"and comes from the constant {node.name}", frame_of(node))
     elif not target.info.runs_user_code:
