@@ -24,7 +24,7 @@ def test_check_names_the_origin():
     origin = found["origin"]
     assert (code, found["steps"], found["hits"], found["error"]) == (1, origin["step"] + 1, [], None)
     assert (origin["op"], origin["rank"], origin["slot"], origin["file"]) == ("Div", 0, 0, None)
-    assert origin["explanation"] in tensorstep("check", "demo:nan").stdout
+    assert origin["headline"] in tensorstep("check", "demo:nan").stdout
 
 
 def test_a_healthy_run_exits_with_zero():

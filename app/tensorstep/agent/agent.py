@@ -211,6 +211,7 @@ class Agent:
     def changed(self, node: Node) -> None:
         """A node that was reported before now has other inputs or attributes."""
         self._outbox.changed.add(node.id)
+        self._inspector.trail.changed.add(node.id)
 
     def initial(self, node: Node, value: Any) -> None:
         """A weight's or a constant's value before the first step."""

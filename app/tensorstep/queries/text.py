@@ -132,7 +132,7 @@ def origin_lines(finding: Finding, program: Program) -> list[str]:
 
 
 def _with_source(text: str, frame: Frame | None) -> str:
-    return text if frame is None else f"{text}, {frame.where}: {frame.code}".rstrip(": ")
+    return text if frame is None else f"{text}, {frame.where}" + f": {frame.code}" * bool(frame.code)
 
 
 def with_pass(text: str, occurrence: int) -> str:

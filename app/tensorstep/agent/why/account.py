@@ -117,7 +117,7 @@ class Accounts:
         numbers = source.inputs[len(node.inputs) :]
         entry = Entry(node, node.inputs, source.step, source.occurrence, [None], numbers, True)
         run = Run(evidence, position, entry, source.inputs)
-        cause, further = None, []
+        cause, further = None, list[tuple[Reason, Any]]()
         try:
             output = evidence.array(source.output)
             birth = Birth(
@@ -131,7 +131,9 @@ class Accounts:
             )
             with np.errstate(all="ignore"):
                 cause = cause_of(birth)
-                further = [*follow(cause.lead)] if cause and cause.lead else []
+                if cause and cause.lead:
+                    further, advice = follow(cause.lead)
+                    cause = cause._replace(advice=advice or cause.advice)
         except Exception as error:  # the origin itself is still right, and must be reported
             text = f"The reason for a NaN or Inf could not be worked out: {own_error_text(error)}."
             details = "".join(traceback.format_exception(error))
@@ -147,7 +149,7 @@ class Accounts:
         return Account(cause._replace(lead=None), copies, dtype, source.index)
 
     def _evidence(self, entries: list[Entry]) -> Evidence:
-        return Evidence(self._target, entries, self._stored)
+        return Evidence(self._target, entries, self.trail.changed, self._stored)
 
     def _stored(self, node: Node) -> tuple[Place, Any]:
         place = Place(self._latest.get(node.id, (INITIAL_STEP, 0))[0], node.id)

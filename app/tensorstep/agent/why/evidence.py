@@ -76,10 +76,14 @@ class Evidence:
     """The trail as it stood at one moment."""
 
     def __init__(
-        self, target: Target, entries: list[Entry], stored: Callable[[Node], tuple[Place, Any]]
+        self,
+        target: Target,
+        entries: list[Entry],
+        changed: set[int],
+        stored: Callable[[Node], tuple[Place, Any]],
     ) -> None:
         self.target, self.nodes, self._adapter = target, target.program.nodes, target.adapter
-        self.entries, self.stored = entries, stored
+        self.entries, self.changed, self.stored = entries, changed, stored
 
     def array(self, value: Any) -> np.ndarray | None:
         if (

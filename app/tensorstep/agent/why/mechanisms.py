@@ -15,7 +15,7 @@ import numpy as np
 from tensorstep.agent.provenance import OptimizerSettings
 from tensorstep.agent.why.evidence import Index, Run, element, first
 from tensorstep.agent.why.growth import Growth
-from tensorstep.agent.why.walk import SPREADS, Lead, Trait, frame_of, largest, lead_at
+from tensorstep.agent.why.walk import KEEP_A_LABEL, SPREADS, Lead, Trait, frame_of, largest, lead_at
 from tensorstep.agent.why.wording import expression, number, op_name
 from tensorstep.graph.model import Node
 from tensorstep.watch import op_names
@@ -89,7 +89,7 @@ def _ignored_labels(birth: Birth) -> Cause | None:
         return None
     return Cause(
         f"every label is {number(int(ignored))}, which is ignored, so the mean over no labels is 0 ÷ 0",
-        "keep at least one label in each batch (truncation may have cut them off), or skip batches with none",
+        KEEP_A_LABEL,
         lead_at(birth.run.operands[1], (0,) * labels.ndim, Trait.VALUE),
     )
 

@@ -35,6 +35,8 @@ class Trail:
         self._new: list[tuple[Any, ...]] = []
         self._old: list[tuple[Any, ...]] = []
         self._used = 0
+        self.changed: set[int] = set()
+        """The nodes that have not always had the same inputs, so that the graph does not tell what one run read."""
         self.set_budget(budget)
 
     def set_budget(self, budget: int) -> None:

@@ -19,6 +19,10 @@ from tensorstep.wire.events import Place, Reason
 
 _MOST_HOPS = 200
 _HUGE = 50.0
+_IGNORED_LABEL = -100
+KEEP_A_LABEL = (
+    "keep at least one label in each batch (truncation may have cut them off), or skip batches with none"
+)
 _MOVES = names(
     """cast clone contiguous identity copy fill view reshape unsafeview flatten squeeze unsqueeze transpose permute t
     expand tile repeat slice stridedslice select split splitwithsizes unbind alias cat concat stack index indexselect
@@ -64,6 +68,7 @@ class Hop(NamedTuple):
 
     text: str = ""
     lead: Lead | None = None
+    advice: str = ""
 
 
 def lead_at(operand: Operand, index: Index | None, trait: Trait, whole: bool = False) -> Lead | None:
@@ -85,37 +90,31 @@ def largest(run: Run, index: Index | None = None) -> Lead | None:
     return max(filter(None, leads), key=lambda lead: abs(lead.value), default=None)
 
 
-def follow(lead: Lead) -> Iterator[tuple[Reason, Any]]:
-    """One reason for each line on the way, with the value of the tensor that it speaks of."""
-    evidence = lead.operand.reader.evidence
-    pending: tuple[Reason, Any] | None = None
+def follow(lead: Lead) -> tuple[list[tuple[Reason, Any]], str]:
+    """One reason for each line on the way, with the tensor that it speaks of, and any advice that the way suggests."""
+    evidence, links, advice = lead.operand.reader.evidence, list[tuple[Reason, Any]](), ""
     for _ in range(_MOST_HOPS):
         written = None if lead.index is None else evidence.writer(lead.operand, lead.index)
         if written is None or written[0].node.kind != "op":
-            ending = [(reason, None) for reason in _source(evidence, lead)]
-            yield from filter(None, (pending, *ending))
-            return
+            return [*links, *((reason, None) for reason in _source(evidence, lead))], advice
         run, slot, index = written
-        hop = _hop(run, index or (), lead)
-        frame, subject = frame_of(run.node), hop.lead and hop.lead.operand
+        hop, frame = _hop(run, index or (), lead), frame_of(run.node)
         # Within one line the op nearest the root is told, unless it only repeats the value.
-        repeats = pending and frame and pending[0].frame == frame and lead.trait is Trait.VALUE
-        if hop.text and not (repeats and run.name not in _MOVES | _FILLS):
-            if pending and (frame is None or pending[0].frame != frame):
-                yield pending
-            if hop.lead and subject and subject.place:
-                pending = (
-                    Reason(f"because {hop.text}", frame, subject.place, [*(hop.lead.index or ())]),
-                    subject.value,
-                )
+        same_line = bool(links and frame and links[-1][0].frame == frame)
+        if hop.text and not (same_line and lead.trait is Trait.VALUE and run.name not in _MOVES | _FILLS):
+            if hop.lead and hop.lead.operand.place:
+                place, index, value = hop.lead.operand.place, hop.lead.index, hop.lead.operand.value
             else:
                 place = Place(run.entry.step, run.node.id, slot, run.entry.occurrence)
                 value = evidence.unchanged(run.entry.outputs[slot], run.position + 1)
-                pending = Reason(f"because {hop.text}", frame, place, [*(index or ())]), value
+            links[len(links) - same_line :] = [
+                (Reason(f"because {hop.text}", frame, place, [*(index or ())]), value)
+            ]
+        advice = hop.advice or advice
         if hop.lead is None:
             break
         lead = hop.lead
-    yield from filter(None, (pending,))
+    return links, advice
 
 
 def frame_of(node: Node) -> Frame | None:
@@ -176,7 +175,7 @@ def _moved(run: Run, index: Index, lead: Lead, name: str) -> Hop | None:
         return Hop(
             "", lead._replace(operand=operands[index[axis]], index=(*index[:axis], *index[axis + 1 :]))
         )
-    elif run.name not in ("cat", "concat", "stack"):
+    elif run.name not in ("cat", "concat"):
         operands = operands[:1]
     if run.name == "cast" and (before := lead_at(operands[0], index, lead.trait, lead.whole)):
         if value == 0 and before.value != 0:
@@ -220,6 +219,15 @@ def _zero(run: Run, index: Index, lead: Lead, name: str) -> Hop | None:
     if run.name in ("softmax", "sigmoid") and lead.value == 0:
         return Hop(f"{name} rounds to 0 there in {run.node.outputs[0].dtype}")
     left, right = element(run.array(0), index), element(run.array(1), index)
+    if run.name == "ne" and lead.whole and right is not None and (values := run.array(0)) is not None:
+        if (values != right).any():
+            return None
+        subject = tensor_name(run.operands[0], "a tensor")
+        return Hop(
+            f"it counts the elements of {subject} that are not {number(right)}, and there are none",
+            lead_at(run.operands[0], index, Trait.VALUE),
+            KEEP_A_LABEL if right == _IGNORED_LABEL else "skip such batches, or keep the count at 1 or more",
+        )
     if left is None or run.name not in op_names.ELEMENTWISE:
         return None
     inputs = [lead_at(each, index, Trait.ZERO, lead.whole) for each in run.operands]
@@ -298,8 +306,10 @@ def _source(evidence: Evidence, lead: Lead) -> Iterator[Reason]:
         if (writer := _written_in_place(evidence, node)) is not None:
             yield Reason("and comes from a tensor that this line writes to", frame_of(writer))
             return
-        if node.inputs[0] is None:
-            break
+        if node.inputs[0] is None or node.id in evidence.changed:
+            source = "the data" if node.phase == "data" else op_name(target, node)
+            yield from [Reason(f"and comes from {source}", frame_of(node))] * bool(node.stack)
+            return
         node = evidence.nodes[node.inputs[0].node]
     if node is None:
         return

@@ -44,6 +44,13 @@ def ignored_labels(y):
     return functional.cross_entropy(y, labels)
 
 
+def counted_labels(y):
+    labels = torch.tensor([0, 1]).clone()
+    labels[:5] = -100  # root
+    batch = torch.stack([labels, labels])
+    return y.sum() * 0 / batch.ne(-100).sum()
+
+
 def masked_row(y):
     hidden = torch.tensor([[False], [True]])
     scores = y.masked_fill(hidden, -torch.inf)  # root

@@ -23,6 +23,7 @@ EXPECTED = {
     "zero_through_views": ("Inf in a division", ["is 0 at [0, 2]", "sets it to 0"], "1e-12"),
     "overwritten_afterwards": ("Inf in a division", ["`second` is 0 at [1, 0]"], "second + 1e-12"),
     "ignored_labels": ("NaN in cross_entropy", ["every label is −100"], "at least one label"),
+    "counted_labels": ("NaN in a division", ["not −100, and there are none"], "at least one label"),
     "masked_row": ("NaN in softmax", ["row [1, :] is masked entirely"], "unmasked"),
     "deviation_of_one": ("NaN in std", ["single element"], "correction=0"),
     "empty_selection": ("NaN in mean", ["empty", "selects no elements"], "skip"),
