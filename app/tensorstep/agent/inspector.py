@@ -42,6 +42,7 @@ class Inspector:
         self._compared = _COMPARED if launch.ranks > 1 else ()
         """The roles whose statistics tell whether replicas agree."""
         self._senders: set[int] = set()
+        self._causes: set[object] = set()
         self._budget = self._hit_budget = launch.budget
         self.recent = RecentValues(target.adapter, launch.budget)
         self.tracer = Tracer(target.adapter, self._source_of)
@@ -68,6 +69,7 @@ class Inspector:
         other = Inspector(target, self._outbox)
         other.set_watchpoints(self.watchpoints)
         other.set_budget(self._budget)
+        other.tracer.find_maker = self.tracer.find_maker
         return other
 
     def compare_replicas(self) -> None:
@@ -211,6 +213,14 @@ class Inspector:
                 tracer.absorb(outcome._replace(text=excuse))
             elif not source.reported:
                 source.reported = True
+                if source.lets_through is not None:
+                    source.lets_through.reported = True
+                causes = _causes(source)
+                is_new = self._causes.isdisjoint(causes)
+                self._causes.update(causes)
+                if not is_new:
+                    source.inputs, source.output = [], None
+                    continue
                 self.origins += 1
                 finding, spoken_of = self.accounts.told(_finding(FindingKind.ORIGIN, outcome), outcome)
                 self._outbox.findings.append(finding)
@@ -339,6 +349,16 @@ class Inspector:
     def _source_of(self, node: Node, port: int) -> tuple[Node, int] | None:
         source = node.inputs[port] if port < len(node.inputs) else None
         return None if source is None else (self._program.nodes[source.node], source.slot)
+
+
+def _causes(source: TaintSource) -> list[object]:
+    """Sources that share one of these are one finding, as when an update or a checkpoint spoils every parameter."""
+    node = source.node
+    if node.kind == "weight":
+        return [("weights", source.step)] if node.trainable or node.stack else []
+    if node.stack and node.phase == "optimizer":
+        return [(node.stack, source.step), (node.stack, node.op)]
+    return [(node.stack, source.step, node.op)] if node.stack and node.phase == "data" else []
 
 
 def _compares_steps(watchpoints: Sequence[Watchpoint]) -> bool:

@@ -12,6 +12,7 @@ from tensorstep.agent.ending import Terminated
 from tensorstep.agent.provenance import Provenance
 from tensorstep.agent.spikes import Spikes
 from tensorstep.graph.model import Node, Program
+from tensorstep.watch.origin import FindMaker
 from tensorstep.watch.spikes import Rise, Spike
 from tensorstep.watch.stats import Stats
 from tensorstep.watch.tensor_adapter import TensorAdapter
@@ -31,6 +32,8 @@ class Pace(Enum):
 class TaintApi(Protocol):
     """How a target tells of NaN and Inf that move, or do harm, where no op shows it."""
 
+    find_maker: FindMaker
+
     @property
     def tainted(self) -> Sized:
         """Empty while no tensor is known to hold NaN or Inf, which lets a target skip its checks."""
@@ -39,6 +42,7 @@ class TaintApi(Protocol):
     def carry(self, sources: Sequence[Any], made: Any) -> None: ...
     def found(self, value: Any, node: Node, step: int) -> None: ...
     def doubt(self, value: Any, node: Node, step: int, why: str) -> None: ...
+    def read_as_number(self, value: Any, step: int) -> None: ...
     def send(self, value: Any, node: Node) -> None: ...
     def receive(self, value: Any, node: Node, slot: int, step: int) -> None: ...
     def reach(self, value: Any, node: Node, text: str, spare_intentional: bool = False) -> None: ...

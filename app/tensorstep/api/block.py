@@ -38,7 +38,6 @@ def watch(
         full_stats=full,
         keep_recent=full,
         budget=budget,
-        spares_weights=True,
         guard=guard,
     )
     return Watch(launch, map(_parse, watchpoints), RunRequest(keep_going=keep_going))

@@ -86,7 +86,7 @@ def _launch_of(
 
 
 def _rescue_options(folder: Path | None) -> dict[str, Any]:
-    return {} if folder is None else {"rescue": writable_folder(folder), "spares_weights": True}
+    return {} if folder is None else {"rescue": writable_folder(folder)}
 
 
 @app.command("open")

@@ -36,6 +36,18 @@ SWALLOWS_NAN = names(
 MIXES_VALUES = names("""matmul gemm mm addmm bmm conv conv2d convolution convtranspose linear einsum""")
 """No mask is meant to go through these."""
 
+BATCH_NORMS = names(
+    """batchnormalization nativebatchnorm nativebatchnormlegit nativebatchnormlegitnotraining cudnnbatchnorm
+    miopenbatchnorm batchnormwithupdate batchnormnoupdate"""
+)
+"""Their last tensor is a variance. Outside training they divide by its root."""
+
+FROM_OUTSIDE = names("liftfresh liftfreshcopy input")
+"""These bring in values that Python or NumPy made."""
+
+SCALES = names("add sub rsub mul div addcdiv addcmul lerp pow")
+"""A number that these are given is a factor or a term, and not a value to fill in."""
+
 UNINITIALISED = names("empty emptylike emptystrided emptypermuted newempty newemptystrided resize resizeas")
 """Of ATen's ops: the result holds whatever its memory held."""
 

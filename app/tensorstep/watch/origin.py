@@ -6,18 +6,23 @@ knows which positions are its own, so a value that `where` drops later takes no 
 
 from __future__ import annotations
 
+import contextlib
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorstep.graph.model import Node
+from tensorstep.graph.model import Node, Phase
 from tensorstep.watch import op_names
 from tensorstep.watch.explain import describe_faults, describe_source, explain
 from tensorstep.watch.stats import unbroadcast
 from tensorstep.watch.taint import Op, Outcome, Taint, TaintSource, distinct, most_guilty
 from tensorstep.watch.tensor_adapter import NAN, NEGINF, POSINF, TensorAdapter
+
+FindMaker = Callable[[np.ndarray, Phase], tuple[Node, str] | None]
+"""For values that came from outside the framework: the call that made their NaN or Inf, and a reason."""
 
 
 class Tracer:
@@ -37,6 +42,9 @@ class Tracer:
         self.absorbed: list[Outcome] = []
         self.sent: dict[TaintSource, Outcome] = {}
         """What went to other ranks, where it may do the harm that it does not do here."""
+        self.find_maker: FindMaker = lambda values, phase: None
+        self._number: tuple[int, Taint] | None = None
+        """The latest NaN or Inf that the script took out of a tensor, and the step."""
         self._listed: set[int] = set()
         self._suspects: dict[int, Outcome] = {}
 
@@ -104,7 +112,7 @@ class Tracer:
 
     def reach(self, value: Any, node: Node, text: str, spare_intentional: bool = False) -> None:
         """A value arrives where NaN and Inf do harm: at an output, the loss or a parameter."""
-        taints = [each for each in self.taints(value) if not (spare_intentional and each.source.intentional)]
+        taints = [each for each in self.taints(value) if not (spare_intentional and _is_meant(each))]
         if taints and self._adapter.faults(value):
             self.harms.append(Outcome(most_guilty(taints), node, text))
 
@@ -117,6 +125,11 @@ class Tracer:
             if earlier is None or earlier.taint.source.dropped:
                 taint.source.dropped = False
                 self._suspects[taint.source.node.id] = Outcome(taint, node, text)
+
+    def read_as_number(self, value: Any, step: int) -> None:
+        """As by `item`. The script may yet compute with it."""
+        if taints := [each for each in self.taints(value) if not each.source.intentional]:
+            self._number = step, most_guilty(taints)._replace(faults=self._adapter.faults(value))
 
     def send(self, value: Any, node: Node) -> None:
         taints = [each for each in self.taints(value) if not each.source.intentional]
@@ -199,7 +212,8 @@ class Tracer:
         faults, name = op.faults[slot], op_names.plain_name(op.node.op)
         incoming = [taint for taints in carried for taint in taints]
         if not incoming:
-            return [self._new_source(op, slot)]
+            number = self._number_read_before(op) if name in op_names.SCALES else None
+            return [self._new_source(op, slot) if number is None else number.through(op.node, faults)]
         unintended = [taint for taint in incoming if not taint.source.intentional]
         if unintended and all(taint.source.reported for taint in unintended):
             return [unintended[0].through(op.node, faults)]
@@ -208,13 +222,65 @@ class Tracer:
             known |= taint.faults
         if not unintended and not faults & ~known:
             return [incoming[0].through(op.node, faults)]
+        if faults & NAN and unintended and self._lets_through(op, unintended, carried):
+            return [self._blame_for_missing_values(op, slot, most_guilty(unintended).source)]
+        turns_nan = bool(faults & NAN and not known & NAN)
         if name in op_names.ELEMENTWISE and (taints := self._trace_positions(op, slot, carried)):
-            return taints
+            return self._turned_nan(op, slot, taints) if turns_nan else taints
         if not unintended and faults & NAN and name not in op_names.MIXES_VALUES:
             return [self._new_source(op, slot)]
         if not unintended and faults & NAN:
             incoming[0].source.intentional = False
-        return distinct([taint.through(op.node, taint.faults) for taint in unintended or incoming])
+        passed = self._turned_nan(op, slot, unintended or incoming) if turns_nan else unintended or incoming
+        return distinct([taint.through(op.node, taint.faults) for taint in passed])
+
+    def _number_read_before(self, op: Op) -> Taint | None:
+        if self._number is None or self._number[0] < op.step - 1:
+            return None
+        taint = self._number[1]
+        fits = (math.isnan(each) == bool(taint.faults & NAN) for each in filter(_is_bad_number, op.inputs))
+        return taint if any(fits) else None
+
+    def _turned_nan(self, op: Op, slot: int, taints: list[Taint]) -> list[Taint]:
+        """Of an overflow in many places, only some may do harm, such as a row of a softmax. Point at those."""
+        if not self._adapter.has_values(op.outputs[slot]):
+            return [taint._replace(faults=taint.faults | NAN) for taint in taints]
+        broken, guilty = np.isnan(self._adapter.array(op.outputs[slot])), []
+        for taint in taints:
+            placed = taint.mask is not None and taint.mask.shape == broken.shape
+            harmful = broken & taint.mask if placed and taint.mask is not None else broken
+            if harmful.any():
+                guilty.append(taint.source)
+                if taint.source.output is not None and (taint.mask is not None or taint.length == 1):
+                    _point_at(taint.source, self._adapter.array(taint.source.output), harmful)
+        return [
+            taint._replace(faults=taint.faults | NAN) if taint.source in (guilty or [taint.source]) else taint
+            for taint in taints
+        ]
+
+    def _lets_through(self, op: Op, taints: list[Taint], carried: list[list[Taint]]) -> bool:
+        """Whether these are missing values in the data, which the script tries to leave out too late."""
+        if not all(
+            taint.source.given and taint.source.faults == NAN and taint.source.node.phase == "data"
+            for taint in taints
+        ):
+            return False
+        if op.node.phase == "backward":
+            return all(taint.source.dropped for taint in taints)  # the loss was spared them
+        if op_names.plain_name(op.node.op) != "mul" or not all(map(self._adapter.has_values, op.inputs[:2])):
+            return False
+        values, mask = map(self._adapter.array, op.inputs[:2] if carried[0] else op.inputs[1::-1])
+        return bool(mask.ndim and (np.isnan(values) == (mask == 0)).all())
+
+    def _blame_for_missing_values(self, op: Op, slot: int, missing: TaintSource) -> Taint:
+        taint = self._new_source(op, slot)
+        taint.source.lets_through = missing
+        taint.source.reason = "0 × NaN is still NaN, so " + (
+            "missing values (NaN) in the data spoil this op's gradient, though the loss leaves them out"
+            if op.node.phase == "backward"
+            else "multiplying by a mask does not remove the missing values (NaN) in the data"
+        )
+        return taint
 
     def _trace_positions(self, op: Op, slot: int, carried: list[list[Taint]]) -> list[Taint]:
         if not all(map(self._adapter.has_values, (*op.inputs, op.outputs[slot]))):
@@ -251,9 +317,13 @@ class Tracer:
 
     def _new_source(self, op: Op, slot: int, mask: np.ndarray | None = None) -> Taint:
         adapter, value, faults = self._adapter, op.outputs[slot], op.faults[slot]
+        if mask is not None and not np.isnan(adapter.array(value)[mask]).any():
+            faults = faults & ~NAN or faults  # the NaN beside it are older
         self._serial += 1
         source = TaintSource(op.node, slot, op.step, op.occurrence, self._serial, faults)
-        if not faults & NAN and any(isinstance(each, float) and np.isinf(each) for each in op.inputs):
+        name, constants = op_names.plain_name(op.node.op), [*filter(_is_bad_number, op.inputs)]
+        is_setting = bool(constants) and op.node.phase == "optimizer" and name in op_names.SCALES
+        if not faults & NAN and np.isinf(constants).any() and not is_setting:
             source.intentional, source.reason = True, "it was given as a constant"
             return Taint(source, op.node, None, 1, faults, mask)
         if not adapter.has_values(value):
@@ -263,15 +333,19 @@ class Tracer:
         if op.node.collective:
             source.intentional = faults == NEGINF and _looks_like_a_mask(output, faults, op.node)
             source.reason = "it came from another rank"
-        elif any(isinstance(each, float) and each != each for each in op.inputs):
-            source.reason = "it was given as a constant"
+        elif is_setting or np.isnan(constants).any():
+            source.given, source.reason = True, "it was given as a constant"
+            self._move_to_maker(source, np.array(constants))
         elif all(each is None for each in op.inputs):
             source.intentional = _looks_like_a_mask(output, faults, op.node)
             source.reason = describe_source(output)
+            source.given = name in op_names.FROM_OUTSIDE or op.node.kind == "input"
+            if source.given and self._move_to_maker(source, output) and not _has_two_levels(output):
+                source.intentional = False
         else:
             source.inputs = [
                 None
-                if each is None or each is value
+                if each is None or any(each is output for output in op.outputs)
                 else each
                 if isinstance(each, (int, float))
                 else adapter.snapshot(each)
@@ -281,7 +355,7 @@ class Tracer:
                 adapter.array(each) if each is not None and adapter.has_values(each) else None
                 for each in source.inputs
             ]
-            if op_names.plain_name(op.node.op) == "addcdiv":
+            if name == "addcdiv":
                 arrays[0] = output  # overwritten in place, and no part of the division
             source.reason = explain(op.node.op, arrays, output, adapter.spec(value)[0])
         once = unbroadcast(output, output.strides)
@@ -289,7 +363,14 @@ class Tracer:
         source.index = tuple(map(int, np.unravel_index(int(first.argmax()), first.shape)))
         # A copy, since the tensor itself would keep its own taint, and so this source, alive for ever.
         source.output = None if source.intentional else adapter.copy(value)
-        return Taint(source, op.node, None, 1, faults, mask)
+        taint = Taint(source, source.node, None, 1, faults, mask)
+        return taint if source.node is op.node else taint.through(op.node, faults, mask)
+
+    def _move_to_maker(self, source: TaintSource, values: np.ndarray) -> bool:
+        if (found := self.find_maker(values, source.node.phase)) is not None:
+            source.node, source.reason = found
+            source.slot = source.occurrence = 0
+        return found is not None
 
     def _handle_absorbed(self, op: Op, carried: list[list[Taint]]) -> None:
         name = op_names.plain_name(op.node.op)
@@ -302,7 +383,10 @@ class Tracer:
                 continue  # a sound part of tainted memory
             suspects = [taint for taint in taints if not taint.source.intentional]
             text = ""
-            if suspects:
+            if not overwritten and self._is_infinite_variance(op, name, value):
+                taint = most_guilty(taints)
+                text = f"{op.node.name} ({op.node.op}) took it as a variance, which made its output constant"
+            elif suspects:
                 taint = most_guilty(suspects)
                 if taint.faults & NAN and name in op_names.SWALLOWS_NAN and self._is_garbage(op, name):
                     text = f"{op.node.name} ({op.node.op}) silently turned it into an ordinary number"
@@ -319,6 +403,12 @@ class Tracer:
                     each.source.dropped = True
                     self.absorb(Outcome(each, op.node, f"{op.node.name} ({op.node.op}) absorbed it"))
 
+    def _is_infinite_variance(self, op: Op, name: str, value: Any) -> bool:
+        if name not in op_names.BATCH_NORMS:
+            return False
+        tensors = [each for each in op.inputs if not isinstance(each, (int, float))]
+        return len(tensors) > 2 and value is tensors[-1] and bool(self._adapter.faults(value) & POSINF)
+
     def _is_test(self, op: Op) -> bool:
         """Such as `isnan`, which looks at a value and leaves it where it is."""
         return all(each is None or self._adapter.spec(each)[0] == "bool" for each in op.outputs)
@@ -334,6 +424,26 @@ def _unplaced(taints: list[Taint]) -> list[Taint]:
     return [taint._replace(mask=None) for taint in taints]
 
 
+def _is_bad_number(value: Any) -> bool:
+    return isinstance(value, float) and not math.isfinite(value)
+
+
+def _is_meant(taint: Taint) -> bool:
+    """A weight may start with −Inf where something is impossible, such as a move in a CRF."""
+    source = taint.source
+    from_the_start = source.node.phase == "data" or source.node.kind == "weight"
+    return source.intentional or (from_the_start and source.faults == taint.faults == NEGINF)
+
+
+def _point_at(source: TaintSource, born: np.ndarray, harmful: np.ndarray) -> None:
+    """Nothing changes unless the two line up, by broadcasting."""
+    with contextlib.suppress(ValueError):
+        both = np.broadcast_to(~np.isfinite(born), harmful.shape) & harmful
+        if both.any():
+            index = np.unravel_index(int(both.argmax()), both.shape)[both.ndim - born.ndim :]
+            source.index = tuple(min(int(each), size - 1) for each, size in zip(index, born.shape))
+
+
 def _is_logistic(taint: Taint) -> bool:
     """In `x / (1 + exp(y))` an overflow gives the right answer, which is zero."""
     return [name for node in taint.nodes() if (name := op_names.plain_name(node.op)) != "cast"] == [
@@ -346,7 +456,11 @@ def _looks_like_a_mask(values: np.ndarray, faults: int, node: Node) -> bool:
     if faults & NAN or node.trainable or (faults & POSINF and node.phase == "data"):
         return False
     once = unbroadcast(values, values.strides)
-    finite = once[np.isfinite(once)]
-    if faults == NEGINF and finite.size <= 0.9 * once.size and values.size > 16:
+    if faults == NEGINF and np.isfinite(once).sum() <= 0.9 * once.size and values.size > 16:
         return True
+    return _has_two_levels(once)
+
+
+def _has_two_levels(values: np.ndarray) -> bool:
+    finite = values[np.isfinite(values)]
     return not finite.size or bool(((finite == finite.min()) | (finite == finite.max())).all())

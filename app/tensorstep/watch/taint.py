@@ -34,6 +34,10 @@ class TaintSource:
     """An op has absorbed it since it came out of the model."""
     unsure: bool = False
     """The inputs are not known, so it may be older."""
+    given: bool = False
+    """It came with the data, or was written down. No op of the framework computed it."""
+    lets_through: TaintSource | None = None
+    """The missing values that the script meant to leave out, and that this op read all the same."""
 
     @property
     def explanation(self) -> str:

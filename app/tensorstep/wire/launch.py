@@ -95,8 +95,6 @@ class Launch(Record):
     """Installed packages that count as the user's own code."""
     in_process: bool = False
     """The code is running already in the agent's process, so there is nothing to start."""
-    spares_weights: bool = False
-    """NaN or Inf in a gradient is a finding before the optimizer applies it, as the user goes on with these weights."""
     independent: bool = False
     """This rank is in no process group, so its weights need not agree with those of the others."""
     guard: bool = False

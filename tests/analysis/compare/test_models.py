@@ -50,6 +50,59 @@ def test_cases_with_known_answers(a, b, cause, words):
     assert [each["node"] for each in found["ranking"] if each["beyond_tolerance"]] == [cause]
 
 
+@pytest.mark.parametrize(
+    ("name", "origin", "cause", "words"),
+    [("norm", "var", "norm", "became Inf"), ("padded", "cast_mask", "cast_mask", "on a CPU hides this")],
+)
+def test_overflows_with_known_answers(name, origin, cause, words):
+    a, b, inputs = (case(f"onnx/{name}{end}") for end in ("32.onnx", "16.onnx", "32.npz"))
+    assert report("check", b, "--inputs", inputs)[1]["origin"]["node"] == origin
+    code, found = report("compare", a, b, "--inputs", inputs)
+    assert (code, found["cause"]["node"]) == (1, cause) and words in found["cause"]["explanation"]
+
+
+@pytest.mark.parametrize("masks_a_row", [False, True])
+def test_a_mask_that_overflows_is_the_cause_only_if_it_becomes_nan(tmp_path, masks_a_row):
+    text = """attention (float[3, 3] x, float[3, 3] mask) => (float[3, 3] y) {{
+        [narrow_mask] m = Cast<to = {0}>(mask)
+        [narrow] scores = Cast<to = {0}>(x)
+        [add] masked = Add(scores, m)
+        [attend] shares = Softmax(masked)
+        [widen] y = Cast<to = 1>(shares)
+    }}"""
+    a, b = (build(tmp_path, text.format(code), name=f"{code}.onnx") for code in (1, 10))
+    mask = np.triu(np.full((3, 3), np.finfo(np.float32).min), 0 if masks_a_row else 1)
+    inputs = save_inputs(tmp_path, x=normal(3, 3), mask=mask)
+    code, found = report("compare", a, b, "--inputs", inputs)
+    assert (code, found["cause"] and found["cause"]["node"]) == (
+        (1, "narrow_mask") if masks_a_row else (0, None)
+    )
+    if masks_a_row:
+        assert report("check", b, "--inputs", inputs)[1]["origin"]["index"] == [0, 0]
+
+
+def test_a_variance_that_became_inf_is_harm_and_is_named(tmp_path):
+    text = """norm (float[4, 2] x) => (float[4, 2] y) {{
+        [narrow] h = Cast<to = {}>(x)
+        [norm] n = BatchNormalization(h, gain, shift, shift, variance)
+        [widen] y = Cast<to = 1>(n)
+    }}"""
+    a, b = (
+        build(
+            tmp_path,
+            text.format(code),
+            {"gain": np.ones(2, dtype), "shift": np.zeros(2, dtype), "variance": np.full(2, variance, dtype)},
+            f"{code}.onnx",
+        )
+        for code, dtype, variance in ((1, np.float32, 1e6), (10, np.float16, np.inf))
+    )
+    inputs = save_inputs(tmp_path, x=normal(4, 2) * 1000)
+    assert report("check", b, "--inputs", inputs)[1]["origin"]["node"] == "variance"
+    assert (
+        "2 of 2 values became Inf" in report("compare", a, b, "--inputs", inputs)[1]["cause"]["explanation"]
+    )
+
+
 def test_a_changed_weight_is_the_only_own_error_and_the_figures_are_numpys(tmp_path):
     a, x = mlp(tmp_path), normal(3, 8)
     b, inputs = edited(a, tmp_path, nudge("w1", 0.5)), save_inputs(tmp_path, x=x)

@@ -91,6 +91,8 @@ class Ops:
         results = [result] if isinstance(result, torch.Tensor) else list(tensors_in(result))
         if operator.collective and not results:
             results = calls[0].tensors
+        elif operator.is_batch_norm:
+            results += operator.updated_statistics(invocation.args)
         path, producers = positions(invocation.frame, invocation.thread.boundary), self.producers
         for index, call in enumerate(calls):
             outputs = (results[index : index + 1] if operator.over_lists else results) or call.written

@@ -60,6 +60,8 @@ class Hooks:
         self._patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
         self._patches.wrap(threading, "excepthook", self._thread_failed)
         self._hook(torch.nn.Module, "_replicate_for_data_parallel", self._replicate)
+        self._hook(torch.nn.Module, "_apply", None, guard.convert)
+        steps.numpy_errors.start()
         if hasattr(os, "register_at_fork"):
             # These cannot be taken back, so they must not keep us alive.
             os.register_at_fork(before=_weakly(self._before_fork), after_in_child=_weakly(self._forked))
@@ -68,6 +70,7 @@ class Hooks:
     def remove(self) -> None:
         """Inside an op or a backward pass the mode cannot be left. Then the next hooked call finishes this."""
         self._steps.active, self._removing = False, True
+        self._steps.numpy_errors.stop()
         self._guard.switch(Pace.TRACED)
         self._switch_mode()
 
@@ -180,6 +183,7 @@ class Hooks:
     def _run_thread(self, original: Callable[[Any], None], started: threading.Thread) -> None:
         if (thread := self._starting.pop(started, None)) is not None:
             self._modes.add_thread(thread)
+            self._steps.numpy_errors.listen_on_this_thread()
             self._switch_mode()
         try:
             original(started)
@@ -195,6 +199,7 @@ class Hooks:
     def _before_fork(self) -> None:
         if self._steps.active:
             self._workers.before_fork()
+            self._steps.numpy_errors.before_fork()
 
     def _forked(self) -> None:
         self._steps.active, self._workers.inside = False, self._steps.active and not self._guard.is_wanted

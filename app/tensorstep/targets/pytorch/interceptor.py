@@ -112,6 +112,8 @@ class Interceptor:
     def _bad_number_read(self, thread: ThreadState, tensor: Any) -> None:
         if port := self._ops.producers.of(tensor):
             self._ops.check_collective_results((tensor,))
+            self._ops.batcher.flush()
+            self._agent.taints.read_as_number(tensor, self._agent.step)
             node = self._target.program.nodes[port.node]
             if node.phase == "forward" and node.kind == "op" and not thread.context.in_module:
                 self._steps.reach(node, tensor, "a number that the script reads", spare_intentional=True)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from tensorstep.targets.pytorch.threads import ThreadState
-from tensorstep.watch.op_names import IGNORES_SELF, UNINITIALISED, names, plain_name
+from tensorstep.watch.op_names import BATCH_NORMS, IGNORES_SELF, UNINITIALISED, names, plain_name
 
 Tensor = torch.Tensor
 
@@ -66,6 +66,7 @@ class Operator:
         self.copies = plain in ("cast", "copy")
         self.joins = plain in ("stack", "cat")
         self.reads_number = plain == "localscalardense"
+        self.is_batch_norm = plain in BATCH_NORMS
         self.ignored = namespace in ("profiler", "prim") or plain in _IGNORED or "wrap_tensor" in rest
         self.blank = plain in _BLANK or self.collective
         """Its results are not there yet when it returns."""
@@ -118,6 +119,13 @@ class Operator:
                 and len(call.tensors) == 1
             )
         return self.stays_finite
+
+    def updated_statistics(self, args: tuple[Any, ...]) -> list[Any]:
+        """A batch norm in training writes its running mean and variance, though its schema may not say so."""
+        given = {each.name: value for each, value in zip(self._arguments, args)}
+        if not given.get("training", "withupdate" in self.plain):
+            return []
+        return [each for name in ("running_mean", "running_var") if (each := given.get(name)) is not None]
 
     def settings(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, str]:
         given = {**{each.name: value for each, value in zip(self._arguments, args)}, **kwargs}

@@ -18,6 +18,7 @@ from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.weights import has_parameters
 from tensorstep.targets.script.call_sites import Context
 from tensorstep.targets.script.frames import Position, caller, positions, user_stack, walk
+from tensorstep.targets.script.numpy_errors import NumpyErrors
 
 MOST_ENDS = 16
 """How many tensors of a batch, an output or a loss get a node."""
@@ -42,6 +43,8 @@ class Steps:
         self._target, self._agent = target, agent
         self.ops = Ops(target, agent)
         self.spikes = SpikeCauses(agent, self.ops)
+        self.numpy_errors = NumpyErrors(target.program)
+        agent.taints.find_maker = self.numpy_errors.maker
         self.root = Context()
         """Outside every call that we know."""
         self.active = True

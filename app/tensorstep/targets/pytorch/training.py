@@ -77,8 +77,8 @@ class Training:
                 if self._spikes.on:
                     self._spikes.after_backward()
                 if not self._steps.scaled:
-                    in_closure = bool(thread.updates) and self._target.launch.spares_weights
-                    self.report_gradients(harmful=in_closure or self._steps.by_hand)
+                    # In a closure, this is the last chance before the optimizer applies them.
+                    self.report_gradients(harmful=bool(thread.updates) or self._steps.by_hand)
                 if self._steps.by_hand:
                     self._steps.end(thread)
             if thread.updates and not self._steps.replaying:  # in a closure, after which the weights change
@@ -123,9 +123,11 @@ class Training:
                 self._steps.begin_training(optimizer=True)
 
     def update(self, thread: ThreadState, call: Call, optimizer: Any, *_: Any) -> Any:
-        if self._target.launch.spares_weights:
-            with self._steps.untraced():
-                self._check_gradients(optimizer)
+        with self._steps.untraced():
+            self._steps.begin()
+            if self._steps.scaled or self._ops.exchanged:
+                self.report_gradients(harmful=False)  # only now are they unscaled, or shared between ranks
+            self._check_gradients(optimizer)
         self._report_spikes(optimizer)
         return self._update(thread, caller(), call, None)
 
@@ -179,8 +181,6 @@ class Training:
         )
         with self._steps.untraced():
             self._steps.begin()
-            if (self._steps.scaled or self._ops.exchanged) and skipped is None:
-                self.report_gradients(harmful=False)  # only now are they unscaled, or shared between ranks
         thread.updates += 1
         try:
             result = self._steps.within(thread, context, frame, call)
@@ -240,6 +240,7 @@ class Training:
         self._agent.checkpoint()
 
     def _check_gradients(self, optimizer: Any) -> None:
+        """So that the run pauses while the weights are still sound."""
         self._ops.batcher.flush()
         own = {*map(id, parameters_of(optimizer))} if self._agent.taints.tainted else ()
         for weight, tensor in self._ops.weights if own else ():

@@ -143,7 +143,7 @@ class Weights:
                 agent.changed(node)
             self._producers.made(tensor, Port(node.id))
             weight.reported = (agent.step, _version(tensor))
-            # The op that wrote a parameter was checked, but batch norm writes its buffers unseen.
+            # The op that wrote a parameter was checked, but some kernels write their buffers unseen.
             if (
                 node.role == "buffer"
                 or agent.needs_stats(node)
@@ -155,9 +155,7 @@ class Weights:
                 agent.observe(node, (), (tensor,), known=(0,))
             what = "buffer" if node.role == "buffer" else "parameter"
             if harmful:
-                agent.reach(
-                    node, tensor, f"the {what} {node.name}", spare_intentional=not tensor.requires_grad
-                )
+                agent.reach(node, tensor, f"the {what} {node.name}", spare_intentional=True)
 
     def value(self, place: Place) -> Any:
         for weight, tensor in self:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorstep.graph.model import Node
 from tensorstep.targets.onnx.compare.model_run import ModelRun
+from tensorstep.targets.onnx.compare.overflows import overflow_text
 from tensorstep.targets.onnx.compare.pairing import Match, match_names
 from tensorstep.targets.onnx.order import bodies
 from tensorstep.targets.onnx.plan import Instruction, Plan
@@ -24,6 +25,8 @@ class Differences:
         self.found: list[Difference] = []
         self.edits: list[Difference] = []
         """Those that are more than another type or a rounding: other attributes, weights or ops in a body."""
+        self.overflows: list[Difference] = []
+        """The weights that became Inf in a narrower type."""
         self.twins: list[tuple[int, int]] = []
         self.counterpart: dict[Instruction, Instruction] = {}
         """For ops of B, the op of A of the same type that they answer to."""
@@ -89,6 +92,8 @@ class Differences:
             if text := _change(before, after):
                 text = f"the {other.kind} {other.outputs[0].name} {text}"
                 self.found.append(Difference("weight", own.id, other.id, text, theirs.node.id))
+                if before.dtype != after.dtype and overflow_text(before, after):
+                    self.overflows.append(self.found[-1])
                 tolerance = Tolerance(Precision.of(before.dtype.name))
                 if before.dtype == after.dtype and mismatch(after, before, tolerance).beyond:
                     self.edits.append(self.found[-1])
@@ -145,7 +150,8 @@ def _value(side: ModelRun, node: Node) -> Any:
 
 def _change(before: np.ndarray, after: np.ndarray) -> str:
     if before.dtype != after.dtype:
-        return f"is {before.dtype.name} in A and {after.dtype.name} in B"
+        types = f"is {before.dtype.name} in A and {after.dtype.name} in B"
+        return ", and ".join(filter(None, (types, overflow_text(before, after))))
     found = mismatch(after, before, Tolerance(rtol=0, atol=0))
     if not found.max_abs:
         return ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
@@ -17,6 +18,7 @@ from tensorstep.targets.onnx.compare.differences import Differences
 from tensorstep.targets.onnx.compare.lockstep import Lockstep
 from tensorstep.targets.onnx.compare.model_run import ModelRun
 from tensorstep.targets.onnx.compare.optimised import save_optimised
+from tensorstep.targets.onnx.compare.overflows import is_hidden_by_runtime
 from tensorstep.targets.onnx.compare.pairing import Pairing, match_names
 from tensorstep.targets.onnx.compare.verdict import judge
 from tensorstep.targets.onnx.describe import unwrapped
@@ -27,6 +29,11 @@ from tensorstep.targets.onnx.model import Model
 from tensorstep.targets.onnx.replay import Replay
 from tensorstep.watch.mismatch import Tolerance
 from tensorstep.watch.stats import portable
+
+_HIDDEN = (
+    " Plain ONNX Runtime on a CPU hides this, as it drops such casts and computes in float32. "
+    "A device that computes in float16 will show it."
+)
 
 
 def compare(
@@ -53,6 +60,10 @@ def compare(
     lockstep = Lockstep(a, b, matches, Tolerance(rtol=rtol, atol=atol))
     yield from _counted(lockstep.run(), b, 0.5, 0.5, "Measuring each op's own error")
     found = judge(a, b, lockstep, Differences(a, b, matches))
+    spoils_output = any(each.is_output and math.isinf(each.total.max_abs) for each in found.pairs)
+    overflowed = spoils_output and found.cause in lockstep.overflows.harmful
+    if overflowed and is_hidden_by_runtime(b, context.launch.threads):
+        found.verdict += _HIDDEN
     paired = {a.root(each.name) for each in matches.values()}
     found.unpaired_a = [name for name in _computed(a) if a.root(name) not in paired]
     found.unpaired_b = [name for name in _computed(b) if name not in matches]

@@ -15,6 +15,7 @@ import numpy as np
 
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.onnx.compare.model_run import ModelRun
+from tensorstep.targets.onnx.compare.overflows import Overflows
 from tensorstep.targets.onnx.compare.pairing import Match
 from tensorstep.targets.onnx.plan import Instruction
 from tensorstep.watch.mismatch import Mismatch, Precision, Tolerance, mismatch
@@ -41,6 +42,7 @@ class Lockstep:
         self._held = {name: value for name, value in self._alive.items() if name in self._awaited}
         self.coarsest = Precision.EXACT
         self.pairs: list[Pair] = []
+        self.overflows = Overflows(self.pairs)
         self.suspects: dict[int, tuple[Instruction, ...]] = {}
         """For each pair, the ops of B since the pairs before it."""
 
@@ -62,10 +64,12 @@ class Lockstep:
                 shadow_made, stretch = made, stretch._replace(spoiled=True)
             for name, value, shadow_value in zip(writes, made, shadow_made):
                 real[name], shadow[name], stretches[name] = value, shadow_value, stretch
-                if name in self._matches:
+                expected = self._expected(name) if name in self._matches else None
+                if expected is not None:
                     shadow[name], stretches[name] = self._measure(
-                        op, name, value, shadow_value, shadow_inputs, stretch
+                        op, name, value, expected, shadow_value, shadow_inputs, stretch
                     )
+                self.overflows.follow(reads, name, value, expected)
             for name in op.frees:
                 del real[name], shadow[name]
                 stretches.pop(name, None)
@@ -81,13 +85,13 @@ class Lockstep:
         op: Instruction,
         name: str,
         value: Any,
+        expected: np.ndarray,
         shadow_value: Any,
         shadow_inputs: Sequence[Any],
         stretch: _Stretch,
     ) -> tuple[Any, _Stretch]:
         """Returns what the shadow goes on with."""
         a, b, match = self._a, self._b, self._matches[name]
-        expected = self._expected(name)
         precision = max(
             stretch.precision,
             a.behind(a.maker[match.name], self._paired.__contains__)[1]

@@ -136,9 +136,11 @@ def _cause_sentences(
     a: ModelRun, b: ModelRun, pair: Pair, pairs: list[Pair], differences: Differences
 ) -> list[str]:
     node, own = b.model.program.nodes[pair.blamed or 0], _own(pair)
-    bearing = [
-        each for each in differences.found if each.kind == "node" and each.a is not None
-    ] + differences.edits
+    bearing = (
+        [each for each in differences.found if each.kind == "node" and each.a is not None]
+        + differences.edits
+        + differences.overflows * own.beyond
+    )
     changes = [f"Here {each.text}." for each in bearing if each.user == node.id][:1]
     if not own.beyond and not changes:
         return [

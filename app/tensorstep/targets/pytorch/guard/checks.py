@@ -10,7 +10,7 @@ from itertools import compress, islice
 from typing import Any, NamedTuple
 
 from tensorstep.agent.target import AgentApi, Target
-from tensorstep.graph.model import Node
+from tensorstep.graph.model import Node, TensorSpec
 from tensorstep.targets.pytorch import finite
 from tensorstep.targets.pytorch.guard.history import History, samples_norms
 from tensorstep.targets.pytorch.guard.inquiry import Inquiry, Symptom
@@ -20,9 +20,9 @@ from tensorstep.targets.pytorch.guard.watching import Watching
 from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.optimizers import learning_rates, parameters_of
 from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
-from tensorstep.targets.pytorch.tensors import BATCH_ON_CPU
+from tensorstep.targets.pytorch.tensors import BATCH_ON_CPU, dtype_name, shape_of
 from tensorstep.targets.pytorch.weights import GRADIENTS, Weight
-from tensorstep.targets.script.frames import Position, caller
+from tensorstep.targets.script.frames import Position, caller, positions, user_stack
 from tensorstep.watch.tensor_adapter import NAN
 
 Path = tuple[Position, ...]
@@ -81,6 +81,9 @@ class Checks:
         self._losses: list[tuple[Node, Any]] = []
         self._outputs: list[tuple[Path, Any]] = []
         self._loss_nodes: dict[tuple[Path, int], Node] = {}
+        self._evaluated: weakref.WeakKeyDictionary[Any, list[tuple[int, int]]] = weakref.WeakKeyDictionary()
+        """Each model's variances, as they were when last checked."""
+        self._casts: dict[tuple[Path, TensorSpec], Node] = {}
         self._update: _Update | None = None
         self._spoilt = False
         """A NaN that was reported has reached the weights, so every later step would look bad."""
@@ -136,6 +139,41 @@ class Checks:
             self._watching.notice_changes()
             symptom = _bad_output(outputs, self._read([total for _, total in outputs]))
         self._look_into(symptom, ())
+
+    def check_variances(self, model: Any, buffers: list[tuple[dict[str, Any], str]], path: Path) -> None:
+        """As an evaluation begins. An infinite one makes a batch norm's output constant, which no sum would show."""
+        if model.training:
+            self._evaluated.pop(model, None)
+            return
+        variances = [
+            owner[name] for owner, name in buffers if name == "running_var" and owner[name] is not None
+        ]
+        state = [(id(each), version_of(each)) for each in variances]
+        if self._evaluated.get(model) != state:
+            self._evaluated[model], symptom = state, None
+            with self._steps.untraced():
+                if not all(map(math.isfinite, finite.read(finite.totals(variances)))):
+                    symptom = Symptom("a batch norm's variance", math.inf, path=path)
+            self._look_into(symptom, ())
+
+    def note_casts(self, buffers: list[tuple[Any, Any]]) -> None:
+        """Each before and after a module was converted."""
+        with self._steps.untraced():
+            for old, new in buffers:
+                if old is None or new is None or old is new:
+                    continue
+                if self._agent.taints.holds(old):
+                    self._agent.taints.carry([old], new)
+                elif old.dtype != new.dtype and self._target.adapter.faults(new):
+                    spec = TensorSpec("", dtype_name(new.dtype), shape_of(new))
+                    path = positions(caller(), None)
+                    if (path, spec) not in self._casts:
+                        self._casts[path, spec] = self._target.program.add(
+                            Node("", "aten._to_copy.default", scope=("setup",), label="to_copy", inputs=(None,),
+                                 outputs=(spec,), phase="data", stack=user_stack(path))
+                        )  # fmt: skip
+                    self._steps.begin()
+                    self._agent.observe(self._casts[path, spec], (old,), (new,))
 
     def before_update(self, optimizer: Any, scaler: Any = None) -> None:
         """The weights are still the old ones, so a bad step can be run again."""

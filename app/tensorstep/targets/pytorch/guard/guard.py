@@ -116,7 +116,17 @@ class Guard:
             known = self._known.get(module) or self._meet(module)
             entry = self._before_model(_repeater(module), args, kwargs, module, known)
             result = self._unpatched(original, (module, *args), kwargs)
+            if entry is not None and known.buffers:
+                self._checks.check_variances(module, known.buffers, entry.path)
             self._after_model(entry, result, known.is_model)
+        return result
+
+    def convert(self, original: Function, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """`half` and the like. No replay could repeat them, since the old buffers are gone by then."""
+        with _Inside(self):
+            before = [(owner, name, owner[name]) for owner, name in buffer_slots(module)] * self._taping
+            result = original(module, *args, **kwargs)
+            self._checks.note_casts([(old, owner.get(name)) for owner, name, old in before])
         return result
 
     def compiled(self, call: Function, function: Function, args: Any, kwargs: Any) -> Any:

@@ -129,6 +129,9 @@ class Inquiry:
             thread.next_visit()
             try:
                 with replay.undone(weights):
+                    with steps.untraced():
+                        replay.rewind_buffers()
+                        steps.ops.weights.catch_up()
                     replay.run(thread, alone)
                     self._tape.replayed = replay.results
                     yield replay

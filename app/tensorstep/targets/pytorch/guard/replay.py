@@ -94,6 +94,12 @@ class Replay:
                     generator.set_state(state)
                 generators.restore()
 
+    def rewind_buffers(self) -> None:
+        """Or what the bad step wrote into a batch norm's statistics would seem to have been there before it."""
+        for entry in reversed(self.entries):
+            if entry.buffers is not None:
+                entry.buffers.restore()
+
     def run(self, thread: ThreadState, alone: bool) -> None:
         """A rank that replays `alone` must not wait for the others."""
         with self._steps.untraced():

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from tensorstep.agent.target import AgentApi, Target
@@ -32,6 +33,17 @@ def report_bad_update(
     if not (bad := [each for each in weights if adapter.faults(each[1])]):
         return False
     weight, tensor = bad[0]
+    settings = [each for group in groups for each in group.values() if isinstance(each, float)]
+    if not np.isfinite(settings).all() and (
+        found := agent.taints.find_maker(np.array(settings), "optimizer")
+    ):
+        maker, reason = found
+        kind = "NaN" if np.isnan(settings).any() else "Inf"
+        text = f"{kind} born in {maker.name} ({maker.op}), step {step}: {reason}"
+        agent.report_origin(
+            maker, step, text, f"it reached the parameter {weight.node.name}", [(maker, tensor)]
+        )
+        return True
     op = "update" if optimizer is None else f"{type(optimizer).__name__}.step"
     spec = TensorSpec("", dtype_name(tensor.dtype), shape_of(tensor))
     scope = ("optimizer", *weight.node.scope, weight.node.label)
