@@ -99,7 +99,8 @@ class Inquiry:
         alone = not ((in_training or self._is_sharded) and _all_ranks_came(agent.step))
         with self._replayed(weights, alone) as replay, steps.untraced():
             if in_training and replay is not None and replay.error is None:
-                self._training.report_gradients(harmful=True)
+                # Once the loss is bad, gradients that overflow as well have the same cause.
+                self._training.report_gradients(harmful=symptom.tensor is not None)
             steps.ops.batcher.flush()
             # An overflow under a scaler is not what made the loss or the output bad.
             excused = agent.defers_harm and symptom.tensor is None
