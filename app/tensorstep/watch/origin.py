@@ -267,9 +267,10 @@ class Tracer:
             return False
         if op.node.phase == "backward":
             return all(taint.source.dropped for taint in taints)  # the loss was spared them
-        if op_names.plain_name(op.node.op) != "mul" or not all(map(self._adapter.has_values, op.inputs[:2])):
+        factors = [each for each in op.inputs if each is not None and self._adapter.has_values(each)]
+        if op_names.plain_name(op.node.op) != "mul" or len(factors) != 2:
             return False
-        values, mask = map(self._adapter.array, op.inputs[:2] if carried[0] else op.inputs[1::-1])
+        values, mask = map(self._adapter.array, factors if carried[0] else factors[::-1])
         return bool(mask.ndim and (np.isnan(values) == (mask == 0)).all())
 
     def _blame_for_missing_values(self, op: Op, slot: int, missing: TaintSource) -> Taint:
