@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from tensorstep.graph.model import Frame, Node
+from tensorstep.watch.taint import TaintSource
+from tensorstep.wire.events import GuiltySample
 
 
 class CallSite(NamedTuple):
@@ -34,4 +36,8 @@ class Provenance:
 
     def optimizer(self, node: Node) -> OptimizerSettings | None:
         """Those for this weight, or for the one that this op updates. For other nodes, those of the only optimizer."""
+        return None
+
+    def sample(self, source: TaintSource) -> GuiltySample | None:
+        """The one record of the data that this NaN or Inf goes back to, if there is one."""
         return None

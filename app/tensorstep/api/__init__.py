@@ -3,7 +3,7 @@
 from tensorstep.analysis.fusion.features import GroupFeatures
 from tensorstep.api.block import Watch, watch
 from tensorstep.api.fusion import FusionGroup, plan_fusion
-from tensorstep.api.results import Failure, Hit, Origin, Place, Reason, StackFrame
+from tensorstep.api.results import Failure, Hit, Origin, Place, Reason, Sample, StackFrame
 from tensorstep.api.run import Run
 from tensorstep.errors import TensorstepError
 
@@ -16,6 +16,7 @@ __all__ = [
     "Place",
     "Reason",
     "Run",
+    "Sample",
     "StackFrame",
     "TensorstepError",
     "Watch",

@@ -67,6 +67,17 @@ class StackFrame(Record):
 
 
 @dataclass(frozen=True)
+class Sample(Record):
+    text: str
+    index: int | None = None
+    """In the data set."""
+    row: int | None = None
+    """In the batch."""
+    key: str | int | None = None
+    """Of the batch's field."""
+
+
+@dataclass(frozen=True)
 class Origin(Place):
     explanation: str
     outcome: str
@@ -76,6 +87,7 @@ class Origin(Place):
     advice: str | None = None
     stack: tuple[StackFrame, ...] = ()
     """Innermost first, with the frames of libraries."""
+    sample: Sample | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Origin:
@@ -83,7 +95,8 @@ class Origin(Place):
             map(Reason.from_json, data.get("why", ())),
             map(StackFrame.from_json, data.get("stack", ())),
         )
-        return super().from_json({**data, "why": tuple(why), "stack": tuple(stack)})
+        sample = data.get("sample") and Sample.from_json(data["sample"])
+        return super().from_json({**data, "why": tuple(why), "stack": tuple(stack), "sample": sample})
 
 
 @dataclass(frozen=True)

@@ -120,18 +120,19 @@ def finding_details(finding: Finding, program: Program) -> str:
 def origin_lines(finding: Finding, program: Program) -> list[str]:
     """The headline, the chain and the advice, for an origin that has them."""
     stack = () if finding.node is None else program.nodes[finding.node].stack
-    lines, shown = [_with_source(finding.headline, stack[0] if stack else None)], {*stack[:1]}
+    lines, shown = [with_source(finding.headline, stack[0] if stack else None)], {*stack[:1]}
     if finding.library_frame:
-        lines.append(_with_source("  Inside a library", finding.library_frame))
+        lines.append(with_source("  Inside a library", finding.library_frame))
     for number, reason in enumerate(finding.why):
         frame = None if reason.frame in shown else reason.frame
-        lines.append(("       " if number else "  Why: ") + _with_source(reason.text, frame))
+        lines.append(("       " if number else "  Why: ") + with_source(reason.text, frame))
         shown.update([frame] if frame else ())
     lines += [f"  Then {finding.outcome}."] if finding.outcome else []
+    lines += [f"  Sample: {finding.sample.text}"] if finding.sample else []
     return lines + ([f"  Try: {finding.advice}"] if finding.advice else [])
 
 
-def _with_source(text: str, frame: Frame | None) -> str:
+def with_source(text: str, frame: Frame | None) -> str:
     return text if frame is None else f"{text}, {frame.where}" + f": {frame.code}" * bool(frame.code)
 
 

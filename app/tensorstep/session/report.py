@@ -83,6 +83,7 @@ def finding_json(session: Session, finding: Finding) -> Json:
         "path": [session.program.nodes[node].name for node in finding.path],
         "headline": finding.headline or finding.explanation,
         "why": [{"text": each.text, **_source_json(each.frame)} for each in finding.why],
+        "sample": finding.sample and finding.sample.to_json(),
         "advice": finding.advice or None,
         "stack": [{**_source_json(each), "function": each.function} for each in finding.full_stack],
     }

@@ -122,6 +122,17 @@ class Reason(Record):
 
 
 @dataclass(frozen=True)
+class GuiltySample(Record):
+    text: str
+    index: int | None = None
+    """In the data set."""
+    row: int | None = None
+    """In the batch."""
+    key: str | int | None = None
+    """Of the batch's field."""
+
+
+@dataclass(frozen=True)
 class Finding(Record):
     """Something that the user should know about the run, in a sentence, with its place if it has one."""
 
@@ -148,13 +159,15 @@ class Finding(Record):
     """An origin's frames, innermost first, with those of libraries."""
     library_frame: Frame | None = None
     """The line of a library that called the op, if the user's own code did not."""
+    sample: GuiltySample | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Finding:
         stacks = {key: [Frame(*each) for each in data.get(key, ())] for key in ("stack", "full_stack")}
         why, library = [*map(Reason.from_json, data.get("why", ()))], data.get("library_frame")
         parts = {"kind": FindingKind(data["kind"]), "why": why, "library_frame": library and Frame(*library)}
-        return super().from_json({**data, **stacks, **parts})
+        sample = data.get("sample") and GuiltySample.from_json(data["sample"])
+        return super().from_json({**data, **stacks, **parts, "sample": sample})
 
     @property
     def place(self) -> Place | None:

@@ -13,16 +13,17 @@ import numpy as np
 
 from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.target import Target
+from tensorstep.agent.why.birth import Birth, Cause
 from tensorstep.agent.why.evidence import Evidence, Run
 from tensorstep.agent.why.growth import Growth, Losses
-from tensorstep.agent.why.mechanisms import Birth, Cause, cause_of, unused_branch
+from tensorstep.agent.why.mechanisms import cause_of, unused_branch
 from tensorstep.agent.why.trail import Entry, Trail
 from tensorstep.agent.why.walk import follow, frame_of
 from tensorstep.agent.why.wording import number, op_name
 from tensorstep.errors import TensorstepError, own_error_text
 from tensorstep.graph.model import Node
 from tensorstep.watch.taint import Outcome, TaintSource
-from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Place, Reason
+from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, GuiltySample, Place, Reason
 
 _MOST_LINKS = 5
 _BIRTHS_EXPLAINED_AT_ONCE = 3
@@ -35,7 +36,8 @@ class Account(NamedTuple):
     links: list[tuple[Reason, Any]]
     """Each with the value that it speaks of, or None."""
     dtype: str
-    index: tuple[int, ...]
+    element: tuple[int, ...]
+    sample: GuiltySample | None
 
 
 class Accounts:
@@ -66,7 +68,7 @@ class Accounts:
         entries = self.trail.entries()
         account = self._accounts.pop(source, None)
         if (
-            account is None or account.index != source.index
+            account is None or account.element != source.index
         ):  # it may have turned out that another element did the harm
             position = _position(entries, source)
             account = self._account(source, path, entries if position else [], position)
@@ -81,7 +83,10 @@ class Accounts:
             subject = f"{subject[:-1]}, float16)" if subject.endswith(")") else f"{subject} (float16)"
         headline = f"{kind} {'first seen ' * source.unsure}in {subject}, {when}"
         kept = [(reason.place, value) for reason, value in links if reason.place and value is not None]
-        finding = replace(finding, headline=headline, why=[each for each, _ in links], advice=cause.advice)
+        # A NaN in the data may be born long before its batch is made.
+        sample = self._target.provenance.sample(source) if node.phase == "data" else account.sample
+        why = [each for each, _ in links]
+        finding = replace(finding, headline=headline, why=why, advice=cause.advice, sample=sample)
         return self._with_stack(finding, node), kept
 
     def told_unseen(self, finding: Finding, node: Node) -> Finding:
@@ -117,7 +122,7 @@ class Accounts:
         numbers = source.inputs[len(node.inputs) :]
         entry = Entry(node, node.inputs, source.step, source.occurrence, [None], numbers, True)
         run = Run(evidence, position, entry, source.inputs)
-        cause, further = None, list[tuple[Reason, Any]]()
+        cause, further, sample = None, list[tuple[Reason, Any]](), None
         try:
             output = evidence.array(source.output)
             birth = Birth(
@@ -134,6 +139,9 @@ class Accounts:
                 if cause and cause.lead:
                     further, advice = follow(cause.lead)
                     cause = cause._replace(advice=advice or cause.advice)
+            # In a blow-up, the bad row is only the first that the weights overwhelm.
+            if node.phase != "data" and not self.losses.growth(source.step):
+                sample = self._target.provenance.sample(source)
         except Exception as error:  # the origin itself is still right, and must be reported
             text = f"The reason for a NaN or Inf could not be worked out: {own_error_text(error)}."
             details = "".join(traceback.format_exception(error))
@@ -141,12 +149,12 @@ class Accounts:
         cause = cause or Cause(source.reason)
         head = Reason(cause.text, frame_of(node), place, [*source.index])
         if cause.lead and cause.lead.operand.place:
-            head = replace(head, place=cause.lead.operand.place, index=[*(cause.lead.index or ())])
+            head = replace(head, place=cause.lead.operand.place, index=[*(cause.lead.at or ())])
         value = cause.lead.operand.value if cause.lead and node.forward is not None else None
         links = [(head, value), *((each, None) for each in cause.reasons), *further]
         links = links if len(links) <= _MOST_LINKS else [*links[:3], *links[3 - _MOST_LINKS :]]
         copies = [(reason, None if each is None else self._adapter.snapshot(each)) for reason, each in links]
-        return Account(cause._replace(lead=None), copies, dtype, source.index)
+        return Account(cause._replace(lead=None), copies, dtype, source.index, sample)
 
     def _evidence(self, entries: list[Entry]) -> Evidence:
         return Evidence(self._target, entries, self.trail.changed, self._stored)

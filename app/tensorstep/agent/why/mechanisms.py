@@ -6,18 +6,15 @@ An entry speaks only if the values of the run bear it out.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from tensorstep.agent.provenance import OptimizerSettings
-from tensorstep.agent.why.evidence import Index, Run, element, first
-from tensorstep.agent.why.growth import Growth
+from tensorstep.agent.why.birth import Birth, Cause
+from tensorstep.agent.why.evidence import Run, first
 from tensorstep.agent.why.walk import KEEP_A_LABEL, SPREADS, Lead, Trait, frame_of, largest, lead_at
 from tensorstep.agent.why.wording import expression, number, op_name
-from tensorstep.graph.model import Node
 from tensorstep.watch import op_names
 from tensorstep.watch.explain import LARGEST, ctc_shortfall
 from tensorstep.watch.op_names import names, plain_name
@@ -25,52 +22,6 @@ from tensorstep.wire.events import Reason
 
 _SELECTS = names("where maskedfill index maskedselect nantonum nansum")
 _LOADS = names("load_state_dict from_pretrained load load_file load_checkpoint")
-
-
-@dataclass
-class Birth:
-    run: Run
-    index: Index
-    output: np.ndarray | None
-    dtype: str
-    mask: Node | None
-    """The op that wrote down an Inf which this one read."""
-    path: Sequence[Node]
-    """The nodes that the value has passed, as far as is known yet."""
-    growth: Callable[[], Growth | None]
-
-    @property
-    def value(self) -> float:
-        value = element(self.output, self.index)
-        return math.nan if value is None else value
-
-    @property
-    def optimizer(self) -> OptimizerSettings | None:
-        return self.run.evidence.target.provenance.optimizer(self.run.node)
-
-    def called(self, node: Node | None = None) -> str:
-        return op_name(self.run.evidence.target, node or self.run.node)
-
-    def at(self, port: int) -> float | None:
-        return element(self.run.array(port), self.index)
-
-    def lead(self, port: int, trait: Trait) -> Lead | None:
-        return lead_at(self.run.operands[port], self.index, trait) if self.run.operands[port:] else None
-
-    @property
-    def epsilon(self) -> str:
-        return "1e-4" if self.dtype == "float16" else "1e-12"
-
-
-class Cause(NamedTuple):
-    text: str
-    advice: str = ""
-    lead: Lead | None = None
-    """The element to follow back."""
-    reasons: Sequence[Reason] = ()
-    """Links that need no following."""
-    subject: str = ""
-    """What the headline calls the op, where the op's own name would mislead."""
 
 
 def _with(text: str, lead: Lead | None, otherwise: str = "") -> str:
@@ -238,7 +189,7 @@ def _forward_run(birth: Birth, is_guilty: Callable[[np.ndarray], Any], port: int
             and run.operands[port:]
             and (guilty := is_guilty(array)).any()
         ):
-            same = array.shape == np.shape(birth.output) and guilty[birth.index]
+            same = birth.output is not None and array.shape == birth.output.shape and guilty[birth.index]
             lead = lead_at(run.operands[port], birth.index if same else first(guilty), Trait.ZERO)
             return lead and lead._replace(trait=Trait.VALUE if lead.value else Trait.ZERO)
     return None
@@ -306,7 +257,7 @@ def _outside_domain(birth: Birth) -> Cause | None:
     if value == 0:
         lead = birth.lead(0, Trait.ZERO)
         maker = plain_name(lead.operand.maker.op) if lead and lead.operand.maker else ""
-        advice = {"softmax": "log_softmax", "sigmoid": "logsigmoid"}.get(maker) if name == "log" else None
+        advice = {"softmax": "log_softmax", "sigmoid": "logsigmoid"}.get(maker, "") if name == "log" else ""
         return Cause(
             _with(f"{'a negative power' if name == 'pow' else name} of 0 is {number(birth.value)}", lead),
             f"use {advice} in place of {maker} and log"

@@ -49,7 +49,7 @@ class Trait(Enum):
 
 class Lead(NamedTuple):
     operand: Operand
-    index: Index | None
+    at: Index | None
     """None if the tensor's values are not known."""
     value: float
     trait: Trait
@@ -60,7 +60,7 @@ class Lead(NamedTuple):
         name, array = tensor_name(self.operand, otherwise), self.operand.array
         if self.whole:
             return f"{name} is all {'zero' if self.value == 0 else number(self.value)} there"
-        return f"{name} is {number(self.value)}{position(self.index, () if array is None else array.shape)}"
+        return f"{name} is {number(self.value)}{position(self.at, () if array is None else array.shape)}"
 
 
 class Hop(NamedTuple):
@@ -94,7 +94,7 @@ def follow(lead: Lead) -> tuple[list[tuple[Reason, Any]], str]:
     """One reason for each line on the way, with the tensor that it speaks of, and any advice that the way suggests."""
     evidence, links, advice = lead.operand.reader.evidence, list[tuple[Reason, Any]](), ""
     for _ in range(_MOST_HOPS):
-        written = None if lead.index is None else evidence.writer(lead.operand, lead.index)
+        written = None if lead.at is None else evidence.writer(lead.operand, lead.at)
         if written is None or written[0].node.kind != "op":
             return [*links, *((reason, None) for reason in _source(evidence, lead))], advice
         run, slot, index = written
@@ -103,7 +103,7 @@ def follow(lead: Lead) -> tuple[list[tuple[Reason, Any]], str]:
         same_line = bool(links and frame and links[-1][0].frame == frame)
         if hop.text and not (same_line and lead.trait is Trait.VALUE and run.name not in _MOVES | _FILLS):
             if hop.lead and hop.lead.operand.place:
-                place, index, value = hop.lead.operand.place, hop.lead.index, hop.lead.operand.value
+                place, index, value = hop.lead.operand.place, hop.lead.at, hop.lead.operand.value
             else:
                 place = Place(run.entry.step, run.node.id, slot, run.entry.occurrence)
                 value = evidence.unchanged(run.entry.outputs[slot], run.position + 1)
@@ -172,9 +172,7 @@ def _moved(run: Run, index: Index, lead: Lead, name: str) -> Hop | None:
         operands = operands[:0:-1][:1] + operands[:1] * (run.name == "indexput")
     elif run.name == "stack" and output is not None and index:
         axis = int(run.node.attributes.get("dim", "0")) % len(index)
-        return Hop(
-            "", lead._replace(operand=operands[index[axis]], index=(*index[:axis], *index[axis + 1 :]))
-        )
+        return Hop("", lead._replace(operand=operands[index[axis]], at=(*index[:axis], *index[axis + 1 :])))
     elif run.name not in ("cat", "concat"):
         operands = operands[:1]
     if run.name == "cast" and (before := lead_at(operands[0], index, lead.trait, lead.whole)):
@@ -185,7 +183,7 @@ def _moved(run: Run, index: Index, lead: Lead, name: str) -> Hop | None:
     if not holders:
         unread = [each for each in operands if each.array is None]
         if len(operands) == 1 and unread and run.name not in ("constantpadnd", "pad"):
-            return Hop("", lead._replace(operand=unread[0], index=None))
+            return Hop("", lead._replace(operand=unread[0], at=None))
         return None
     array = holders[0].array
     assert array is not None
@@ -200,7 +198,7 @@ def _moved(run: Run, index: Index, lead: Lead, name: str) -> Hop | None:
         at = first(array == value)  # one of several that are alike
     if at is None or array[at] != value:
         return None
-    return Hop("", lead._replace(operand=holders[0], index=at))
+    return Hop("", lead._replace(operand=holders[0], at=at))
 
 
 def _passed(lead: Lead | None, name: str) -> Hop | None:

@@ -10,8 +10,8 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node, Port, TensorSpec
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.loaders import Loaders
-from tensorstep.targets.pytorch.operators import tensors_in
-from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
+from tensorstep.targets.pytorch.operators import MOST_ENDS, tensors_in
+from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.script.call_sites import Context, Site
 from tensorstep.targets.script.frames import caller, positions, user_stack
@@ -36,7 +36,7 @@ class Batches:
                 self._loaders.settle()
                 self._target.update_info(pipeline=self._loaders.pipeline)
 
-    def fetch(self, thread: ThreadState, call: Callable[[], Any], _: Any) -> Any:
+    def fetch(self, thread: ThreadState, call: Callable[[], Any], iterator: Any) -> Any:
         frame, ops = caller(), self._ops
         self.describe_new_loaders()
         context = self._steps.child(
@@ -48,6 +48,7 @@ class Batches:
         with self._steps.untraced():
             self._steps.begin()
             self._steps.listener.note_batch(batch)
+            ops.fetches.note_batch(iterator, batch, None, context.path)
             if self._workers.started:
                 ops.batcher.flush()
             for number, tensor in enumerate(islice(tensors_in(batch), MOST_ENDS)):

@@ -14,7 +14,9 @@ from torch.nn import Parameter
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node, Phase, Port, TensorSpec
 from tensorstep.targets.pytorch.batching import Batcher
+from tensorstep.targets.pytorch.fetches import Fetches
 from tensorstep.targets.pytorch.forward_ops import ForwardOps
+from tensorstep.targets.pytorch.guilty_sample import GuiltySamples
 from tensorstep.targets.pytorch.operators import Call, Invocation, Operator, tensors_in
 from tensorstep.targets.pytorch.producers import Producers, memory_of
 from tensorstep.targets.pytorch.provenance import TorchProvenance
@@ -48,7 +50,9 @@ class Ops:
         self.producers = Producers()
         self.batcher = Batcher(agent, target)
         self.weights = Weights(target, self.producers, self.batcher, agent)
-        target.provenance = self.provenance = TorchProvenance(self.weights)
+        self.fetches = Fetches()
+        self._samples = GuiltySamples(target, agent, self.fetches)
+        target.provenance = self.provenance = TorchProvenance(self.weights, self._samples)
         self.optimized: set[int] = set()
         """The ids of the tensors that optimizers update."""
         self.lock = threading.RLock()
@@ -150,8 +154,12 @@ class Ops:
                 node.phase == "optimizer" and owner is None and not operator.over_lists
             ):
                 site.limit = 1  # once per record, or per parameter's counter
+        if node.id in self._samples.noted:
+            self._samples.note(node, invocation, ports, call.tensors, outputs)
         if tuple(ports) != node.inputs or not all(ports):
             self._link(node, call, ports)
+            if self._samples.consider(node):
+                self._samples.note(node, invocation, ports, call.tensors, outputs)
         self._forward_ops.note(thread, node, call.tensors)
         return node
 
@@ -322,6 +330,7 @@ class Ops:
         )
         self._program.add(node)
         self.provenance.add_op(node, path, context)
+        self._samples.consider(node)
         if context.phase is None and scope == ("data",):
             self._in_loop.add(node.id)
         if phase == "optimizer" and owner is not None:

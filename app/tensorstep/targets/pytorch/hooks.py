@@ -113,7 +113,7 @@ class Hooks:
             # TorchScript knows these two by identity.
             torch.jit._builtins._register_builtin(getattr(torch.autograd, name), f"aten::{name}")
         iterator = data.dataloader._BaseDataLoaderIter
-        fetch = self._pace.hook(guard.traced_fetch, guard.fetch, self._switch_mode, begins=lambda _: True)
+        fetch = self._pace.hook(batches.fetch, guard.fetch, self._switch_mode, begins=lambda _: True)
         self._patches.wrap(iterator, "__next__", fetch)
         self._patches.wrap(iterator, "_next_index", guard.fetches.next_index)
         self._patches.wrap(iterator, "_reset", guard.fetches.reset)

@@ -14,6 +14,8 @@ from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.watch.op_names import BATCH_NORMS, IGNORES_SELF, UNINITIALISED, names, plain_name
 
 Tensor = torch.Tensor
+MOST_ENDS = 16
+"""How many tensors of a batch, an output or a loss get a node."""
 
 _IGNORED = names("recordstream detach")
 _BLANK = UNINITIALISED | {"set"}

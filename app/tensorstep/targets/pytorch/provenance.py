@@ -12,9 +12,12 @@ import torch
 
 from tensorstep.agent.provenance import CallSite, OptimizerSettings, Provenance
 from tensorstep.graph.model import Frame, Node
+from tensorstep.targets.pytorch.guilty_sample import GuiltySamples
 from tensorstep.targets.pytorch.weights import Weights
 from tensorstep.targets.script.call_sites import Context
 from tensorstep.targets.script.frames import Position, full_stack, is_users, positions, user_stack
+from tensorstep.watch.taint import TaintSource
+from tensorstep.wire.events import GuiltySample
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _LAYERS, _OPTIMIZERS = _TORCH + os.path.join("nn", "modules", ""), _TORCH + os.path.join("optim", "")
@@ -33,8 +36,8 @@ _PLUMBING = (
 
 
 class TorchProvenance(Provenance):
-    def __init__(self, weights: Weights) -> None:
-        self._weights = weights
+    def __init__(self, weights: Weights, samples: GuiltySamples) -> None:
+        self._weights, self._samples = weights, samples
         self._calls: dict[int, tuple[tuple[Position, ...], Context]] = {}
         self._optimizers: weakref.WeakKeyDictionary[Any, tuple[Frame | None, Any]] = (
             weakref.WeakKeyDictionary()
@@ -87,6 +90,10 @@ class TorchProvenance(Provenance):
         now = {name: _number(group.get(name)) for name in ("lr", "eps")}
         first_rate = first_rate if group is optimizer.param_groups[0] else group.get("initial_lr")
         return OptimizerSettings(type(optimizer).__name__, frame, now, _number(first_rate))
+
+    def sample(self, source: TaintSource) -> GuiltySample | None:
+        is_data = source.node.phase == "data"
+        return (self._samples.carried_by(source) if is_data else None) or self._samples.born_in(source)
 
     def _function(self, node: Node, inside: list[Position], context: Context) -> str:
         """`inside` are PyTorch's own frames, from the op out to the call of its module or optimizer."""

@@ -20,8 +20,6 @@ from tensorstep.targets.script.call_sites import Context
 from tensorstep.targets.script.frames import Position, caller, positions, user_stack, walk
 from tensorstep.targets.script.numpy_errors import NumpyErrors
 
-MOST_ENDS = 16
-"""How many tensors of a batch, an output or a loss get a node."""
 _MOST_THREADS = 16
 
 

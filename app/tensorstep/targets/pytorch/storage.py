@@ -53,7 +53,8 @@ def flat_floats(tensor: Any) -> np.ndarray | None:
     """
     if tensor.dtype is _torch().float32 and tensor.is_cpu and tensor.is_contiguous() and not tensor.is_neg():
         count = tensor.numel()
-        return np.frombuffer(_Memory.from_address(tensor.data_ptr()), np.float32, count) if count else None
+        memory: Any = _Memory.from_address(tensor.data_ptr())
+        return np.frombuffer(memory, np.float32, count) if count else None
     return None
 
 

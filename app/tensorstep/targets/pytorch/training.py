@@ -15,9 +15,9 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
 from tensorstep.targets.pytorch.dispatch import EVALUATION
-from tensorstep.targets.pytorch.operators import tensors_in
+from tensorstep.targets.pytorch.operators import MOST_ENDS, tensors_in
 from tensorstep.targets.pytorch.optimizers import parameters_of
-from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
+from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.weights import GRADIENTS, is_parametrization
 from tensorstep.targets.script.call_sites import Context

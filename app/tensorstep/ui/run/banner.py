@@ -9,7 +9,7 @@ from typing import NamedTuple
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QToolButton
 
-from tensorstep.queries.text import finding_details, hit_details, hit_sentence, verdict_text
+from tensorstep.queries.text import finding_details, hit_details, hit_sentence, origin_lines, verdict_text
 from tensorstep.ranks import findings
 from tensorstep.ranks.group import Group
 from tensorstep.session import report
@@ -157,6 +157,13 @@ def _last_error(session: Session) -> Finding | None:
     return next(reversed(report.errors(session)), None)
 
 
+def _words(fault: Finding, session: Session) -> tuple[str, str]:
+    if not (fault.headline and fault.why):
+        return fault.explanation, finding_details(fault, session.program)
+    reason = fault.why[0].text
+    return origin_lines(fault, session.program)[0], f"{reason[:1].upper()}{reason[1:]}."
+
+
 def _content_of_ranks(session: Session, group: Group) -> BannerContent | None:
     found = findings.first(group) if len(group) > 1 else None
     if found is None:
@@ -164,7 +171,8 @@ def _content_of_ranks(session: Session, group: Group) -> BannerContent | None:
     rank, fault = found
     if fault.kind is FindingKind.DIVERGENCE:
         return BannerContent("origin", fault.explanation, about=fault, rank=rank)
-    text, details = f"Rank {rank.rank}: {fault.explanation}", finding_details(fault, rank.program)
+    text, details = _words(fault, rank)
+    text = f"Rank {rank.rank}: {text}"
     input_buttons = input_buttons_of(rank.recording, fault) if rank is session else ()
     return BannerContent("origin", text, details, fault, input_buttons, rank=rank)
 
@@ -193,13 +201,7 @@ def _content(session: Session, group: Group, status: Status) -> BannerContent | 
             if over
             else next((each for each in reversed(faults) if each.place == focus), faults[-1])
         )
-        return BannerContent(
-            "origin",
-            fault.explanation,
-            finding_details(fault, session.program),
-            fault,
-            input_buttons_of(recording, fault),
-        )
+        return BannerContent("origin", *_words(fault, session), fault, input_buttons_of(recording, fault))
     if session.info.cannot_run and status.reason is StopReason.OPENED:
         return BannerContent("info", session.info.cannot_run, " ".join(session.info.notes))
     if status.state is State.FINISHED and group.goes_on:

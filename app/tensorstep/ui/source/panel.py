@@ -54,13 +54,21 @@ class SourcePanel(QWidget):
         stack(self._body, *parts).setStretchFactor(self.code, 1)
         stack(self, self._body)
         self._empty = EmptyState(self)
-        cursor.selection_changed.connect(self._follow)
+        self._requested: Frame | None = None
+        cursor.selection_changed.connect(lambda: self._follow() if cursor.regrown else self._request(None))
+        cursor.line_requested.connect(self._request)
         highlights.changed.connect(self._follow)
+        self._follow()
+
+    def _request(self, frame: Frame | None) -> None:
+        self._requested = frame
         self._follow()
 
     def _follow(self) -> None:
         node = self._cursor.node
         frames = node.stack if node else ()
+        if self._requested is not None and self._requested not in frames[:1]:
+            frames = (self._requested,)
         self._body.setVisible(bool(frames))
         self._empty.setText(
             "" if frames else "No line of yours made this node." if node else "Select an op to see its line."
@@ -90,7 +98,7 @@ class SourcePanel(QWidget):
 
     def _show(self, frame: Frame, listing: HighlightedSource) -> None:
         node = self._cursor.node
-        is_origin = node is not None and node.id == self._highlights.marks.origin
+        is_origin = node is not None and node.id == self._highlights.marks.origin and frame in node.stack
         self.where.setText(frame.where)
         self.where.setToolTip(tooltip(frame.path))
         self.edit.setEnabled(frame.cell is None)  # a text editor would show a notebook's JSON

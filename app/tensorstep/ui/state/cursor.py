@@ -43,6 +43,8 @@ class Cursor(QObject):
     watchpoint_selected = Signal()
     tensor_requested = Signal(object)
     """A Place whose values the user wants to see."""
+    line_requested = Signal(object)
+    """A Frame to show in place of the selected node's line."""
 
     def __init__(self, session_model: SessionModel) -> None:
         super().__init__(session_model)

@@ -28,6 +28,7 @@ class Highlights(QObject):
 
     changed = Signal()
     findings_read = Signal()
+    finding_changed = Signal()
     trace_changed = Signal()
 
     def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
@@ -38,6 +39,8 @@ class Highlights(QObject):
         self.tracing: tuple[str, Towards] | None = None
         """The key of the item that is traced, and which way."""
         self.findings: list[Finding] = []
+        self.finding: Finding | None = None
+        """The one that was chosen, or else the latest fault up to the cursor's step."""
         self._chosen: Finding | None = None
         session_model.session_changed.connect(self._reset)
         session_model.status_changed.connect(self._mark_current)
@@ -72,6 +75,7 @@ class Highlights(QObject):
 
     def _reset(self) -> None:
         self.marks, self.findings, self._chosen = Marks(), [], None
+        self._mark_origin()
         self.changed.emit()
         self.findings_read.emit()
 
@@ -136,4 +140,7 @@ class Highlights(QObject):
         step = self._cursor.step
         faults = [each for each in self.findings if each.kind.is_fault and each.step <= step]
         shown = self._chosen if self._chosen and self._chosen.step <= step else faults[-1] if faults else None
+        if shown != self.finding:
+            self.finding = shown
+            self.finding_changed.emit()
         self._update(origin=shown.node if shown else None, path=tuple(shown.path) if shown else ())

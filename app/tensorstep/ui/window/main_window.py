@@ -46,6 +46,7 @@ from tensorstep.ui.watching.findings_panel import FindingsPanel
 from tensorstep.ui.watching.hits_panel import HitsPanel
 from tensorstep.ui.watching.watch_commands import WatchCommands
 from tensorstep.ui.watching.watchpoints_panel import WatchpointsPanel
+from tensorstep.ui.watching.why_panel import WhyPanel
 from tensorstep.ui.widgets.actions import Actions
 from tensorstep.ui.widgets.basic import ask, label, shortened, stack
 from tensorstep.ui.widgets.theme import theme
@@ -100,6 +101,7 @@ class MainWindow(QMainWindow):
         self.watchpoints = WatchpointsPanel(session_model, cursor, self.watch_commands)
         self.hits = HitsPanel(session_model, cursor, self.watch_commands)
         self.findings = FindingsPanel(highlights)
+        self.why = WhyPanel(session_model, cursor, highlights)
         self.node = NodePanel(self.session_model, cursor, highlights.values)
         self.history = HistoryPanel(session_model, cursor)
         self.curves = CurvesPanel(session_model, cursor)
@@ -217,7 +219,10 @@ class MainWindow(QMainWindow):
             ),
             (Area.RightDockWidgetArea, {"No&de": self.node}),
             (Area.RightDockWidgetArea, {"&Source": self.source}),
-            (Area.BottomDockWidgetArea, {"&Tensor history": self.history, "&Output": self.output}),
+            (
+                Area.BottomDockWidgetArea,
+                {"&Tensor history": self.history, "Wh&y": self.why, "&Output": self.output},
+            ),
         ]
         docks = Docks(self, stacks, self.full_screen)
         self.commands.menus["&View"].insertMenu(self.commands["reset layout"], docks.menu)
@@ -335,6 +340,7 @@ class MainWindow(QMainWindow):
         session_model.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
         session_model.problem.connect(lambda text: ask(self, "Tensorstep", text))
         cursor.tensor_requested.connect(self.show_tensor)
+        self.why.tensor_wanted.connect(self.show_tensor)
         self.watchpoints.created.connect(lambda: self.raise_panel(self.watchpoints))
         self.watch_commands.recheck_begun.connect(lambda: self.raise_panel(self.hits))
         self.start_page.chosen.connect(self.files.open)
@@ -425,7 +431,7 @@ class MainWindow(QMainWindow):
         if session is not None and status.reason is StopReason.OPENED:
             self.docks[self.output if session.info.grows and not status.begun else self.history].raise_()
         elif status.reason.is_finding:
-            self.docks[self.history].raise_()
+            self.docks[self.why if status.reason is StopReason.ORIGIN else self.history].raise_()
         if session is not None and session.launch.command and status.state in (State.REFUSED, State.DIED):
             self.raise_panel(self.output)
         elif status.state is State.REFUSED:

@@ -17,9 +17,9 @@ from tensorstep.targets.pytorch.guard.inquiry import Inquiry, Symptom
 from tensorstep.targets.pytorch.guard.tape import as_called, version_of
 from tensorstep.targets.pytorch.guard.updates import report_bad_update
 from tensorstep.targets.pytorch.guard.watching import Watching
-from tensorstep.targets.pytorch.operators import tensors_in
+from tensorstep.targets.pytorch.operators import MOST_ENDS, tensors_in
 from tensorstep.targets.pytorch.optimizers import learning_rates, parameters_of
-from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
+from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.tensors import BATCH_ON_CPU, dtype_name, shape_of
 from tensorstep.targets.pytorch.weights import GRADIENTS, Weight
 from tensorstep.targets.script.frames import Position, caller, positions, user_stack

@@ -15,14 +15,13 @@ import torch
 from tensorstep.agent.target import AgentApi, Pace, Target
 from tensorstep.targets.pytorch.batches import Batches
 from tensorstep.targets.pytorch.guard.checks import Checks
-from tensorstep.targets.pytorch.guard.fetches import Fetches
 from tensorstep.targets.pytorch.guard.function_mode import TapingMode
 from tensorstep.targets.pytorch.guard.inquiry import Inquiry
 from tensorstep.targets.pytorch.guard.surroundings import Buffers, Generators, buffer_slots
 from tensorstep.targets.pytorch.guard.tape import Entry, Tape
-from tensorstep.targets.pytorch.operators import tensors_in
+from tensorstep.targets.pytorch.operators import MOST_ENDS, tensors_in
 from tensorstep.targets.pytorch.optimizers import parameters_of
-from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
+from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.training import Training
 from tensorstep.targets.pytorch.weights import is_parametrization
@@ -51,8 +50,7 @@ class Guard:
         """The script is in a call that is taped whole, or that we leave alone, so every hook passes straight on."""
         self.tracing: Callable[[], AbstractContextManager[ThreadState | None]] = nullcontext
         self.lift_patches: Callable[[bool], bool] = lambda lifted: False
-        self.tape, self.fetches = Tape(), Fetches()
-        steps.spikes.samples.rows.fetched_indices = self.fetches.indices_of
+        self.tape, self.fetches = Tape(), steps.ops.fetches
         self._inquiry = Inquiry(target, agent, steps, training, self.tape, self.fetches, self._replaying)
         self._checks = Checks(target, agent, steps, self._inquiry)
         self._mode = TapingMode(self.tape, steps.report_internal_error)
@@ -210,17 +208,6 @@ class Guard:
             if generators is not None:
                 with self._steps.untraced():
                     self.fetches.note_batch(iterator, batch, generators, positions(caller(), None))
-        return batch
-
-    def traced_fetch(self, thread: ThreadState, call: Callable[[], Any], iterator: Any) -> Any:
-        """A loss spike names the records of its batch in a traced step too."""
-        if not self._agent.spikes.are_watched:
-            return self._batches.fetch(thread, call, iterator)
-        with self._steps.untraced():
-            generators = Generators.now()
-        batch = self._batches.fetch(thread, call, iterator)
-        with self._steps.untraced():
-            self.fetches.note_batch(iterator, batch, generators, positions(caller(), None))
         return batch
 
     def untaped(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -16,10 +16,11 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import headline
 from tensorstep.graph.model import Node, Port, TensorSpec
-from tensorstep.targets.pytorch.guard.fetches import Fetches
+from tensorstep.targets.pytorch.fetches import Fetches
 from tensorstep.targets.pytorch.guard.replay import Replay
 from tensorstep.targets.pytorch.guard.tape import Tape, as_called
-from tensorstep.targets.pytorch.steps import MOST_ENDS, Steps
+from tensorstep.targets.pytorch.operators import MOST_ENDS
+from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.storage import stored
 from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
 from tensorstep.targets.pytorch.threads import ThreadState

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
-from tensorstep.targets.pytorch.guard.fetches import Fetches
+from tensorstep.targets.pytorch.fetches import Fetches
 from tensorstep.targets.pytorch.guard.surroundings import Buffers, Generators, buffer_slots
 from tensorstep.targets.pytorch.guard.tape import Entry, Given, Made, as_called, rebuild, with_sources
 from tensorstep.targets.pytorch.operators import tensors_in
@@ -149,7 +149,7 @@ class Replay:
         made = None
         with self._steps.untraced():
             faulty = self._adapter.faults(tensor) and not self._agent.taints.holds(tensor)
-        if faulty and (fetch := self._fetches.of(tensor)) is not None:
+        if faulty and (fetch := self._fetches.of(tensor)) and fetch.generators and fetch.indices is not None:
             with self._steps.untraced():
                 fetch.generators.restore()
             context = self._steps.child_at(fetch.path, "data", ("data",))
@@ -167,7 +167,8 @@ class Replay:
             with self._steps.untraced():
                 made = tensor.detach().clone()
                 self._agent.taints.carry([tensor], made)
-                self._fetches.note_copy(tensor, made)
+        if made is not None:
+            self._fetches.note_copy(tensor, made)
         return tensor if made is None else made.requires_grad_() if tensor.requires_grad else made
 
     def _is_weight(self, tensor: Any) -> bool:

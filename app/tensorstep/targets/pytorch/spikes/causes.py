@@ -21,7 +21,7 @@ class SpikeCauses:
     def __init__(self, agent: AgentApi, ops: Ops) -> None:
         self._agent, self._ops = agent, ops
         self.on = False
-        self.samples, self.gradients = Samples(), Gradients(ops.weights)
+        self.samples, self.gradients = Samples(ops.fetches), Gradients(ops.weights)
         self.scaler: Any = None
         self._loss: Node | None = None
         self._passes: Counter[int] = Counter()

@@ -52,7 +52,10 @@ class Gradients:
                 if each.is_leaf and each.grad is not None
             ]
             scale = scale.clone() if isinstance(scale, torch.Tensor) else 1.0
-            self._now = _Norms([node for node, _ in found], finite.norms([each for _, each in found]), scale)
+            gradients = [each for _, each in found]
+            self._now = _Norms(
+                [node for node, _ in found], finite.norms(gradients, finite.Layout(gradients)), scale
+            )
 
     def jumped(self, weights: Collection[int] | None) -> list[Layer] | None:
         """Among the layers of these nodes. None if it cannot be told."""

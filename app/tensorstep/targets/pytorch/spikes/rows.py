@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from tensorstep.targets.pytorch.fetches import Fetches
 from tensorstep.targets.pytorch.operators import Invocation, tensors_in
 from tensorstep.watch.op_names import names
 
@@ -27,8 +28,8 @@ class Batch:
 class Rows:
     """It follows the ops between models. Inside a model, the batch is the one that the model was given."""
 
-    def __init__(self) -> None:
-        self.fetched_indices: Callable[[Any], Any] = lambda tensor: None
+    def __init__(self, fetches: Fetches) -> None:
+        self._fetches = fetches
         self._batches = WeakIdKeyDictionary()
         self._in_model: Batch | None = None
 
@@ -66,7 +67,7 @@ class Rows:
         for tensor in sorted(tensors, key=lambda each: not each.requires_grad):
             if batch := self._batches.get(tensor):
                 return batch
-            if isinstance(indices := self.fetched_indices(tensor), (list, tuple)):
+            if isinstance(indices := self._fetches.indices_of(tensor), (list, tuple)):
                 are_numbers = all(isinstance(each, Integral) for each in indices)
                 return Batch(len(indices), tuple(map(int, indices)) if are_numbers else None)
             if tensor.grad_fn is not None:

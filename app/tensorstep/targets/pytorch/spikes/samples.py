@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tensorstep.targets.pytorch.fetches import Fetches
 from tensorstep.targets.pytorch.operators import Call, Invocation
 from tensorstep.targets.pytorch.producers import memory_of
 from tensorstep.targets.pytorch.spikes.rows import Batch, Rows, goes_by_rows
@@ -61,8 +62,8 @@ Terms = list[tuple[_Reduction, tuple[tuple[Any, int], ...]]]
 class Samples:
     """Notes each op that makes a number to be differentiated. It computes nothing until it is asked."""
 
-    def __init__(self) -> None:
-        self.rows = Rows()
+    def __init__(self, fetches: Fetches) -> None:
+        self.rows = Rows(fetches)
         self._numbers: dict[int, tuple[Any, Terms]] = {}
         """By memory, which the tensor beside the terms keeps from being used again."""
 
