@@ -39,6 +39,8 @@ def test_each_link_leads_to_its_line_and_its_element(user, tmp_path, recorded):
         user.session.save(tmp_path / "run.tstep")
         user.open(tmp_path / "run.tstep")
     why = window.why
+    if recorded:
+        user.click(window.banner.button)
     user.until(lambda: why.model.rows and why.isVisible() and not why.visibleRegion().isEmpty())
     assert window.banner.text.text().startswith("Inf in the gradient of sqrt, step 1, pairs.py:12")
     texts = {row.title: row.reason.text for row in why.model.rows}

@@ -5,6 +5,7 @@ An entry speaks only if the values of the run bear it out.
 
 from __future__ import annotations
 
+import ast
 import math
 from collections.abc import Callable
 from typing import Any
@@ -31,7 +32,12 @@ def _with(text: str, lead: Lead | None, otherwise: str = "") -> str:
 def _fix(lead: Lead | None, code: str, words: str) -> str:
     """The code, with the user's own expression in it, if that is known."""
     name = expression(lead.operand) if lead else ""
-    return code.format(name if name.replace(".", "").isidentifier() else f"({name})") if name else words
+    if not name:
+        return words
+    is_whole = isinstance(
+        ast.parse(name, mode="eval").body, (ast.Name, ast.Attribute, ast.Call, ast.Subscript)
+    )
+    return code.format(name if is_whole else f"({name})")
 
 
 def _ignored_labels(birth: Birth) -> Cause | None:

@@ -51,8 +51,8 @@ class Ops:
         self.batcher = Batcher(agent, target)
         self.weights = Weights(target, self.producers, self.batcher, agent)
         self.fetches = Fetches()
-        self._samples = GuiltySamples(target, agent, self.fetches)
-        target.provenance = self.provenance = TorchProvenance(self.weights, self._samples)
+        self.samples = GuiltySamples(target, agent, self.fetches)
+        target.provenance = self.provenance = TorchProvenance(self.weights, self.samples)
         self.optimized: set[int] = set()
         """The ids of the tensors that optimizers update."""
         self.lock = threading.RLock()
@@ -154,12 +154,12 @@ class Ops:
                 node.phase == "optimizer" and owner is None and not operator.over_lists
             ):
                 site.limit = 1  # once per record, or per parameter's counter
-        if node.id in self._samples.noted:
-            self._samples.note(node, invocation, ports, call.tensors, outputs)
+        if node.id in self.samples.noted:
+            self.samples.note(node, invocation, call.tensors, outputs)
         if tuple(ports) != node.inputs or not all(ports):
             self._link(node, call, ports)
-            if self._samples.consider(node):
-                self._samples.note(node, invocation, ports, call.tensors, outputs)
+            if self.samples.consider(node, invocation):
+                self.samples.note(node, invocation, call.tensors, outputs)
         self._forward_ops.note(thread, node, call.tensors)
         return node
 
@@ -330,7 +330,7 @@ class Ops:
         )
         self._program.add(node)
         self.provenance.add_op(node, path, context)
-        self._samples.consider(node)
+        self.samples.consider(node, invocation)
         if context.phase is None and scope == ("data",):
             self._in_loop.add(node.id)
         if phase == "optimizer" and owner is not None:

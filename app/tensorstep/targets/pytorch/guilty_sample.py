@@ -2,82 +2,96 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node, Port
 from tensorstep.targets.pytorch.fetches import Fetch, Fetches
 from tensorstep.targets.pytorch.operators import Invocation
+from tensorstep.targets.pytorch.tensors import shape_of
 from tensorstep.watch.batch_axis import SLICES, Axis, carry
 from tensorstep.watch.op_names import plain_name
 from tensorstep.watch.taint import TaintSource
 from tensorstep.wire.events import GuiltySample
 
-_MOST_NODES = 200_000
+_MOST_CALLS = 16
 
 
 class _Batch(NamedTuple):
     """The rows that a tensor has."""
 
     axis: Axis
-    picked: tuple[int, ...]
+    picked: Sequence[int]
     """Each one's row in the loader's batch, or else in the tensor that the script cut its batch from."""
-    fetch: Fetch | None
-    fetched_rows: int
-    keys: frozenset[Any]
+    fetch: Fetch | None = None
+    fetched_rows: int = 0
+    keys: frozenset[Any] = frozenset()
 
 
-class _Read(NamedTuple):
-    """What a node did the last time that it ran, which the graph does not tell."""
-
-    fetches: list[tuple[Fetch, int] | None]
-    """For each input that came from a loader, with its number of rows."""
-    picks: list[Any] | None
-    """For each output, the rows of the first input that it has."""
-    outputs: list[weakref.ref[Any]]
+_MIXED = _Batch(Axis(None, 0, 0), ())
+"""Once mixed, rows stay so."""
 
 
 class GuiltySamples:
-    """The graph says where the batch's axis goes, so only the few ops that take or cut a batch cost anything."""
+    """The data is followed as it is prepared. Inside the model the graph tells, which costs nothing until it is asked."""
 
     def __init__(self, target: Target, agent: AgentApi, fetches: Fetches) -> None:
         self._nodes, self._adapter, self._agent = target.program.nodes, target.adapter, agent
         self._fetches = fetches
         self.noted: set[int] = set()
-        self._reads: dict[int, _Read] = {}
+        """The nodes that prepare data, or are the first to read it."""
+        self._prepared = WeakIdKeyDictionary()
+        self._read: dict[int, list[_Batch | None]] = {}
+        self._first_shapes: dict[int, list[Any]] = {}
+        self._models: list[int] = []
+        """Those called since the last backward pass. The graph shows only the last call of each."""
+        self._taken: set[int] = set()
+        """The batches read since then."""
 
-    def consider(self, node: Node) -> bool:
+    def model_called(self, model: Any) -> None:
+        self._models = [*self._models[-_MOST_CALLS:], id(model)]
+
+    def differentiated(self) -> None:
+        self._models, self._taken = [], set()
+
+    def consider(self, node: Node, invocation: Invocation) -> bool:
         """For one that is new, or has other inputs. True if it is noted from now on."""
-        is_cut = _cuts_rows(node) and node.phase == "data"
-        takes = any(port and self._nodes[port.node].kind == "input" for port in node.inputs)
-        if is_new := (is_cut or takes) and node.phase in ("data", "forward") and node.id not in self.noted:
+        if node.id in self.noted or invocation.thread.context.phase not in (None, "forward"):
+            return False
+        if node.phase == "data" or any(
+            port and self._nodes[port.node].phase == "data" for port in node.inputs
+        ):
             self.noted.add(node.id)
-        return is_new
+        return node.id in self.noted
 
-    def note(
-        self,
-        node: Node,
-        invocation: Invocation,
-        ports: Sequence[Any],
-        tensors: list[Any],
-        outputs: Sequence[Any],
-    ) -> None:
-        fetches = [
-            (fetch, len(each)) if (fetch := self._fetches.of(each)) and each.dim() else None
-            for each in tensors
-        ]
-        picks = None
-        # `data = data[order]` reads its own result of the epoch before, whose order is no longer known.
-        if outputs and _cuts_rows(node) and not (ports[0] and ports[0].node == node.id):
-            picks = _picks(invocation, outputs)
-        held = [weakref.ref(each) for each in outputs if picks and not each.requires_grad]
-        self._reads[node.id] = _Read(fetches, picks, held)
+    def note(self, node: Node, invocation: Invocation, tensors: list[Any], outputs: Sequence[Any]) -> None:
+        given = [*map(self._batch_in, tensors)]
+        if node.phase != "data":
+            # Where time and rows share an axis, the graph's sizes would not tell how many rows there are.
+            self._read[node.id] = [
+                each if _is_simple(each, tensor) else None for each, tensor in zip(given, tensors)
+            ]
+            if node.id not in self._first_shapes:
+                self._first_shapes[node.id] = [*map(shape_of, tensors)]
+            if len(self._taken) < _MOST_CALLS:
+                self._taken.update(id(each.fetch and each.fetch.parts) for each in given if each)
+        elif all(type(each) is torch.Tensor and not each.is_nested for each in (*tensors, *outputs)):
+            picks = _picks(invocation) if outputs else None
+            if picks is not None and (given[0] is None or given[0].axis[:2] == (0, 1)):
+                starts = accumulate(map(len, outputs), initial=0)
+                found = [
+                    _cut(given[0], picks[first : first + len(each)]) for first, each in zip(starts, outputs)
+                ]
+            else:
+                shapes = [each.shape for each in tensors]
+                found = [_carried(node, given, shapes, each.shape) for each in outputs if any(given)]
+            self._prepared.update((tensor, batch) for tensor, batch in zip(outputs, found) if batch)
 
     def born_in(self, source: TaintSource) -> GuiltySample | None:
         """Of a value that the model or its gradient made."""
@@ -87,25 +101,26 @@ class GuiltySamples:
             ports = [
                 each for each in (Port(forward.id), *forward.inputs) if each and self._shape(each) == shape
             ]
-        batch = next(filter(None, map(self._batch_of, ports)), None)
+        batch = next(filter(None, map(self._batch_at, ports)), None)
+        in_latest_call = node.phase == "forward" and source.occurrence > 0
+        if batch and len({*self._models}) < len(self._models) and not in_latest_call:
+            is_whole = len(self._taken) == 1 and len(batch.picked) == batch.fetched_rows
+            batch = batch._replace(keys=frozenset()) if is_whole else None
         return self._sample(batch, source.output) if batch and source.output is not None else None
 
     def carried_by(self, source: TaintSource) -> GuiltySample | None:
         """Of a value that came with the data."""
-        for tensor, batch in self._batches_at_hand():
+        for tensor in (*self._fetches.alive(), *reversed([*self._prepared.keys()])):
             if any(each.source is source for each in self._agent.taints.taints(tensor)):
-                found = batch()
-                return found and self._sample(found, tensor)
+                batch = self._batch_in(tensor)
+                return batch and self._sample(batch, tensor)
         return None
 
-    def _batches_at_hand(self) -> Iterator[tuple[Any, Callable[[], _Batch | None]]]:
-        for tensor in self._fetches.alive():
-            if tensor.dim() and (fetch := self._fetches.of(tensor)):
-                yield tensor, partial(_fetched, fetch, len(tensor), len(tensor))
-        for node, read in reversed(self._reads.items()):
-            for slot, held in enumerate(read.outputs):
-                if (tensor := held()) is not None:
-                    yield tensor, partial(self._batch_of, Port(node, slot))
+    def _batch_in(self, tensor: Any) -> _Batch | None:
+        if (fetch := self._fetches.of(tensor)) and fetch.parts[1] and tensor.dim() and not tensor.is_nested:
+            rows = len(tensor)
+            return _Batch(Axis(0, 1, rows), range(rows), fetch, rows, frozenset([fetch.key]))
+        return self._prepared.get(tensor)
 
     def _sample(self, batch: _Batch, value: Any) -> GuiltySample | None:
         array, axis, count = self._adapter.array(value), batch.axis, len(batch.picked)
@@ -115,50 +130,23 @@ class GuiltySamples:
         places = np.flatnonzero((~np.isfinite(array)).any(axis=others))
         # The sizes may have changed since the graph was made, but not whether the rows come first or last.
         rows = np.unique(places % count if axis.inner == 1 else places * count // size)
-        if not 0 < len(rows) <= max(count // 4, 1):
-            return None
-        return _described(batch, int(rows[0]), len(rows) - 1)
+        return _described(batch, int(rows[0]), len(rows) - 1) if 0 < len(rows) <= max(count // 4, 1) else None
 
-    def _batch_of(self, wanted: Port) -> _Batch | None:
-        ancestors, pending = {wanted.node}, [wanted.node]
-        while pending and len(ancestors) < _MOST_NODES:
+    def _batch_at(self, wanted: Port) -> _Batch | None:
+        ancestors, pending = set[int](), [wanted.node]
+        while pending:
             node = self._nodes[pending.pop()]
-            for port in node.inputs if node.kind == "op" else ():
-                if port and port.node < node.id and port.node not in ancestors:
-                    ancestors.add(port.node)
-                    pending.append(port.node)
-        batches: dict[Port, _Batch | None] = {}
+            if node.id not in ancestors and node.kind == "op" and node.phase == "forward":
+                ancestors.add(node.id)
+                pending += [port.node for port in node.inputs if port and port.node < node.id]
+        batches: dict[Port | None, _Batch | None] = {}
         for node in (self._nodes[each] for each in sorted(ancestors)):
-            if node.kind == "op" and node.phase in ("data", "forward"):
-                self._follow(node, batches)
+            shapes = self._first_shapes.get(node.id) or [*map(self._shape, node.inputs)]
+            read = [*map(_as_in_graph, self._read.get(node.id, ()), shapes), *[None] * len(shapes)]
+            given = [each or batches.get(port) for each, port in zip(read, node.inputs)]
+            for port in (Port(node.id, slot) for slot in range(len(node.outputs)) if any(given)):
+                batches[port] = _carried(node, given, shapes, self._shape(port))
         return batches.get(wanted)
-
-    def _follow(self, node: Node, batches: dict[Port, _Batch | None]) -> None:
-        """None in `batches` marks a tensor whose rows were mixed, which stays so."""
-        read, given = self._reads.get(node.id), dict[int, "_Batch | None"]()
-        for number, port in enumerate(node.inputs):
-            fetched = read.fetches[number] if read and number < len(read.fetches) else None
-            if port and fetched and (shape := self._shape(port)):
-                given[number] = _fetched(*fetched, shape[0])
-            elif port in batches:
-                given[number] = batches[port]
-        for slot in range(len(node.outputs)):
-            port, first = Port(node.id, slot), given.get(0)
-            shape = self._shape(port)
-            if read and shape and _cuts_rows(node) and (0 not in given or (first and first.axis.dim == 0)):
-                if 0 in given or node.phase == "data":
-                    batches[port] = _cut(first, read.picks[slot], shape[0]) if read.picks else None
-                continue
-            found = [self._carried(node, number, batch, shape) for number, batch in given.items() if batch]
-            if None in given.values():
-                batches[port] = None
-            elif kept := [each for each in found if each]:
-                batches[port] = _merged(kept)
-
-    def _carried(self, node: Node, number: int, batch: _Batch, shape: tuple[int, ...]) -> _Batch | None:
-        before = self._shape(node.inputs[number])
-        axis = carry(plain_name(node.op), node.attributes, number, batch.axis, before, shape)
-        return batch._replace(axis=axis) if isinstance(axis, Axis) else None
 
     def _shape(self, port: Port | None) -> tuple[int, ...]:
         outputs = self._nodes[port.node].outputs[port.slot :] if port else ()
@@ -166,51 +154,57 @@ class GuiltySamples:
         return tuple(each if isinstance(each, int) else 0 for each in shape)
 
 
-def _cuts_rows(node: Node) -> bool:
-    name = plain_name(node.op)
-    return (name in SLICES and node.attributes.get("dim", "0") == "0") or (
-        name == "index" and len(node.inputs) == 2
-    )
+def _is_simple(batch: _Batch | None, tensor: Any) -> bool:
+    if batch is None or batch.axis.dim is None:
+        return batch is _MIXED
+    return tensor.shape[batch.axis.dim] == batch.axis.rows * batch.axis.inner
 
 
-def _picks(invocation: Invocation, outputs: Sequence[Any]) -> list[Any] | None:
+def _as_in_graph(batch: _Batch | None, shape: tuple[int, ...]) -> _Batch | None:
+    """The graph has the sizes of the first batch, and the last one of an epoch may be shorter."""
+    if batch is None or batch.axis.dim is None or batch.axis.dim >= len(shape):
+        return batch
+    return batch._replace(axis=batch.axis._replace(rows=shape[batch.axis.dim] // batch.axis.inner))
+
+
+def _carried(
+    node: Node, given: Sequence[_Batch | None], shapes: Sequence[Sequence[int]], shape: Sequence[int]
+) -> _Batch | None:
+    if any(each is _MIXED for each in given):
+        return _MIXED
+    found = [
+        batch._replace(axis=axis)
+        for number, batch in enumerate(given)
+        if batch
+        if isinstance(
+            axis := carry(plain_name(node.op), node.attributes, number, batch.axis, shapes[number], shape),
+            Axis,
+        )
+    ]
+    if len({(each.axis, tuple(each.picked), each.fetch and id(each.fetch.parts)) for each in found}) > 1:
+        return _MIXED
+    return found[0]._replace(keys=frozenset().union(*(each.keys for each in found))) if found else None
+
+
+def _picks(invocation: Invocation) -> Sequence[int] | None:
+    """The rows of its first input that an op's outputs have, one after the other, if it only picks rows."""
     name, args = invocation.operator.plain, invocation.args
-    if name in ("index", "indexselect"):
+    if (name == "index" and len(args[1]) == 1) or (name == "indexselect" and args[1] == 0):
         chosen = args[1][0] if name == "index" else args[2]
-        return (
-            [chosen] if chosen is not None and chosen.dim() == 1 and not chosen.is_floating_point() else None
-        )
-    start = (args[2] or 0) if name in ("slice", "narrow") and len(args) > 2 else 0
-    start += len(args[0]) if start < 0 else 0
-    step = args[4] if name == "slice" and len(args) > 4 else 1
-    starts = accumulate(map(len, outputs), initial=max(start, 0))
-    return [range(first, first + len(each) * step, step) for first, each in zip(starts, outputs)]
+        if chosen.dim() != 1:
+            return None
+        return (chosen.nonzero().flatten() if chosen.dtype is torch.bool else chosen % len(args[0])).tolist()
+    if name == "slice" and args[1:2] in ((), (0,)):
+        return range(len(args[0]))[slice(*(*args[2:], None, None, None)[:3])]
+    is_split = name in SLICES and "split" in name and args[2:3] in ((), (0,))
+    return range(len(args[0])) if is_split else None
 
 
-def _fetched(fetch: Fetch, rows: int, rows_in_graph: int) -> _Batch:
-    return _Batch(Axis(0, 1, rows_in_graph), tuple(range(rows)), fetch, rows, frozenset([fetch.key]))
-
-
-def _cut(whole: _Batch | None, picks: Any, rows_in_graph: int) -> _Batch | None:
-    if not isinstance(picks, range):
-        chosen = picks.tolist()
-        picks = (
-            [row for row, each in enumerate(chosen) if each]
-            if chosen[:1] and isinstance(chosen[0], bool)
-            else chosen
-        )
-    axis = Axis(0, 1, rows_in_graph)
-    if whole is None:
-        return _Batch(axis, tuple(picks), None, 0, frozenset())
-    if whole.axis.inner != 1 or any(not 0 <= each < len(whole.picked) for each in picks):
-        return None
-    return whole._replace(axis=axis, picked=tuple(whole.picked[each] for each in picks))
-
-
-def _merged(batches: list[_Batch]) -> _Batch | None:
-    if len({(each.axis, each.picked, each.fetch and id(each.fetch.parts)) for each in batches}) != 1:
-        return None
-    return batches[0]._replace(keys=frozenset().union(*(each.keys for each in batches)))
+def _cut(whole: _Batch | None, picks: Sequence[int]) -> _Batch | None:
+    axis = Axis(0, 1, len(picks))
+    if whole is None or not picks:
+        return _Batch(axis, picks) if picks else None
+    return whole._replace(axis=axis, picked=[whole.picked[each % len(whole.picked)] for each in picks])
 
 
 def _described(batch: _Batch, row: int, more: int) -> GuiltySample:

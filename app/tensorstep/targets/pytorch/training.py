@@ -55,6 +55,8 @@ class Training:
             context.visit = thread.visit
             if outermost and not self._steps.replaying and self._steps.is_model(module):
                 self._steps.listener.note_call(module, call.args[1:], call.keywords)
+            if outermost and self._steps.is_model(module):
+                self._ops.samples.model_called(module)
             if outermost and self._spikes.on:
                 self._spikes.samples.rows.enter_model((call.args[1:], call.keywords))
         result = self._steps.within(thread, context, frame, call)
@@ -74,6 +76,8 @@ class Training:
         if outermost:
             with self._steps.untraced():
                 thread.next_visit()
+                self._ops.batcher.flush()
+                self._ops.samples.differentiated()
                 if self._spikes.on:
                     self._spikes.after_backward()
                 if not self._steps.scaled:

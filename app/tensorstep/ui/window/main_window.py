@@ -57,7 +57,7 @@ from tensorstep.ui.window.menus import file, help, run, view, watch
 from tensorstep.ui.window.saved_state import SavedLayout, SavedTargetState
 from tensorstep.ui.window.start_page import StartPage
 from tensorstep.ui.window.tab_order import move_focus
-from tensorstep.wire.events import Place, StopReason
+from tensorstep.wire.events import Finding, Place, StopReason
 from tensorstep.wire.launch import Capability
 
 if TYPE_CHECKING:
@@ -341,6 +341,7 @@ class MainWindow(QMainWindow):
         session_model.problem.connect(lambda text: ask(self, "Tensorstep", text))
         cursor.tensor_requested.connect(self.show_tensor)
         self.why.tensor_wanted.connect(self.show_tensor)
+        self.banner.told.connect(self._raise_why)
         self.watchpoints.created.connect(lambda: self.raise_panel(self.watchpoints))
         self.watch_commands.recheck_begun.connect(lambda: self.raise_panel(self.hits))
         self.start_page.chosen.connect(self.files.open)
@@ -355,6 +356,10 @@ class MainWindow(QMainWindow):
         self.fusion.controller_made.connect(self._place_fusion)
         self.graph.menu_wanted.connect(self._fill_context_menu)
         self.graph.back_forward.listen_to(self.graph.view, self.tree.view, self.node.rows)
+
+    def _raise_why(self) -> None:
+        if isinstance(about := self.banner.about, Finding) and about.why:
+            self.docks[self.why].raise_()
 
     def _show_input(self, input_button: InputButton) -> None:
         self.show_tensor(input_button.place, input_button.element)
@@ -431,7 +436,7 @@ class MainWindow(QMainWindow):
         if session is not None and status.reason is StopReason.OPENED:
             self.docks[self.output if session.info.grows and not status.begun else self.history].raise_()
         elif status.reason.is_finding:
-            self.docks[self.why if status.reason is StopReason.ORIGIN else self.history].raise_()
+            self.docks[self.history].raise_()
         if session is not None and session.launch.command and status.state in (State.REFUSED, State.DIED):
             self.raise_panel(self.output)
         elif status.state is State.REFUSED:

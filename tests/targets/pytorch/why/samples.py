@@ -43,16 +43,14 @@ class Net(nn.Module):
         return self.head(hidden.view(3, len(x), 4).mean(0))
 
 
-def train(batches, model=None):
+def train(batches, model=None, parts=1):
     model = model or Net()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     for x in batches:
         optimizer.zero_grad()
-        loss = model(x).square().mean()
-        loss.backward()
+        for part in x.double().float().chunk(parts) if parts > 1 else [x]:
+            model(part).square().mean().backward()
         optimizer.step()
-        if loss.isnan():
-            return
 
 
 def shuffled():
@@ -73,7 +71,7 @@ def fetched_ahead():
 
 
 def micro_batches():
-    train(part for batch in DataLoader(Records(), 8) for part in batch["x"].double().float().chunk(2))
+    train((batch["x"] for batch in DataLoader(Records(), 8)), parts=2)
 
 
 def in_the_data():
