@@ -113,7 +113,7 @@ def test_the_example_is_blamed_on_its_division_and_prints_beside_the_json():
     assert "/ std" in EXAMPLE.read_text().splitlines()[origin["line"] - 1]
     assert found["notes"] == [f"The watchpoint '{watches[1]}' matched no node that ran."]
     for page in ("README.md", "docs/find-a-nan.md"):
-        assert origin["explanation"] in (ROOT / page).read_text(encoding="utf-8")
+        assert origin["headline"] in (ROOT / page).read_text(encoding="utf-8")
 
 
 LATE = """

@@ -49,6 +49,7 @@ def main(rank=0):
             optimizer.step()
     finally:
         open(f"cleaned-{rank}", "w").close()
+    del net  # if DDP outlives its group, PyTorch itself now and then hangs as it frees both
     if dist.is_initialized():
         dist.destroy_process_group()
 

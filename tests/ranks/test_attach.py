@@ -61,7 +61,7 @@ def test_ranks_stop_at_a_nan_and_run_on_when_the_window_goes(waiting, user, tmp_
         user.press("continue")
         # Rank 0 may never pause: it waits in the collective for rank 1.
         user.until(lambda: user.window.session_model.group[1].status.state is State.PAUSED)
-        user.until(lambda: user.window.banner.text.text().startswith("Rank 1: Inf born"))
+        user.until(lambda: user.window.banner.text.text().startswith("Rank 1: Inf in"))
         assert not list(tmp_path.iterdir())
         user.window.shutdown()
         assert all("runs on" in each.communicate(timeout=100)[1] for each in job)

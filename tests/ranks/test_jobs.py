@@ -65,7 +65,7 @@ def test_the_window_opens_a_folder_at_the_guilty_rank(recorded, user):
     user.qtbot.keyClick(selector, Qt.Key.Key_Up)
     user.settle()
     assert selector.isVisible() and user.session.rank == 0
-    assert banner.text.text() == f"Rank 1: {live['origin']['explanation']}"
+    assert banner.text.text().startswith(f"Rank 1: {live['origin']['headline']}")
     user.click(banner.button)
     user.settle()
     assert (user.session.rank, user.window.shared_cursor.node.name) == (1, live["origin"]["node"])

@@ -68,7 +68,7 @@ def test_torchrun_lands_on_the_line_of_the_guilty_rank_and_comes_back(user, open
     user.qtbot.keyClick(window.ranks, Qt.Key.Key_Up)
     says(user, "Rank 1 is paused")
     user.click(window.banner.button)
-    says(user, "NaN born")
+    says(user, "NaN in")
 
     user.press("save", settle=False)
     assert user.dialog().findChild(QLineEdit, "fileNameEdit").text() == "run-rank-1.tstep"

@@ -14,7 +14,7 @@ def test_continue_lands_on_the_nan(user, tmp_path):
     user.pick_file(folder)
     user.press("continue")
     assert (window.shared_cursor.node.label, window.shared_cursor.step) == ("Log-op0", 1)
-    assert "tiny.py:20" in window.banner.details.text()
+    assert "tiny.py:20" in window.banner.text.text()
     assert window.banner.button_row.inputs[0].text() == "Add-op0: 1 negative"
     user.click_row(window.history.table, 0, window.history.model.columnCount() - 1)
     user.until(lambda: window.tensor and window.tensor.shown_tensor)

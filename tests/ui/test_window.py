@@ -31,7 +31,7 @@ def test_the_nan_demo_from_start_page_to_cause(user, tmp_path):
     user.click(window.start_page.cards["demo:nan"])
     user.settle()
     user.press("continue")
-    assert window.banner.text.text().startswith("NaN born in data/standardise/Div")
+    assert window.banner.text.text().startswith("NaN in data/standardise/Div")
     assert window.shared_cursor.node.op == "Div"
     assert window.tree.view.currentIndex().data() == "Div"
     assert window.highlights.marks.origin == window.highlights.marks.path[0] == window.shared_cursor.node.id
@@ -157,7 +157,7 @@ def test_a_dropped_model_asks_for_inputs_only_when_it_first_runs(user, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("model", "news"), [("healthy", "Nothing found"), ("nan", "born in n_root"), ("rms16", "born in n_sq")]
+    ("model", "news"), [("healthy", "Nothing found"), ("nan", "NaN in n_root"), ("rms16", "Inf in n_sq")]
 )
 def test_shared_cases(user, model, news):
     user.open(case(f"onnx/{model}.onnx"))

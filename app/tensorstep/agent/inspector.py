@@ -358,7 +358,7 @@ def _causes(source: TaintSource) -> list[object]:
         return [("weights", source.step)] if node.trainable or node.stack else []
     if node.stack and node.phase == "optimizer":
         return [(node.stack, source.step), (node.stack, node.op)]
-    return [(node.stack, source.step, node.op)] if node.stack and node.phase == "data" else []
+    return [(node.stack, source.step, node.op)] if node.stack else []
 
 
 def _compares_steps(watchpoints: Sequence[Watchpoint]) -> bool:

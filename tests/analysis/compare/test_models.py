@@ -73,7 +73,7 @@ def test_a_mask_that_overflows_is_the_cause_only_if_it_becomes_nan(tmp_path, mas
     a, b = (build(tmp_path, text.format(code), name=f"{code}.onnx") for code in (1, 10))
     mask = np.triu(np.full((3, 3), np.finfo(np.float32).min), 0 if masks_a_row else 1)
     inputs = save_inputs(tmp_path, x=normal(3, 3), mask=mask)
-    code, found = report("compare", a, b, "--inputs", inputs)
+    code, found = report("compare", a, b, "--inputs", inputs, "--rtol", "0.01", "--atol", "0.01")
     assert (code, found["cause"] and found["cause"]["node"]) == (
         (1, "narrow_mask") if masks_a_row else (0, None)
     )

@@ -95,7 +95,8 @@ class Accounts:
             source = TaintSource(node, 0, finding.step, 0, 0, 0)
             cause, links, *_ = self._account(source, (), [], 0)
             if cause.text:
-                headline = f"{finding.explanation.partition(' ')[0]} in {node.op}, step {finding.step}"
+                subject = node.op + " (float16)" * any("float16" in each.text for each, _ in links)
+                headline = f"{finding.explanation.partition(' ')[0]} in {subject}, step {finding.step}"
                 finding = replace(
                     finding, headline=headline, why=[each for each, _ in links], advice=cause.advice
                 )

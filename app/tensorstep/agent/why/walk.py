@@ -306,7 +306,9 @@ def _source(evidence: Evidence, lead: Lead) -> Iterator[Reason]:
             return
         if node.inputs[0] is None or node.id in evidence.changed:
             source = "the data" if node.phase == "data" else op_name(target, node)
-            yield from [Reason(f"and comes from {source}", frame_of(node))] * bool(node.stack)
+            yield from [Reason(f"and comes from {source}", frame_of(node))] * bool(
+                node.stack and not node.plumbing
+            )
             return
         node = evidence.nodes[node.inputs[0].node]
     if node is None:

@@ -103,7 +103,7 @@ class Ops:
             # Iterating over a data set unbinds it. Each piece becomes an input where it is used.
             if not outputs or (operator.view and len(outputs) > _MOST_OUTPUTS):
                 continue
-            if producers.awaited and self._finishes_collective(operator, call):
+            if producers.awaited and self._finishes_collective(operator, call, path):
                 continue
             node = self.node(invocation, path, call, outputs)
             if producers.awaited and not operator.view:
@@ -199,12 +199,14 @@ class Ops:
             self._agent.changed(node)
         self.batcher.op(node, (), (tensor,))
 
-    def _finishes_collective(self, operator: Operator, call: Call) -> bool:
+    def _finishes_collective(self, operator: Operator, call: Call, path: tuple[Position, ...]) -> bool:
         """A backend may receive into memory of its own, and slice and copy that when it is waited for."""
         if not (call.tensors and (operator.view or operator.plain == "copy")):
             return False
         source = call.tensors[-1]
-        unseen = self.producers.of(source if source._base is None else source._base) is None
+        # Its memory may lie where a tensor of ours once lay, so the caller tells more.
+        unseen = bool(path) and path[0][0].endswith("distributed_c10d.py")
+        unseen = unseen or self.producers.of(source if source._base is None else source._base) is None
         return unseen and (operator.view or memory_of(call.tensors[0]) in self.producers.awaited)
 
     def _exchange(self, node: Node, call: Call, outputs: Sequence[Any]) -> None:

@@ -96,7 +96,7 @@ def test_the_reasons_are_the_same_after_a_replay(name):
 
 
 def test_the_reasons_are_the_same_where_ops_are_reported_late():
-    names = ["equal_pair", "zero_through_views", "ignored_labels", "negative_determinant"]
+    names = ["equal_pair", "constant_row", "ignored_labels", "negative_determinant"]
     found = origins(names, TENSORSTEP_BATCH_ON_CPU="1")
     for name in names:
         assert_explained(found[name], name)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorstep.targets.pytorch.guard.tape import Entry, Given, Made, Tape, rebuild, with_sources
 from tensorstep.targets.pytorch.operators import tensors_in
-from tensorstep.targets.pytorch.rescue.step_start import MOST_CALLS, ModelCall, StepStart
+from tensorstep.targets.pytorch.rescue.step_start import MOST_CALLS, ModelCall, StepStart, model_id
 
 _LARGEST_SOURCE = 64 << 20
 
@@ -25,7 +25,7 @@ def step_start(tape: Tape, is_weight: Callable[[Any], bool]) -> StepStart:
     return StepStart(
         next((each.generators for each in entries if each.generators is not None), None),
         [each for each in given.values() if not is_weight(each)],
-        [ModelCall(each.module, _arguments(tape, each), each.generators) for each in models],
+        [ModelCall(model_id(each.module), _arguments(tape, each), each.generators) for each in models],
         [each for entry in entries if not entry.is_model for each in _targets(tape, entry, is_weight)],
         [each.buffers for each in entries if each.buffers is not None],
     )

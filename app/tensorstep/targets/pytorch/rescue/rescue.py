@@ -18,7 +18,6 @@ from tensorstep.targets.pytorch.rescue.plain import on_cpu, plain
 from tensorstep.targets.pytorch.rescue.readme import readme
 from tensorstep.targets.pytorch.rescue.step_start import StepStart
 from tensorstep.targets.pytorch.steps import Steps
-from tensorstep.targets.pytorch.weights import without_wrappers
 from tensorstep.watch.tensor_adapter import NAN
 
 Files = dict[str, Any]
@@ -98,7 +97,7 @@ class Rescue:
         files = {id(each): _weights_file(name, len(models)) for name, each in models.items()}
         calls = [
             {
-                "weights": files.get(id(None if call.module is None else without_wrappers(call.module))),
+                "weights": files.get(call.model or 0),
                 **dict(zip(("args", "kwargs"), plain(call.arguments, on_cpu))),
                 "generators": state.generator_states(call.generators),
             }

@@ -12,14 +12,15 @@ from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.rescue.plain import plain
 from tensorstep.targets.pytorch.steps import StepListener
 from tensorstep.targets.pytorch.storage import stored
+from tensorstep.targets.pytorch.weights import without_wrappers
 
 MOST_CALLS = 64
 _LARGEST_COPY = 1 << 18
 
 
 class ModelCall(NamedTuple):
-    module: Any
-    """None for a compiled function."""
+    model: int | None
+    """From `model_id`, since a model that the script drops must be freed."""
     arguments: Any
     """The positional and the named ones."""
     generators: Generators | None
@@ -55,13 +56,18 @@ class StepStart(StepListener):
             generators = Generators.now()
             self.generators = self.generators or generators
             self._evaluating = not (self.calls or module.training or torch.is_grad_enabled())
-            if module.training and all(each.module is not module for each in self.calls):
+            if module.training and all(each.model != model_id(module) for each in self.calls):
                 self.buffers.append(Buffers(buffer_slots(module)))
-            self.calls.append(ModelCall(module, plain((args, kwargs), kept), generators))
+            self.calls.append(ModelCall(model_id(module), plain((args, kwargs), kept), generators))
 
     def _forget_evaluation(self) -> None:
         if self._evaluating:
             self.generators, self.batch, self.calls, self._evaluating = None, [], [], False
+
+
+def model_id(module: Any) -> int | None:
+    """None for a compiled function."""
+    return None if module is None else id(without_wrappers(module))
 
 
 def kept(tensor: Any) -> Any:
