@@ -149,7 +149,7 @@ class Accounts:
             self._outbox.findings.append(Finding(FindingKind.NOTICE, source.step, text, details=details))
         cause = cause or Cause(source.reason)
         head = Reason(cause.text, frame_of(node), place, [*source.index])
-        if cause.lead and cause.lead.operand.place:
+        if cause.lead and cause.lead.operand.place and not cause.reasons:
             head = replace(head, place=cause.lead.operand.place, index=[*(cause.lead.at or ())])
         value = cause.lead.operand.value if cause.lead and node.forward is not None else None
         links = [(head, value), *((each, None) for each in cause.reasons), *further]

@@ -64,8 +64,29 @@ def _masked_row(birth: Birth) -> Cause | None:
     return Cause(
         f"row [{where}] is masked entirely (all −Inf), so softmax has nothing to choose from",
         "leave one position of each row unmasked, or mask with a large finite number in place of −Inf",
-        reasons=[Reason(f"because of the −Inf from {birth.called(mask)}", frame_of(mask))] if mask else (),
+        _full_row(birth),
+        [Reason(f"because of the −Inf from {birth.called(mask)}", frame_of(mask))] if mask else (),
     )
+
+
+def _full_row(birth: Birth) -> Lead | None:
+    """In the mask of truth values from which the −Inf was made."""
+    run = birth.mask and birth.run.evidence.latest(birth.mask.id)
+    for operand in run.operands if run else ():
+        mask = operand.array
+        if mask is not None and mask.dtype == bool and mask.ndim > 1 and (row := first(mask.all(-1))):
+            return lead_at(operand, (*row, 0), Trait.VALUE)
+    return None
+
+
+def _negative_target(birth: Birth) -> Cause | None:
+    if (value := birth.at(1)) is None or value >= 0:
+        return None
+    lead, called = birth.lead(1, Trait.NEGATIVE), birth.called()
+    advice = "pass probabilities as the target, or log-probabilities with log_target=True" * (
+        called == "kl_div"
+    )
+    return Cause(_with(f"{called} takes the logarithm of a negative number", lead), advice, lead)
 
 
 def _deviation_of_one(birth: Birth) -> Cause | None:
@@ -219,7 +240,7 @@ def _infinite_slope(birth: Birth) -> Cause | None:
         or (birth.run.name == "mul" and not math.isnan(birth.value))
     ):
         return None
-    code = f"({{}} + {birth.epsilon})" + (".sqrt()" if name == "sqrt" else " in its place")
+    code = f"({{}} + {birth.epsilon}).sqrt()" if name == "sqrt" else f"add {birth.epsilon} to {{}} first"
     advice = _fix(lead, code, f"add a small number, such as {birth.epsilon}, to the input of {called}")
     return Cause(_with(f"the slope of {called} is infinite at 0", lead), advice, lead)
 
@@ -342,6 +363,7 @@ MECHANISMS: tuple[tuple[frozenset[str], _Mechanism], ...] = (
     (names("softmax logsoftmax"), _masked_row),
     (SPREADS, _deviation_of_one),
     (names("mean reducemean mseloss smoothl1loss huberloss binarycrossentropy"), _mean_of_nothing),
+    (names("xlogy"), _negative_target),
     (names("ctcloss"), _short_ctc_input),
     (names("linalgslogdet scalartensor where"), _determinant),
     (

@@ -85,6 +85,8 @@ def largest(run: Run, index: Index | None = None) -> Lead | None:
     for operand in run.operands:
         if operand.array is not None and operand.array.dtype.kind == "f":
             sizes = np.abs(np.nan_to_num(operand.array, posinf=0, neginf=0))
+            if index and operand.number == {"mm": 0, "addmm": 1}.get(run.name):  # only one row goes into it
+                sizes = sizes * (np.arange(len(sizes)) == index[0])[:, None]
             at = index if index is not None and run.name in op_names.ELEMENTWISE else first(sizes)
             leads.append(lead_at(operand, at, Trait.HUGE))
     return max(filter(None, leads), key=lambda lead: abs(lead.value), default=None)
@@ -152,6 +154,14 @@ def _hop(run: Run, index: Index, lead: Lead) -> Hop:
         return Hop(f"the {number(lead.value)} comes from outside PyTorch")
     if (run.name in _MOVES or run.node.plumbing) and (hop := _moved(run, index, lead, name)):
         return hop
+    before = lead_at(run.operands[0], index, lead.trait) if run.operands else None
+    if before and run.name.startswith("clamp") and before.value == lead.value:
+        return Hop("", before)
+    if before and run.name in ("sigmoid", "tanh") and abs(lead.value) == 1:
+        text = (
+            f"{name} of {number(before.value)} rounds to {number(lead.value)} in {run.node.outputs[0].dtype}"
+        )
+        return Hop(text)
     rule = {Trait.ZERO: _zero, Trait.NEGATIVE: _negative, Trait.HUGE: _huge}.get(lead.trait)
     return (rule and rule(run, index, lead, name)) or Hop(f"{name} gives {number(lead.value)} there")
 

@@ -140,8 +140,9 @@ class TorchAdapter(TensorAdapter):
         tensor = stored(value)
         if tensor is None or not can_be_faulty(tensor):
             return 0
-        tensor = stats.unbroadcast(tensor, tensor.stride())
-        if math.isfinite(total(tensor).item()):
+        if not tensor.is_contiguous():
+            tensor = stats.unbroadcast(tensor, tensor.stride())
+        if math.isfinite((tensor.sum() if tensor.dtype is _float32() else total(tensor)).item()):
             return 0
         if dtype_name(tensor.dtype) in ("float16", "bfloat16", "float32", "float64"):
             low, high = tensor.min().item(), tensor.max().item()
