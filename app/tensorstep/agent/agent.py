@@ -390,9 +390,14 @@ class Agent:
             ),
         )
 
-    def notice(self, text: str) -> None:
+    def notice(self, text: str, details: str = "") -> None:
         """Tell the user something about how the run is done."""
-        self._outbox.findings.append(Finding(FindingKind.NOTICE, self.step, text))
+        self._outbox.findings.append(Finding(FindingKind.NOTICE, self.step, text, details=details))
+
+    def diagnose(self, finding: Finding) -> None:
+        """A silent fault. It never pauses the run."""
+        self._outbox.findings.append(finding)
+        self._outbox.due = 0.0
 
     def unwatched(self, text: str, error: BaseException | None = None) -> None:
         """A sentence on what could not be watched, which makes the run incomplete. Our own `error` goes to the log."""

@@ -17,7 +17,7 @@ from tensorstep.agent.why.trail import PHASES
 from tensorstep.graph.model import Node, Port
 from tensorstep.watch.origin import Op, Outcome, Tracer
 from tensorstep.watch.rules import covers
-from tensorstep.watch.stats import Stats
+from tensorstep.watch.stats import BORN_HERE, BY_DESIGN, Stats
 from tensorstep.watch.taint import TaintSource
 from tensorstep.watch.tensor_adapter import faults_of
 from tensorstep.watch.watchpoint import Watchpoint
@@ -36,7 +36,7 @@ class Inspector:
 
     def __init__(self, target: Target, outbox: Outbox) -> None:
         self._program, self._adapter, self._outbox = target.program, target.adapter, outbox
-        launch = target.launch
+        self._target, launch = target, target.launch
         self.full = launch.full_stats
         self._keeps_recent = launch.keep_recent
         self._compared = _COMPARED if launch.ranks > 1 else ()
@@ -196,10 +196,12 @@ class Inspector:
             if detailed:
                 stats = known[slot] if type(known[slot]) is not int else adapter.stats(value)
                 if born and faults[slot]:
-                    stats = stats._replace(born=1)
+                    stats = stats._replace(born=BORN_HERE)
                 needed = _compares_steps(watching)
                 if needed or (node.role == "weight" and node.trainable):
                     stats = stats._replace(**self._previous.advance(place.port, value, needed)._asdict())
+                if self._target.provenance.is_by_design(node, step, stats, inputs):
+                    stats = stats._replace(born=stats.born | BY_DESIGN)
                 self._add_row(place, value, stats, seconds)
                 hit |= bool(watching) and self._judge(node, place, value, stats, inputs, watching)
         return hit

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tensorstep.graph.model import Frame, Node
+from tensorstep.watch.stats import Stats
 from tensorstep.watch.taint import TaintSource
 from tensorstep.wire.events import GuiltySample
 
@@ -41,3 +43,7 @@ class Provenance:
     def sample(self, source: TaintSource) -> GuiltySample | None:
         """The one record of the data that this NaN or Inf goes back to, if there is one."""
         return None
+
+    def is_by_design(self, node: Node, step: int, stats: Stats, inputs: Sequence[Any]) -> bool:
+        """Whether it is normal that this tensor is zero or has not changed."""
+        return False

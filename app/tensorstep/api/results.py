@@ -13,6 +13,7 @@ import numpy as np
 from tensorstep.graph.search import find_tensor
 from tensorstep.queries.node_tensors import recorded_place
 from tensorstep.ranks import findings
+from tensorstep.ranks.diagnoses import diagnoses, diagnosis_json
 from tensorstep.recording.rank_files import make_rank_folder, rank_file
 from tensorstep.session import report
 from tensorstep.session.session import Session
@@ -100,6 +101,13 @@ class Origin(Place):
 
 
 @dataclass(frozen=True)
+class Diagnosis(Place):
+    kind: str
+    explanation: str
+    advice: str
+
+
+@dataclass(frozen=True)
 class Failure(Place):
     message: str
     details: str = ""
@@ -143,6 +151,11 @@ class Results:
     @property
     def origin(self) -> Origin | None:
         return _first(Origin, [report.finding_json(*each) for each in findings.origins(self._sessions)])
+
+    @property
+    def diagnoses(self) -> list[Diagnosis]:
+        """The faults of training that make no NaN."""
+        return [Diagnosis.from_json(diagnosis_json(*each)) for each in diagnoses(list(self._sessions))]
 
     @property
     def error(self) -> Failure | None:

@@ -60,7 +60,17 @@ def run_check(
         if not as_json:
             raise
         error = {**place_json(Program(), 0, None), "message": str(failure)}
-        say_json({"steps": 0, "origin": None, "hits": [], "error": error, "complete": False, "notes": []})
+        say_json(
+            {
+                "steps": 0,
+                "origin": None,
+                "hits": [],
+                "error": error,
+                "diagnoses": [],
+                "complete": False,
+                "notes": [],
+            }
+        )
         return Exit.TARGET_FAILED
 
 

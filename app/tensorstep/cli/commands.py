@@ -22,6 +22,7 @@ from tensorstep.drawing.look import Direction, Look, NodeStyle
 from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.session.interpreter import with_script_options
 from tensorstep.system.files import writable_folder
+from tensorstep.wire.diagnoses import checked_kinds
 from tensorstep.wire.launch import Launch, command_launch, is_demo, is_script
 
 app = typer.Typer(
@@ -112,6 +113,7 @@ def open_window(
     guard: shared.Guard = False,
     from_step: shared.FromStep = 0,
     rescue: shared.Rescue = None,
+    ignore: shared.Ignore = None,
     arguments: shared.Arguments = None,
     from_desktop: Annotated[bool, Option("--from-desktop", hidden=True)] = False,
 ) -> None:
@@ -128,7 +130,8 @@ def open_window(
         launch = _launch_of(
             target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
             full_stats=stats is not Detail.light, budget=budget_bytes(budget), rank=rank, provider=provider,
-            packages=package or [], guard=guard, from_step=from_step, **_rescue_options(rescue),
+            packages=package or [], guard=guard, from_step=from_step, ignore=checked_kinds(ignore or ()),
+            **_rescue_options(rescue),
         )  # fmt: skip
     elif python is not None:
         raise TensorstepError("--python needs a script to run.")
@@ -157,12 +160,16 @@ def check(
     absorbed: Annotated[
         bool, Option("--absorbed", help="Also list the NaN and Inf that did no harm.")
     ] = False,
+    strict: Annotated[
+        bool, Option("--strict", help="Count a diagnosis as a finding, and exit with 1.")
+    ] = False,
     rank: shared.Rank = None,
     python: shared.Python = None,
     package: shared.Packages = None,
     guard: shared.Guard = False,
     from_step: shared.FromStep = 0,
     rescue: shared.Rescue = None,
+    ignore: shared.Ignore = None,
     arguments: shared.Arguments = None,
 ) -> int:
     """Run to the end or to the first finding, and report it. With no TARGET, what follows -- is any command."""
@@ -176,7 +183,8 @@ def check(
     launch = _launch_of(
         target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
         full_stats=full, budget=budget_bytes(budget), keep_recent=recording and full, rank=rank, provider=provider,
-        packages=package or [], guard=guard, from_step=from_step, **_rescue_options(rescue),
+        packages=package or [], guard=guard, from_step=from_step, ignore=checked_kinds(ignore or ()), strict=strict,
+        **_rescue_options(rescue),
     )  # fmt: skip
     return run_check(
         launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record, absorbed
@@ -192,6 +200,7 @@ def attach(
     guard: shared.Guard = False,
     from_step: shared.FromStep = 0,
     rescue: shared.Rescue = None,
+    ignore: shared.Ignore = None,
     arguments: shared.Arguments = None,
 ) -> int:
     """Run a job under a window that waits for it. The secret comes from TENSORSTEP_SECRET."""
@@ -202,6 +211,7 @@ def attach(
         full_stats=stats is not Detail.light,
         guard=guard,
         from_step=from_step,
+        ignore=checked_kinds(ignore or ()),
         **_rescue_options(rescue),
     )
     return run_attached(with_script_options(launch, python, arguments), port)

@@ -44,6 +44,10 @@ FromStep = Annotated[
         help="Run a script unwatched up to step N, then trace.",
     ),
 ]
+Ignore = Annotated[
+    list[str] | None,
+    Option("--ignore", metavar="KIND", help="Switch off one kind of diagnosis, or all. Repeatable."),
+]
 Rescue = Annotated[
     Path | None,
     Option(

@@ -12,11 +12,11 @@ from tensorstep.session.report import Json
 from tensorstep.session.session import Session
 
 
-def exit_code(report: Json, ended_by: int | None = None) -> int:
+def exit_code(report: Json, ended_by: int | None = None, strict: bool = False) -> int:
     """`ended_by` is a signal that was passed on."""
     if report["error"]:
         return Exit.TARGET_FAILED
-    found = report["origin"] or report["hits"] or report.get("divergence")
+    found = report["origin"] or report["hits"] or report.get("divergence") or (strict and report["diagnoses"])
     if found:
         return Exit.FINDING
     if report["complete"]:
@@ -42,4 +42,4 @@ def report_on(
     else:
         for line in report_lines(sessions, report, list_absorbed):
             say(line)
-    return exit_code(report, ended_by)
+    return exit_code(report, ended_by, sessions[0].launch.strict)

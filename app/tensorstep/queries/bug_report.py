@@ -6,13 +6,17 @@ import re
 
 import tensorstep
 from tensorstep.graph.model import Program
-from tensorstep.queries.text import finding_details, origin_lines
+from tensorstep.queries.text import diagnosis_lines, finding_details, origin_lines
 from tensorstep.wire.events import Finding
 
 
 def bug_report(finding: Finding, program: Program, target: str, device: str) -> str:
     """Whatever comes from the user's files stands in code blocks, where it stays text."""
-    plain = [finding.explanation, finding_details(finding, program)]
+    plain = (
+        diagnosis_lines(finding)
+        if finding.diagnosis
+        else [finding.explanation, finding_details(finding, program)]
+    )
     parts = [
         f"**Found by Tensorstep {tensorstep.__version__}**",
         _block(origin_lines(finding, program) if finding.headline else plain),

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorstep.graph.model import Program
 from tensorstep.queries.curves import STATISTICS
-from tensorstep.queries.layers import Pick, layers_of, outputs_of
+from tensorstep.queries.layers import Pick, layers_of, matrices_of, outputs_of
 from tensorstep.recording.recording import Recording
 from tensorstep.wire.events import Place
 
@@ -37,11 +37,11 @@ class Measure(NamedTuple):
 MEASURES = {
     "Gradient size": Measure(
         "Mean magnitude of the gradients of each layer's weights",
-        lambda layer: layer.gradients, STATISTICS["Mean magnitude"], low_is_bad=True,
+        lambda layer: matrices_of(layer.gradients), STATISTICS["Mean magnitude"], low_is_bad=True,
     ),
     "Update ratio": Measure(
         "How far a step moved each layer's weights, relative to their size",
-        lambda layer: layer.weights, STATISTICS["Update ratio"], low_is_bad=True,
+        lambda layer: matrices_of(layer.weights), STATISTICS["Update ratio"], low_is_bad=True,
     ),
     "Share of zeros": Measure(
         "Zeros among each layer's activations", outputs_of, STATISTICS["% of zeros"], log=False

@@ -29,6 +29,11 @@ def outputs_of(layer: Layer) -> Sequence[Node]:
     return [node for node in layer.ops if node.role == "activation"] or layer.ops[-1:]
 
 
+def matrices_of(nodes: Sequence[Node]) -> Sequence[Node]:
+    """A bias may get no gradient by construction, as that of attention's keys, so it counts only where it is alone."""
+    return [node for node in nodes if any(len(each.shape or ()) > 1 for each in node.outputs)] or nodes
+
+
 def layers_of(program: Program, nodes: Sequence[Node]) -> list[Layer]:
     """In the order in which they first run."""
 

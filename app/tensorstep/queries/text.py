@@ -132,6 +132,12 @@ def origin_lines(finding: Finding, program: Program) -> list[str]:
     return lines + ([f"  Try: {finding.advice}"] if finding.advice else [])
 
 
+def diagnosis_lines(finding: Finding) -> list[str]:
+    frames = [f"  {each.where}" + f": {each.code}" * bool(each.code) for each in finding.stack[:1]]
+    related = [with_source(f"  And {each.text}", each.frame) for each in finding.why]
+    return [f"{finding.explanation}. [{finding.diagnosis}]", *frames, *related, f"  {finding.advice}"]
+
+
 def with_source(text: str, frame: Frame | None) -> str:
     return text if frame is None else f"{text}, {frame.where}" + f": {frame.code}" * bool(frame.code)
 

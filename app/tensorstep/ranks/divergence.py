@@ -10,6 +10,7 @@ import numpy as np
 from tensorstep.graph.model import Port
 from tensorstep.queries.stats_difference import STATISTICS, apart, difference_text
 from tensorstep.session.session import Session
+from tensorstep.wire.diagnoses import REPLICA_DRIFT
 from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind
 
 
@@ -24,7 +25,7 @@ class Divergence(NamedTuple):
 def first_divergence(sessions: Sequence[Session]) -> Divergence | None:
     """Gradients may differ by design, as when each rank updates a share, so they count only if parameters do."""
     sessions = [each for each in sessions if not each.launch.independent]
-    if len(sessions) < 2 or sessions[0].info.sharded:
+    if len(sessions) < 2 or sessions[0].info.sharded or REPLICA_DRIFT in sessions[0].launch.ignore:
         return None
     parameters = list(_differences(sessions, "weight"))
     if not parameters:

@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Phase
+from tensorstep.ranks.diagnoses import diagnoses, diagnosis_json
 from tensorstep.ranks.divergence import Divergence, first_divergence
 from tensorstep.session import report
 from tensorstep.session.session import Session
@@ -117,6 +118,7 @@ def check_json(sessions: Iterable[Session], gaps: Iterable[str] = ()) -> report.
         "absorbed": [one for each in sessions for one in report.findings_json(each, FindingKind.ABSORBED)],
         "ranks": [session.rank for session in sessions],
         "divergence": divergence_json(first_divergence(sessions)),
+        "diagnoses": [diagnosis_json(*each) for each in diagnoses(sessions)],
         "complete": not (gaps or any(map(report.gaps, sessions))),
         "notes": list(filter(None, dict.fromkeys([*notes(sessions), *gaps, missing_ranks(sessions)]))),
     }

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tensorstep.queries.text import (
     count_text,
+    diagnosis_lines,
     finding_details,
     hit_advice,
     hit_causes,
@@ -14,6 +15,7 @@ from tensorstep.queries.text import (
     verdict_text,
 )
 from tensorstep.ranks import findings
+from tensorstep.ranks.diagnoses import diagnoses
 from tensorstep.session.report import Json
 from tensorstep.session.session import Session
 from tensorstep.wire.events import Finding, FindingKind
@@ -42,9 +44,12 @@ def report_lines(
         (session, each) for session in sessions for each in session.recording.findings(FindingKind.ABSORBED)
     ]
     harmless = f"NaN or Inf from {count_text(len(absorbed), 'node')} did no harm"
-    if report["divergence"]:
-        yield report["divergence"]["explanation"]
-    elif not faults and not hits:
+    silent = diagnoses(sessions)
+    for _, finding in silent:
+        yield from diagnosis_lines(finding)
+    if silent and report["complete"] and not (faults or hits or report["divergence"]):
+        yield f"No NaN or Inf did harm in {count_text(report['steps'], 'step')}."
+    elif not (faults or hits or report["divergence"]):
         ranks = f" on {len(sessions):,} ranks" if len(sessions) > 1 else ""
         aside = f" {harmless}{'; --absorbed lists them' * flags}." if absorbed and not list_absorbed else ""
         yield f"{verdict_text(report['steps'], report['complete'], ranks)}{aside}"

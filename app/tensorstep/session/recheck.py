@@ -14,7 +14,7 @@ from tensorstep.queries.text import count_text
 from tensorstep.watch.conditions import RANGE_END, RANGE_START
 from tensorstep.watch.rules import covers
 from tensorstep.watch.spikes import RecentLosses
-from tensorstep.watch.stats import PREVIOUS_NOT_FINITE, Stats, count_in_range
+from tensorstep.watch.stats import BY_DESIGN, PREVIOUS_NOT_FINITE, Stats, count_in_range
 from tensorstep.watch.watchpoint import Watchpoint, error_bits
 from tensorstep.wire.events import INITIAL_STEP, ROW, Hit, Place
 
@@ -149,6 +149,7 @@ class _Judge:
         due = (rows["step"] == INITIAL_STEP) == watchpoint.condition.initial_only
         rows = rows[due & self.watched[rows["node"]]]
         self.seen[rows["node"]] = True
+        rows = rows[rows["born"] & BY_DESIGN == 0] if watchpoint.lenient else rows
         with np.errstate(all="ignore"):
             hit, actual, error = self._verdicts(rows)
         hits = np.empty(np.count_nonzero(hit), _HIT)

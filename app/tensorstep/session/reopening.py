@@ -31,7 +31,7 @@ def read_run(recording: Recording, path: Path, asked: Launch) -> RecordedRun:
         info = TargetInfo.from_json(recording.meta("info", {}))
         faults = recording.findings(*FAULTS)
         return RecordedRun(
-            replace(launch, target=asked.target, command=[]),
+            replace(launch, target=asked.target, command=[], ignore=asked.ignore, strict=asked.strict),
             replace(info, steps=progress["begun"], capabilities=[], cannot_run=""),
             Status(
                 State.RECORDED,

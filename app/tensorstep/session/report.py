@@ -63,10 +63,17 @@ def errors(session: Session) -> list[Finding]:
 
 
 def error_json(session: Session, error: Finding) -> Json:
-    place = _place(session, error.step, error.node, None)
-    if error.stack:
-        place.update(_source_json(error.stack[0]))
-    return {**place, "message": error.explanation, "details": error.details}
+    return {**located_json(session, error), "message": error.explanation, "details": error.details}
+
+
+def located_json(session: Session, finding: Finding) -> Json:
+    """The place of one whose own line counts for more than its node's."""
+    place = _place(session, finding.step, finding.node, None)
+    return {**place, **_source_json(finding.stack[0])} if finding.stack else place
+
+
+def reasons_json(finding: Finding) -> list[Json]:
+    return [{"text": each.text, **_source_json(each.frame)} for each in finding.why]
 
 
 def _place(session: Session, step: int, node: int | None, slot: int | None) -> Json:
@@ -82,7 +89,7 @@ def finding_json(session: Session, finding: Finding) -> Json:
         "index": finding.index,
         "path": [session.program.nodes[node].name for node in finding.path],
         "headline": finding.headline or finding.explanation,
-        "why": [{"text": each.text, **_source_json(each.frame)} for each in finding.why],
+        "why": reasons_json(finding),
         "sample": finding.sample and finding.sample.to_json(),
         "advice": finding.advice or None,
         "stack": [{**_source_json(each), "function": each.function} for each in finding.full_stack],

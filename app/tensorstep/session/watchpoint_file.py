@@ -54,6 +54,7 @@ _WATCHPOINT = {
     "glob": _NAME,
     "rules": _tables_of("watchpoint.rules"),
     "enabled": _FLAG,
+    "lenient": _FLAG,
 }
 _RULE = {each.name: {bool: _FLAG, str: _NAME, frozenset: _NAMES}[type(each.default)] for each in fields(Rule)}
 _RULE |= {"role": _one_of(get_args(Role)), "phase": _one_of(get_args(Phase))}
@@ -104,6 +105,8 @@ def _table_text(watchpoint: Watchpoint) -> str:
     table: dict[str, Any] = {"condition": watchpoint.condition.id, **watchpoint.parameters}
     if not watchpoint.enabled:
         table["enabled"] = False
+    if watchpoint.lenient:
+        table["lenient"] = True
     rules = watchpoint.rules
     if not rules:
         table["rules"] = []
@@ -153,7 +156,8 @@ def _watchpoint(table: dict[str, Any]) -> Watchpoint:
     glob = table.get("glob", "")
     rules = tuple(map(_rule, table["rules"])) if "rules" in table else default_rules(condition, glob)
     parameters = {key: value for key, value in table.items() if key not in _WATCHPOINT}
-    return replace(Watchpoint.create(condition.id, parameters, rules), enabled=table.get("enabled", True))
+    made = Watchpoint.create(condition.id, parameters, rules)
+    return replace(made, enabled=table.get("enabled", True), lenient=table.get("lenient", False))
 
 
 def _rule(table: dict[str, Any]) -> Rule:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorstep.errors import TensorstepError
-from tensorstep.watch.stats import CHANGE_ATOL, RATIO_EPSILON
+from tensorstep.watch.stats import BORN_HERE, CHANGE_ATOL, RATIO_EPSILON
 
 COLLECTIONS = ("tensor", "weight", "gradient", "activation", "loss")
 RANGE_START, RANGE_END = "range_start_inclusive", "range_end_inclusive"
@@ -129,7 +129,7 @@ def _overflowed(stats: Any) -> Any:
 
 
 def _made_overflow(stats: Any) -> Any:
-    return stats.born > 0
+    return stats.born & BORN_HERE > 0
 
 
 def _update_ratio(suffix: str, sign: str, default: float) -> Parameter:

@@ -42,6 +42,11 @@ BATCH_NORMS = names(
 )
 """Their last tensor is a variance. Outside training they divide by its root."""
 
+LOSSES = names(
+    """nlllossforward nllloss2dforward mseloss smoothl1loss huberloss binarycrossentropy binarycrossentropywithlogits"""
+)
+"""Of ATen's ops: these take predictions, and then targets."""
+
 FROM_OUTSIDE = names("liftfresh liftfreshcopy input")
 """These bring in values that Python or NumPy made."""
 

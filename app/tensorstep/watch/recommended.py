@@ -5,6 +5,8 @@ They are rules rather than lists of nodes, so they also fit a graph that grows a
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tensorstep.graph.model import Program
 from tensorstep.watch.conditions import RANGE_END, RANGE_START, UNSATURATED
 from tensorstep.watch.op_names import MIXES_VALUES
@@ -32,9 +34,13 @@ _LAYERS = (
 )
 
 
+def _lenient(condition: str, parameters: dict[str, float], rules: list[Rule] | None = None) -> Watchpoint:
+    return replace(Watchpoint.create(condition, parameters, rules), lenient=condition != "tensor_overflow")
+
+
 def _activation(op: str, parameter: str, percentage: float, start: float, end: float) -> Watchpoint:
     parameters = {parameter: percentage, RANGE_START: start, RANGE_END: end}
-    return Watchpoint.create("activation_range", parameters, [_ops(op)])
+    return _lenient("activation_range", parameters, [_ops(op)])
 
 
 def recommended(program: Program, guarded: bool = False) -> list[Watchpoint]:
@@ -42,17 +48,22 @@ def recommended(program: Program, guarded: bool = False) -> list[Watchpoint]:
 
     A `guarded` run gets only those that leave it at full speed.
     """
-    create = Watchpoint.create
-    zeros = create("weight_initialization", {"zero_percentage_ge": 100}, [_TRAINED, _NO_BIASES, _NO_VECTORS])
+    zeros = _lenient(
+        "weight_initialization", {"zero_percentage_ge": 100}, [_TRAINED, _NO_BIASES, _NO_VECTORS]
+    )
     if guarded:
-        return [zeros, create("tensor_overflow", {}, [_TRAINED, _GRADIENTS]), create("loss_spike")]
+        return [
+            zeros,
+            _lenient("tensor_overflow", {}, [_TRAINED, _GRADIENTS]),
+            Watchpoint.create("loss_spike"),
+        ]
     watchpoints = [
         zeros,
-        create(
+        _lenient(
             "weight_change_too_large", {"abs_mean_update_ratio_gt": 1}, [_TRAINED, _NO_BIASES, _NO_VECTORS]
         ),
-        create("weight_not_changed", {}, [_TRAINED, _NO_BIASES]),
-        create(
+        _lenient("weight_not_changed", {}, [_TRAINED, _NO_BIASES, _NO_VECTORS]),
+        _lenient(
             "gradient_vanishing",
             {"abs_mean_lt": 1e-9},
             [
@@ -64,9 +75,9 @@ def recommended(program: Program, guarded: bool = False) -> list[Watchpoint]:
                 Rule(False, plumbing=True),
             ],
         ),
-        create("operator_overflow", {}, [Rule(), _NO_FRESH_MEMORY]),
-        create("tensor_overflow", {}, [*_LAYERS, _TRAINED, _GRADIENTS, _NO_FRESH_MEMORY]),
-        create("tensor_all_zero", {"zero_percentage_ge": 100}, [*_LAYERS, _NO_INTEGERS]),
+        _lenient("operator_overflow", {}, [Rule(), _NO_FRESH_MEMORY]),
+        _lenient("tensor_overflow", {}, [*_LAYERS, _TRAINED, _GRADIENTS, _NO_FRESH_MEMORY]),
+        _lenient("tensor_all_zero", {"zero_percentage_ge": 100}, [*_LAYERS, _NO_INTEGERS]),
         *(_activation(op, "range_percentage_lt", 0.1, *bounds) for op, bounds in UNSATURATED.items()),
         _activation("Relu", "range_percentage_gt", 99.9, -1, 0),
     ]

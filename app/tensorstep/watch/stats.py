@@ -19,6 +19,11 @@ CHANGE_ATOL = 1e-8
 # Why a condition could not be checked. The first three bits are MindInsight's.
 HAS_NAN, HAS_INF, NO_PREVIOUS, PREVIOUS_NOT_FINITE, PREVIOUS_RESIZED, PREVIOUS_NOT_KEPT = 1, 2, 4, 32, 64, 128
 
+BORN_HERE = 1
+"""An op made non-finite values here out of finite inputs."""
+BY_DESIGN = 2
+"""The target knows why this is zero or stands still, as a weight does that the stepping optimizer does not own."""
+
 
 class Stats(NamedTuple):
     """One tensor at one step. The extremes and means cover its finite values, and are NaN if it has none."""
@@ -39,7 +44,7 @@ class Stats(NamedTuple):
     previous: int = NO_PREVIOUS
     """Why the two fields above are unknown, or 0."""
     born: int = 0
-    """1 if an op made non-finite values here out of finite inputs."""
+    """Flags: BORN_HERE and BY_DESIGN."""
 
     @property
     def inf(self) -> int:

@@ -71,6 +71,8 @@ class Watchpoint:
     enabled: bool = True
     id: int = 0
     """Given by the session, from 1 up, and never reused."""
+    lenient: bool = False
+    """It passes over what is so by design, as the recommended ones do."""
 
     @classmethod
     def create(
@@ -153,6 +155,8 @@ class Watchpoint:
 
     def judge(self, stats: Stats, count_in_range: Callable[[float, float], int]) -> Verdict | None:
         condition, parameter = self.condition, self.parameter
+        if self.lenient and stats.born & codes.BY_DESIGN:
+            return None
         if parameter is None:
             assert condition.flag is not None
             return Verdict() if condition.flag(stats) else None
@@ -177,9 +181,13 @@ class Watchpoint:
             "parameters": self.parameters,
             "rules": [rule.to_json() for rule in self.rules],
             "enabled": self.enabled,
+            "lenient": self.lenient,
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Watchpoint:
         rules = tuple(Rule.from_json(rule) for rule in data["rules"])
-        return cls(CONDITIONS[data["condition"]], data["parameters"], rules, data["enabled"], data["id"])
+        lenient = bool(data.get("lenient"))
+        return cls(
+            CONDITIONS[data["condition"]], data["parameters"], rules, data["enabled"], data["id"], lenient
+        )

@@ -69,6 +69,8 @@ class FindingKind(Name):
     """A NaN or Inf that went to other ranks."""
     DIVERGENCE = "divergence"
     """Replicas that should be equal are not."""
+    DIAGNOSIS = "diagnosis"
+    """A fault of training that makes no NaN."""
     NOTICE = "notice"
     UNWATCHED = "unwatched"
     """A part of the run could not be watched, so finding nothing proves nothing."""
@@ -160,6 +162,8 @@ class Finding(Record):
     library_frame: Frame | None = None
     """The line of a library that called the op, if the user's own code did not."""
     sample: GuiltySample | None = None
+    diagnosis: str = ""
+    """Which kind of silent fault it is."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Finding:

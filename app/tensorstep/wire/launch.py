@@ -103,6 +103,10 @@ class Launch(Record):
     """Trace from this step on. Those before it are guarded with `guard`, and otherwise not watched at all."""
     rescue: str | None = None
     """The folder in which a finding saves the last sound weights, as a full path."""
+    ignore: list[str] = field(default_factory=list)
+    """The kinds of diagnosis that are switched off."""
+    strict: bool = False
+    """A diagnosis counts as a finding."""
 
     @property
     def is_users_code(self) -> bool:
@@ -185,6 +189,9 @@ class TargetInfo(Record):
     """The steps among those that were then run again op by op."""
     sharded: bool = False
     """Its ranks hold different parts of the weights, so they need not agree."""
+    first_batches: list[int | None] = field(default_factory=list)
+    """Fingerprints of what a data-parallel rank first trained on, and below, the frame of that call."""
+    first_batch_line: list[Any] | None = None
 
     def can(self, capability: Capability) -> bool:
         return capability in self.capabilities

@@ -12,6 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.batches import Batches
+from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
 from tensorstep.targets.pytorch.failures import Failures
 from tensorstep.targets.pytorch.guard.guard import Guard
 from tensorstep.targets.pytorch.hooks import Hooks
@@ -32,15 +33,16 @@ class PyTorch:
         refuse_old_torch(torch.__version__)
         self._steps = steps = Steps(target, agent)
         workers = LoaderWorkers(target.adapter)
-        self._interceptor = Interceptor(target, agent, steps, workers)
+        self._diagnoser = diagnoser = Diagnoser(target, agent, steps)
+        self._interceptor = Interceptor(target, agent, steps, workers, diagnoser)
         self._failures = Failures(target, agent, steps)
-        training, batches = Training(target, agent, steps), Batches(target, agent, steps, workers)
+        training, batches = Training(target, agent, steps, diagnoser), Batches(target, agent, steps, workers)
         self._training, self._refusal = training, contextlib.ExitStack()
         if target.launch.in_process:
             training.adopt_optimizers()
-        self._guard = Guard(target, agent, steps, training, batches)
+        self._guard = Guard(target, agent, steps, training, batches, diagnoser)
         target.services[Capability.RESCUE] = Rescue(target, agent, steps, self._guard).save
-        self.hooks = Hooks(steps, training, batches, self._interceptor, workers, self._guard)
+        self.hooks = Hooks(steps, training, batches, self._interceptor, workers, self._guard, diagnoser)
 
     def rank(self) -> tuple[int, int] | None:
         group = torch.distributed
@@ -56,6 +58,7 @@ class PyTorch:
             self._training.settle_outputs()
 
     def finish(self) -> None:
+        self._diagnoser.finish()
         self._guard.finish()
         self._steps.finish(traced=not self._guard.on)
 

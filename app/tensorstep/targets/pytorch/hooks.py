@@ -16,6 +16,7 @@ from tensorstep.agent.target import Pace
 from tensorstep.errors import headline
 from tensorstep.targets.pytorch.batches import Batches
 from tensorstep.targets.pytorch.custom_functions import CustomFunctions
+from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
 from tensorstep.targets.pytorch.guard.guard import Guard
 from tensorstep.targets.pytorch.interceptor import Interceptor
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
@@ -43,7 +44,9 @@ class Hooks:
         interceptor: Interceptor,
         workers: LoaderWorkers,
         guard: Guard,
+        diagnoser: Diagnoser,
     ) -> None:
+        self._diagnoser = diagnoser
         self._steps, self._training, self._workers, self._guard = steps, training, workers, guard
         self._removing = False
         self._modes = Modes(interceptor.dispatch, steps.root)
@@ -53,6 +56,12 @@ class Hooks:
         self._tracers = Tracers(steps, interceptor, self._modes, self._patches, module_calls, guard.is_wanted)
         self._pace = PaceSwitch(guard, steps, self._tracers, self._modes, (self._patches, module_calls))
         self._tracers.around_compiled = self._pace.around_compiled
+        diagnoser.aside, diagnoser.runs_compiled = (
+            self._modes.aside,
+            lambda: guard.on and self._tracers.compiles,
+        )
+        diagnoser.place_mode = self._switch_mode
+        diagnoser.patch(self._patches, module_calls)
         self._hook_training(batches)
         self._hook_custom_functions(CustomFunctions(steps, interceptor))
         self._patches.wrap(torch.utils, "swap_tensors", self._swap_tensors)
@@ -69,13 +78,16 @@ class Hooks:
 
     def remove(self) -> None:
         """Inside an op or a backward pass the mode cannot be left. Then the next hooked call finishes this."""
+        self._diagnoser.finish()
         self._steps.active, self._removing = False, True
         self._steps.numpy_errors.stop()
         self._guard.switch(Pace.TRACED)
         self._switch_mode()
 
     def _switch_mode(self) -> None:
-        wanted = not self._guard.on and (self._steps.active or self._workers.inside)
+        wanted = (not self._guard.on or self._diagnoser.records) and (
+            self._steps.active or self._workers.inside
+        )
         if self._modes.switch(wanted) and self._removing:
             self._tracers.remove()
             self._cancel_keras()
@@ -124,7 +136,8 @@ class Hooks:
             training.add_parameters,
             _either_way(training.add_parameters),
         )
-        hook(torch.nn.CTCLoss, "__init__", training.make_loss, _either_way(training.make_loss))
+        for layer in (torch.nn.CTCLoss, torch.nn.Softmax, torch.nn.Sigmoid):
+            hook(layer, "__init__", training.make_layer, _either_way(training.make_layer))
         # These read every parameter's gradient, and the taping mode would be asked each time.
         for owner in (torch.optim.Optimizer, torch.nn.Module):
             hook(owner, "zero_grad", None, guard.untaped)
@@ -146,6 +159,7 @@ class Hooks:
             self._hook(
                 optimizer, name, self._training.add_parameters, _either_way(self._training.add_parameters)
             )
+        self._patches.wrap(optimizer, "apply", self._diagnoser.update)
         self._hook(optimizer, "apply", self._training.update, self._guard.update)
 
     def _prepare_optimizer(self, original: Callable[[Any], None], optimizer: Any) -> None:
@@ -156,6 +170,7 @@ class Hooks:
         """PyTorch wraps the `step` of each class when it is first used, and ours goes around that."""
         step = vars(kind).get("step")
         if getattr(step, "hooked", False) and step not in self._stepping:
+            self._patches.wrap(kind, "step", self._diagnoser.update)
             self._hook(kind, "step", self._training.update, self._guard.update)
             self._stepping.add(kind.step)
 
@@ -204,6 +219,7 @@ class Hooks:
     def _forked(self) -> None:
         self._steps.active, self._workers.inside = False, self._steps.active and not self._guard.is_wanted
         self._guard.switch(Pace.TRACED)
+        self._diagnoser.records = False
         self._steps.ops.lock = threading.RLock()  # a thread that is gone may have held it
 
 

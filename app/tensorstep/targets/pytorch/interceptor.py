@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from tensorstep.agent.target import AgentApi, Target
+from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
 from tensorstep.targets.pytorch.failures import FailedOp
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.operators import Call, Invocation, Operator, tensors_in
@@ -21,9 +22,11 @@ from tensorstep.targets.script.frames import positions
 class Interceptor:
     """Runs each op that the dispatch mode is given, and has it reported. Any thread that runs ops calls it."""
 
-    def __init__(self, target: Target, agent: AgentApi, steps: Steps, workers: LoaderWorkers) -> None:
+    def __init__(
+        self, target: Target, agent: AgentApi, steps: Steps, workers: LoaderWorkers, diagnoser: Diagnoser
+    ) -> None:
         self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
-        self._workers = workers
+        self._workers, self._diagnoser = workers, diagnoser
         self._operators: dict[int | str, Operator] = {}
         """By name, or by the id of the function, whose own hash is slow."""
         self._wrappers: dict[type, bool] = {}
@@ -42,8 +45,8 @@ class Interceptor:
         operator = self._operators.get(id(function)) or self._operators.setdefault(
             id(function), Operator(function)
         )
-        steps, ops = self._steps, self._ops
-        if operator.ignored or not (steps.active or self._workers.inside):
+        steps, ops, diagnoser = self._steps, self._ops, self._diagnoser
+        if not (steps.active or self._workers.inside) or (operator.ignored and not diagnoser.records):
             return operator.run(*args, **kwargs)
         if types and (subclasses := [each for each in types if each is not torch.Tensor]):
             if any(map(is_symbolic, subclasses)):
@@ -54,6 +57,15 @@ class Interceptor:
         if self._workers.inside:
             return self._workers.dispatch(function, invocation)
         calls = operator.calls(args, kwargs)
+        if calls and calls[0].tensors and calls[0].tensors[0].is_complex():
+            _honour_lazy_conjugates()
+        if operator.edits and thread.context.phase is None:
+            diagnoser.before_edit(invocation)
+        if operator.ignored or not (diagnoser.facts.traced or steps.replaying):
+            result = operator.run(*args, **kwargs)
+            if diagnoser.records and (operator.plain == "detach" or not operator.ignored):
+                diagnoser.op_ran(invocation, calls, result)
+            return result
         if (operator.mutates or operator.collective) and (
             operator.needs_overwritten_input
             or ops.batcher.is_waiting
@@ -62,8 +74,6 @@ class Interceptor:
         ):
             with steps.untraced():
                 ops.before_write(invocation, calls)
-        if calls and calls[0].tensors and calls[0].tensors[0].is_complex():
-            _honour_lazy_conjugates()
         self.failed, began = None, time.perf_counter()
         try:
             result = operator.run(*args, **kwargs)
@@ -73,6 +83,8 @@ class Interceptor:
                 node = ops.node(invocation, positions(frame, thread.boundary), call, ())
                 self.failed = FailedOp(str(error), node, call.tensors)
             raise
+        if operator.reads_number and diagnoser.records:
+            diagnoser.op_ran(invocation, calls, result)
         if operator.reads_number and not (isinstance(result, float) and result - result != 0):
             return result
         # The same as `untraced`, which is too slow to enter for every op.
@@ -83,6 +95,8 @@ class Interceptor:
                 else:
                     steps.begin()
                     ops.ran(invocation, calls, result, began)
+                    if diagnoser.records:
+                        diagnoser.op_ran(invocation, calls, result)
                     if steps.spikes.on:
                         steps.spikes.samples.note(invocation, calls, result)
                     if types:

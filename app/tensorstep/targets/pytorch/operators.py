@@ -68,6 +68,9 @@ class Operator:
         self.copies = plain in ("cast", "copy")
         self.joins = plain in ("stack", "cat")
         self.reads_number = plain == "localscalardense"
+        self.is_random = torch.Tag.nondeterministic_seeded in getattr(function, "tags", ())
+        self.edits = self.label in ("add_", "sub_", "mul_", "div_", "pow_", "log1p_", "log_", "sqrt_", "neg_")
+        """It is arithmetic in place."""
         self.is_batch_norm = plain in BATCH_NORMS
         self.ignored = namespace in ("profiler", "prim") or plain in _IGNORED or "wrap_tensor" in rest
         self.blank = plain in _BLANK or self.collective

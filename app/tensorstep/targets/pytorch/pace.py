@@ -39,7 +39,7 @@ class PaceSwitch:
         self._owner = threading.current_thread()
         steps.after_step = self._choose
         tracers.aside = guard.stepped_aside
-        guard.tracing, guard.lift_patches = self._tracing, self._lift_patches
+        guard.tracing, guard.eagerly, guard.lift_patches = self._tracing, self._eagerly, self._lift_patches
 
     def hook(
         self,
@@ -119,10 +119,15 @@ class PaceSwitch:
     @contextmanager
     def _tracing(self) -> Iterator[ThreadState | None]:
         """For a replay, while the guard is off."""
-        self._tracers.set_full_speed(False, lasting=False)
-        self._switch_mode()
-        try:
+        with self._eagerly():
+            self._switch_mode()
             yield self._modes.thread()
+
+    @contextmanager
+    def _eagerly(self) -> Iterator[None]:
+        self._tracers.set_full_speed(False, lasting=False)
+        try:
+            yield
         finally:
             self._tracers.set_full_speed(True)
 

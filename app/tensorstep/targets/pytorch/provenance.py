@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import weakref
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -12,10 +13,12 @@ import torch
 
 from tensorstep.agent.provenance import CallSite, OptimizerSettings, Provenance
 from tensorstep.graph.model import Frame, Node
+from tensorstep.targets.pytorch.by_design import ByDesign
 from tensorstep.targets.pytorch.guilty_sample import GuiltySamples
 from tensorstep.targets.pytorch.weights import Weights
 from tensorstep.targets.script.call_sites import Context
 from tensorstep.targets.script.frames import Position, full_stack, is_users, positions, user_stack
+from tensorstep.watch.stats import Stats
 from tensorstep.watch.taint import TaintSource
 from tensorstep.wire.events import GuiltySample
 
@@ -38,12 +41,13 @@ _PLUMBING = (
 class TorchProvenance(Provenance):
     def __init__(self, weights: Weights, samples: GuiltySamples) -> None:
         self._weights, self._samples = weights, samples
+        self.by_design = ByDesign(weights)
         self._calls: dict[int, tuple[tuple[Position, ...], Context]] = {}
         self._optimizers: weakref.WeakKeyDictionary[Any, tuple[Frame | None, Any]] = (
             weakref.WeakKeyDictionary()
         )
-        self._losses: weakref.WeakKeyDictionary[Any, Frame | None] = weakref.WeakKeyDictionary()
-        """For each loss module, the line that made it."""
+        self._layers: weakref.WeakKeyDictionary[Any, Frame | None] = weakref.WeakKeyDictionary()
+        """For the few kinds of module whose settings may be at fault, the line that made each."""
 
     def add_op(self, node: Node, path: tuple[Position, ...], context: Context) -> None:
         self._calls[node.id] = (path, context)
@@ -53,12 +57,15 @@ class TorchProvenance(Provenance):
         if isinstance(optimizer, torch.optim.Optimizer) and optimizer not in self._optimizers:
             self._optimizers[optimizer] = (_users_line(), optimizer.param_groups[0].get("lr"))
 
-    def add_loss(self, module: Any) -> None:
+    def add_layer(self, module: Any) -> None:
         """Called while it is being made."""
-        self._losses[module] = _users_line()
+        self._layers[module] = _users_line()
 
     def built_at(self, module: Any) -> Frame | None:
-        return self._losses.get(module)
+        return self._layers.get(module)
+
+    def made_at(self, optimizer: Any) -> Frame | None:
+        return self._optimizers.get(optimizer, (None,))[0]
 
     def call_site(self, node: Node) -> CallSite:
         if node.id not in self._calls:
@@ -94,6 +101,11 @@ class TorchProvenance(Provenance):
     def sample(self, source: TaintSource) -> GuiltySample | None:
         is_data = source.node.phase == "data"
         return (self._samples.carried_by(source) if is_data else None) or self._samples.born_in(source)
+
+    def is_by_design(self, node: Node, step: int, stats: Stats, inputs: Sequence[Any]) -> bool:
+        return (stats.zeros == stats.size or bool(node.role)) and self.by_design.holds_for(
+            node, step, stats, inputs
+        )
 
     def _function(self, node: Node, inside: list[Position], context: Context) -> str:
         """`inside` are PyTorch's own frames, from the op out to the call of its module or optimizer."""

@@ -14,6 +14,7 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
+from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
 from tensorstep.targets.pytorch.dispatch import EVALUATION
 from tensorstep.targets.pytorch.operators import MOST_ENDS, tensors_in
 from tensorstep.targets.pytorch.optimizers import parameters_of
@@ -33,9 +34,9 @@ class Training:
     Each method runs on the thread that made the call, and passes the call on unchanged.
     """
 
-    def __init__(self, target: Target, agent: AgentApi, steps: Steps) -> None:
+    def __init__(self, target: Target, agent: AgentApi, steps: Steps, diagnoser: Diagnoser) -> None:
         self._target, self._agent, self._steps, self._ops = target, agent, steps, steps.ops
-        self._spikes = steps.spikes
+        self._spikes, self._diagnoser = steps.spikes, diagnoser
         self._unscaled: Any = None
         """The losses that a scaler has just been given."""
 
@@ -57,6 +58,7 @@ class Training:
                 self._steps.listener.note_call(module, call.args[1:], call.keywords)
             if outermost and self._steps.is_model(module):
                 self._ops.samples.model_called(module)
+                self._diagnoser.model_called(module, (call.args[1:], call.keywords))
             if outermost and self._spikes.on:
                 self._spikes.samples.rows.enter_model((call.args[1:], call.keywords))
         result = self._steps.within(thread, context, frame, call)
@@ -110,13 +112,14 @@ class Training:
         with self._steps.untraced():
             self._ops.optimized.update(map(id, parameters_of(optimizer)))
             self._ops.provenance.add_optimizer(optimizer)
+            self._diagnoser.add_optimizer(optimizer)
             self._steps.begin_training(optimizer=True)
         return result
 
-    def make_loss(self, _: ThreadState, call: Call, module: Any, *__: Any) -> Any:
+    def make_layer(self, _: ThreadState, call: Call, module: Any, *__: Any) -> Any:
         result = call()
         with self._steps.untraced():
-            self._ops.provenance.add_loss(module)
+            self._ops.provenance.add_layer(module)
         return result
 
     def adopt_optimizers(self) -> None:
@@ -132,6 +135,7 @@ class Training:
             if self._steps.scaled or self._ops.exchanged:
                 self.report_gradients(harmful=False)  # only now are they unscaled, or shared between ranks
             self._check_gradients(optimizer)
+            self._ops.provenance.by_design.note_update(optimizer)
         self._report_spikes(optimizer)
         return self._update(thread, caller(), call, None)
 

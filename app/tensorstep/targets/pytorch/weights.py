@@ -75,7 +75,7 @@ class Weights:
             self._enter(root, scope)
         found = {
             id(value): (name, value)
-            for name, value in reversed(list(_variables(frame)))
+            for name, value in reversed(list(variables(frame)))
             if issubclass(type(value), torch.nn.Module)
             and value not in self._scopes
             and has_parameters(value)
@@ -97,7 +97,7 @@ class Weights:
         """A parameter that is in use, though no module has brought it."""
         self.discover(frame)
         if id(tensor) not in self._by_tensor:
-            name = next((name for name, value in _variables(frame) if value is tensor), "parameter")
+            name = next((name for name, value in variables(frame) if value is tensor), "parameter")
             self._add(tensor, self._free(name), "weight")
         return self._by_tensor[id(tensor)].node
 
@@ -268,7 +268,7 @@ def without_wrappers(module: Any) -> Any:
     return module
 
 
-def _variables(frame: FrameType | None) -> Iterator[tuple[str, Any]]:
+def variables(frame: FrameType | None) -> Iterator[tuple[str, Any]]:
     for each in walk(frame):
         if is_users(each.f_code.co_filename):
             for name, value in (*_locals(each), *each.f_globals.items()):
@@ -281,11 +281,11 @@ def _variables(frame: FrameType | None) -> Iterator[tuple[str, Any]]:
 
 
 def _locals(frame: FrameType) -> list[tuple[str, Any]]:
-    variables = frame.f_locals
-    found = list(variables.items())
+    held = frame.f_locals
+    found = list(held.items())
     # Before Python 3.13 this is a copy that stays with the frame, and would keep a model alive past its `del`.
-    is_a_copy = type(variables) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
-    if is_a_copy and sys.getrefcount(variables) <= 3:  # more, and the script holds it from `locals()`
+    is_a_copy = type(held) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    if is_a_copy and sys.getrefcount(held) <= 3:  # more, and the script holds it from `locals()`
         for name in (*frame.f_code.co_varnames, *frame.f_code.co_cellvars):
-            variables.pop(name, None)
+            held.pop(name, None)
     return found

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QToolButton
 
 from tensorstep.queries.text import finding_details, hit_details, hit_sentence, origin_lines, verdict_text
 from tensorstep.ranks import findings
+from tensorstep.ranks.diagnoses import own_diagnoses
 from tensorstep.ranks.group import Group
 from tensorstep.session import report
 from tensorstep.session.session import Session
@@ -65,16 +66,21 @@ class Banner(BannerFrame):
         self.hide()
         session_model.status_changed.connect(self._make_way)
         session_model.stopped.connect(self.read)
+        highlights.findings_read.connect(
+            lambda: any(each.diagnosis for each in highlights.findings) and self._tell_of_diagnoses()
+        )
+        highlights.muted_changed.connect(self.read)
         session_model.ranks_changed.connect(lambda: None if session_model.status.busy else self.read())
 
     def tell(
         self, content: BannerContent | None, button: str = "", act: Callable[[], object] | None = None
     ) -> None:
         if content is None:
+            self.about = None
             self.hide()
             return
         about = self.about = content.about
-        if isinstance(about, Finding) and about.node is not None:
+        if isinstance(about, Finding) and (about.node is not None or about.diagnosis):
             button, act = "Show", lambda: self._show_finding(about, content.rank)
         elif isinstance(about, Place):
             button, act = "Show", lambda: self._cursor.go_to(about)
@@ -83,9 +89,11 @@ class Banner(BannerFrame):
         self.button_row.offer(
             list(content.input_buttons),
             about.details if isinstance(about, Finding) else "",
-            about is not None and can_rescue(self._session_model.session),
+            about is not None and content.tone != "diagnosis" and can_rescue(self._session_model.session),
         )
-        self.say(content.tone, content.text, content.details, button)
+        if content.tone == "diagnosis" and isinstance(about, Finding) and not self._session_model.status.busy:
+            self._highlights.choose(about)
+        self.say(content.tone.replace("diagnosis", "hit"), content.text, content.details, button)
         self.show()  # only now, or its first frame is laid out for the words before
         self._act = act
         self.told.emit()
@@ -105,7 +113,16 @@ class Banner(BannerFrame):
                 show = partial(self._session_model.show_rank, other)
                 self.tell(BannerContent("info", text), f"Show rank {other.rank}", show)
                 return
-        self.hide()
+        self._tell_of_diagnoses()
+
+    def _tell_of_diagnoses(self) -> None:
+        """They do not stop the run, so they are shown while it goes on."""
+        if self._session_model.status.busy:
+            found = [each for each in self._highlights.findings if each.diagnosis]
+            if not found:
+                self.hide()
+            elif self.about != found[0]:
+                self.tell(_diagnosis(found))
 
     def _show_finding(self, finding: Finding, rank: Session | None) -> None:
         if rank is not None:
@@ -134,10 +151,10 @@ class Banner(BannerFrame):
         elif status.reason is StopReason.REFUSED or not self._session_model.ready:
             self.tell(BannerContent("origin", status.message) if status.message else None)
         else:
-            group = self._session_model.group
+            group, muted = self._session_model.group, self._highlights.muted
             self._session_model.read(
                 "banner",
-                lambda session: _content(session, group, status),
+                lambda session: _content(session, group, status, muted),
                 lambda content: self.tell(content) if status is self._session_model.status else None,
             )
 
@@ -164,6 +181,12 @@ def _words(fault: Finding, session: Session) -> tuple[str, str]:
     return origin_lines(fault, session.program)[0], f"{reason[:1].upper()}{reason[1:]}."
 
 
+def _diagnosis(found: list[Finding]) -> BannerContent:
+    first, more = found[0], f" Findings lists {len(found) - 1} more." * (len(found) > 1)
+    where = "".join(f"{each.where}: " for each in first.stack[:1])
+    return BannerContent("diagnosis", f"{first.explanation}.", f"{where}{first.advice}{more}", first)
+
+
 def _content_of_ranks(session: Session, group: Group) -> BannerContent | None:
     found = findings.first(group) if len(group) > 1 else None
     if found is None:
@@ -177,7 +200,7 @@ def _content_of_ranks(session: Session, group: Group) -> BannerContent | None:
     return BannerContent("origin", text, details, fault, input_buttons, rank=rank)
 
 
-def _content(session: Session, group: Group, status: Status) -> BannerContent | None:
+def _content(session: Session, group: Group, status: Status, muted: list[str]) -> BannerContent | None:
     recording, focus = session.recording, status.focus
     if status.reason is StopReason.HIT and focus is not None:
         hits = recording.hits(node=focus.node, step=focus.step)
@@ -209,6 +232,8 @@ def _content(session: Session, group: Group, status: Status) -> BannerContent | 
     gaps = [gap for each in findings.opened(group) for gap in report.gaps(each)] if at_fault else []
     if gaps and not recording.hits(1):
         return BannerContent("hit", verdict_text(status.begun, complete=False), " ".join(gaps[:2]))
+    if over and (silent := [each for each in own_diagnoses(session, group) if each.diagnosis not in muted]):
+        return _diagnosis(silent)
     if over and status.begun and not recording.hits(1):
         notices = " ".join(each.explanation for each in recording.findings(FindingKind.NOTICE, limit=1))
         absorbed = bool(recording.findings(FindingKind.ABSORBED, limit=1))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
 from tensorstep.graph.trace import Towards, trace
+from tensorstep.ranks.diagnoses import own_diagnoses
 from tensorstep.session.session import Session
 from tensorstep.ui.canvas.groups import Nodes
 from tensorstep.ui.canvas.marks import Marks
@@ -15,6 +17,8 @@ from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.node_values import NodeValues
 from tensorstep.ui.state.search import Search
 from tensorstep.ui.state.session_model import SessionModel
+from tensorstep.ui.state.settings import Settings
+from tensorstep.wire.diagnoses import KINDS
 from tensorstep.wire.events import FAULTS, INITIAL_STEP, Finding, FindingKind
 
 _FINDINGS_SHOWN = 500
@@ -29,11 +33,12 @@ class Highlights(QObject):
     changed = Signal()
     findings_read = Signal()
     finding_changed = Signal()
+    muted_changed = Signal()
     trace_changed = Signal()
 
-    def __init__(self, session_model: SessionModel, cursor: Cursor) -> None:
+    def __init__(self, session_model: SessionModel, cursor: Cursor, settings: Settings) -> None:
         super().__init__(session_model)
-        self._session_model, self._cursor = session_model, cursor
+        self._session_model, self._cursor, self._settings = session_model, cursor, settings
         self.search, self.values = Search(session_model, cursor), NodeValues(session_model, cursor)
         self.marks = Marks()
         self.tracing: tuple[str, Towards] | None = None
@@ -47,6 +52,7 @@ class Highlights(QObject):
         session_model.place_wanted.connect(self.choose)
         session_model.hits_changed.connect(self._read_hits)
         session_model.findings_changed.connect(self._read_findings)
+        session_model.stopped.connect(lambda: len(session_model.group) > 1 and self._read_findings())
         cursor.step_changed.connect(self._step_moved)
         cursor.outline_changed.connect(self._retrace)
         self.search.matches_changed.connect(lambda: self._update(matches=self.search.matches or frozenset()))
@@ -71,7 +77,22 @@ class Highlights(QObject):
         self._chosen = finding
         if finding.place is not None:
             self._cursor.go_to(finding.place)
+        if finding.diagnosis and finding.stack:
+            self._cursor.line_requested.emit(finding.stack[0])
         self._mark_origin()
+
+    @property
+    def muted(self) -> list[str]:
+        """The kinds of diagnosis that the user does not want to hear of for this target."""
+        session = self._session_model.session
+        kinds = session and self._settings.of_target(session.launch.identity).get("muted")
+        return [each for each in kinds if each in KINDS] if isinstance(kinds, list) else []
+
+    def set_muted(self, kinds: list[str]) -> None:
+        if (session := self._session_model.session) is not None:
+            self._settings.note_for_target(session.launch.identity, muted=kinds)
+            self._read_findings()
+            self.muted_changed.emit()
 
     def _reset(self) -> None:
         self.marks, self.findings, self._chosen = Marks(), [], None
@@ -118,21 +139,24 @@ class Highlights(QObject):
         self._session_model.read("marked hits", nodes, lambda hits: self._update(hits=hits))
 
     def _read_findings(self) -> None:
-        kinds = (
-            (*FAULTS, FindingKind.REFUSED),
-            (FindingKind.UNWATCHED, FindingKind.NOTICE),
-            (FindingKind.ABSORBED,),
-        )
-        self._session_model.read(
-            "findings",
-            lambda session: [
-                each for some in kinds for each in session.recording.findings(*some, limit=_FINDINGS_SHOWN)
-            ],
-            self._take_findings,
-        )
+        group, muted = self._session_model.group, self.muted
+
+        def findings(session: Session) -> list[Finding]:
+            read = partial(session.recording.findings, limit=_FINDINGS_SHOWN)
+            return [
+                *read(*FAULTS, FindingKind.REFUSED),
+                *(each for each in own_diagnoses(session, group) if each.diagnosis not in muted),
+                *read(FindingKind.UNWATCHED, FindingKind.NOTICE),
+                *read(FindingKind.ABSORBED),
+            ]
+
+        self._session_model.read("findings", findings, self._take_findings)
 
     def _take_findings(self, findings: list[Finding]) -> None:
-        self.findings, self._chosen = findings, None
+        self.findings, self._chosen = (
+            findings,
+            self._chosen if self._chosen and self._chosen.diagnosis and self._chosen in findings else None,
+        )
         self._mark_origin()
         self.findings_read.emit()
 

@@ -38,6 +38,10 @@ class WhyPanel(QWidget):
         self.copy.setProperty("role", "chip")
         self.copy.setToolTip("Copy this as Markdown, for a bug report")
         self.copy.clicked.connect(self._copy)
+        self.mute = QPushButton("Mute this kind")
+        self.mute.setProperty("role", "chip")
+        self.mute.setToolTip("Do not show this kind of diagnosis for this target again")
+        self.mute.clicked.connect(self._mute)
         self.model = RowsModel(("", "Reason", "Line", "Tensor"), _cells, self)
         self.view = table(self.model, "Why")
         self.view.setWordWrap(True)
@@ -50,7 +54,7 @@ class WhyPanel(QWidget):
         header.sectionResized.connect(lambda *_: self.view.resizeRowsToContents())
         self.view.clicked.connect(self._follow)
         self.view.activated.connect(self._follow)
-        self._bar = row_of(self.headline, self.copy, margins=(8, 2, 6, 2))
+        self._bar = row_of(self.headline, self.mute, self.copy, margins=(8, 2, 6, 2))
         stack(self, self._bar, self.view)
         self._empty = EmptyState(self.view)
         highlights.finding_changed.connect(self._show)
@@ -59,7 +63,8 @@ class WhyPanel(QWidget):
     def _show(self) -> None:
         finding, session = self._highlights.finding, self._session_model.session
         rows = _rows(finding, session.program) if finding and session else []
-        self.headline.setText((finding.headline or finding.explanation) if finding else "")
+        self.headline.setText((finding.headline or finding.explanation.partition(": ")[0]) if finding else "")
+        self.mute.setVisible(bool(finding and finding.diagnosis))
         self._bar.setVisible(finding is not None)
         self.model.set_rows(rows)
         self.view.resizeRowsToContents()
@@ -74,6 +79,10 @@ class WhyPanel(QWidget):
         if index.column() == TENSOR and row.reason.place is not None:
             self.tensor_wanted.emit(row.reason.place, tuple(row.reason.index))
 
+    def _mute(self) -> None:
+        if (finding := self._highlights.finding) is not None:
+            self._highlights.set_muted([*self._highlights.muted, finding.diagnosis])
+
     def _copy(self) -> None:
         finding, session = self._highlights.finding, self._session_model.session
         if finding is not None and session is not None:
@@ -87,7 +96,10 @@ def _rows(finding: Finding, program: Program) -> list[_Row]:
         _Row("" if number else "Why", reason, reason.place if number else finding.place)
         for number, reason in enumerate(finding.why)
     ]
-    if not rows:
+    if finding.diagnosis:
+        rows = [_Row("What", Reason(finding.explanation, next(iter(finding.stack), None)), finding.place)]
+        rows += [_Row("And", each) for each in finding.why]
+    elif not rows:
         frames: list[Frame] = [
             *(finding.stack if finding.node is None else program.nodes[finding.node].stack)
         ]

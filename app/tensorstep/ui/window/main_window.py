@@ -88,7 +88,7 @@ class MainWindow(QMainWindow):
         theme.apply(self.settings.theme)
         self.session_model = session_model = SessionModel(self)
         self.shared_cursor = cursor = Cursor(session_model)
-        self.highlights = highlights = Highlights(session_model, cursor)
+        self.highlights = highlights = Highlights(session_model, cursor, self.settings)
         self.controls = RunControls(self, session_model, cursor)
         self.start_page = StartPage()
         self.ranks = RankSelector(session_model)
@@ -342,6 +342,7 @@ class MainWindow(QMainWindow):
         cursor.tensor_requested.connect(self.show_tensor)
         self.why.tensor_wanted.connect(self.show_tensor)
         self.banner.told.connect(self._raise_why)
+        self.findings.chosen.connect(lambda _: self.raise_panel(self.why))
         self.watchpoints.created.connect(lambda: self.raise_panel(self.watchpoints))
         self.watch_commands.recheck_begun.connect(lambda: self.raise_panel(self.hits))
         self.start_page.chosen.connect(self.files.open)
@@ -358,7 +359,7 @@ class MainWindow(QMainWindow):
         self.graph.back_forward.listen_to(self.graph.view, self.tree.view, self.node.rows)
 
     def _raise_why(self) -> None:
-        if isinstance(about := self.banner.about, Finding) and about.why:
+        if isinstance(about := self.banner.about, Finding) and (about.why or about.diagnosis):
             self.docks[self.why].raise_()
 
     def _show_input(self, input_button: InputButton) -> None:

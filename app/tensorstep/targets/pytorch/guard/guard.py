@@ -14,6 +14,7 @@ import torch
 
 from tensorstep.agent.target import AgentApi, Pace, Target
 from tensorstep.targets.pytorch.batches import Batches
+from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
 from tensorstep.targets.pytorch.guard.checks import Checks
 from tensorstep.targets.pytorch.guard.function_mode import TapingMode
 from tensorstep.targets.pytorch.guard.inquiry import Inquiry
@@ -39,16 +40,23 @@ class Guard:
     """Each hook gets the original function and its arguments, on the one thread that trains."""
 
     def __init__(
-        self, target: Target, agent: AgentApi, steps: Steps, training: Training, batches: Batches
+        self,
+        target: Target,
+        agent: AgentApi,
+        steps: Steps,
+        training: Training,
+        batches: Batches,
+        diagnoser: Diagnoser,
     ) -> None:
         self._target, self._agent, self._steps, self._batches = target, agent, steps, batches
-        self._weights = steps.ops.weights
+        self._weights, self._diagnoser = steps.ops.weights, diagnoser
         self.pace = Pace.TRACED
         self.on = False
         """No op is traced."""
         self.inside = False
         """The script is in a call that is taped whole, or that we leave alone, so every hook passes straight on."""
         self.tracing: Callable[[], AbstractContextManager[ThreadState | None]] = nullcontext
+        self.eagerly: Callable[[], AbstractContextManager[None]] = nullcontext
         self.lift_patches: Callable[[bool], bool] = lambda lifted: False
         self.tape, self.fetches = Tape(), steps.ops.fetches
         self._inquiry = Inquiry(target, agent, steps, training, self.tape, self.fetches, self._replaying)
@@ -70,7 +78,8 @@ class Guard:
         """Between two steps."""
         was_on, self.pace, self.on = self.on, pace, pace is not Pace.TRACED
         self._taping = self._mode.active = pace is Pace.GUARDED
-        self._agent.spikes.fed_by_target = self.on
+        self._agent.spikes.fed_by_target, self._diagnoser.facts.traced = self.on, not self.on
+        self._diagnoser.choose()
         self._place_mode()
         if self.on == was_on or not self._steps.active:
             return
@@ -163,6 +172,8 @@ class Guard:
             if (entry := self._add(_backward, (tensors, *args), kwargs)) is not None:
                 self._checks.note_losses(entry.path, tensors)
             result = original(tensors, *args, **kwargs)
+            if entry is not None and self._diagnoser.wants_replay:
+                self._inquiry.replay_for(self._diagnoser, entry, self.eagerly)
             if steps.spikes.on and self._taping:
                 with steps.untraced():
                     steps.spikes.after_backward()
@@ -267,6 +278,11 @@ class Guard:
         self, again: Function, args: Any, kwargs: Any, module: Any, known: _Known
     ) -> Entry | None:
         self._steps.begin()
+        if known.is_model:
+            recorded = self._diagnoser.records
+            self._diagnoser.model_called(module, (args, kwargs))
+            if self._diagnoser.records != recorded:
+                self._diagnoser.place_mode()
         if self._checks.has_outputs and known.is_model and not torch.is_grad_enabled():
             self._checks.check_outputs()
             if not (

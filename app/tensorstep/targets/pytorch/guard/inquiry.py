@@ -16,9 +16,10 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import headline
 from tensorstep.graph.model import Node, Port, TensorSpec
+from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
 from tensorstep.targets.pytorch.fetches import Fetches
 from tensorstep.targets.pytorch.guard.replay import Replay
-from tensorstep.targets.pytorch.guard.tape import Tape, as_called
+from tensorstep.targets.pytorch.guard.tape import Entry, Tape, as_called
 from tensorstep.targets.pytorch.operators import MOST_ENDS
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.storage import stored
@@ -85,6 +86,19 @@ class Inquiry:
         with self._steps.untraced():
             # One rank's gradients cannot be compared with the earlier averages of all.
             self._steps.spikes.report(optimizer, with_layers=_ranks() == 1)
+
+    def replay_for(
+        self, diagnoser: Diagnoser, backward: Entry, eagerly: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        """Only the calls that made the loss, and only for the diagnoses: nothing of it is traced or shown."""
+        if self._is_sharded:
+            return
+        replay = Replay(self._target, self._agent, self._steps, [backward], self._fetches)
+        try:
+            with eagerly(), replay.undone(()):
+                diagnoser.record_replay(replay.up_to_the_loss)
+        except Exception as error:
+            self._steps.report_internal_error(error)
 
     def replay_failure(self) -> Exception | None:
         try:

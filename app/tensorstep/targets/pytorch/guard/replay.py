@@ -107,17 +107,27 @@ class Replay:
                 buffers.restore()
             self._steps.ops.weights.catch_up()
         try:
-            with (
-                _NoCollectives()
-                if alone and torch.distributed.is_available() and torch.distributed.is_initialized()
-                else contextlib.nullcontext()
-            ):
+            with _without_collectives() if alone else contextlib.nullcontext():
                 for entry in self.entries:
                     self._run(thread, entry)
         except Exception as error:
             self.error = error
 
-    def _run(self, thread: ThreadState, entry: Entry) -> None:
+    def up_to_the_loss(self) -> list[Any]:
+        """The last entry is a `backward`, which is left out. So autograd need save nothing, and memory stays low."""
+        *forward, backward = self.entries
+        try:
+            with (
+                _without_collectives(),
+                torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: None),
+            ):
+                for entry in forward:
+                    self._run(None, entry)
+            return list(tensors_in(rebuild(backward.arguments[0][0], self._tensor_for)))
+        except Exception:  # such a step is only left undiagnosed
+            return []
+
+    def _run(self, thread: ThreadState | None, entry: Entry) -> None:
         for given in entry.given:
             if id(given.tensor) not in self._given:
                 self._given[id(given.tensor)] = self._stand_in(thread, given.tensor)
@@ -142,14 +152,20 @@ class Replay:
             return self.results[captured.entry][captured.slot]
         return self._given[id(captured.tensor)]
 
-    def _stand_in(self, thread: ThreadState, tensor: Any) -> Any:
+    def _stand_in(self, thread: ThreadState | None, tensor: Any) -> Any:
         """A copy, which the replay may overwrite and differentiate as it likes."""
         if self._is_weight(tensor) or stored(tensor) is not tensor:
             return tensor
         made = None
         with self._steps.untraced():
             faulty = self._adapter.faults(tensor) and not self._agent.taints.holds(tensor)
-        if faulty and (fetch := self._fetches.of(tensor)) and fetch.generators and fetch.indices is not None:
+        if (
+            faulty
+            and thread
+            and (fetch := self._fetches.of(tensor))
+            and fetch.generators
+            and fetch.indices is not None
+        ):
             with self._steps.untraced():
                 fetch.generators.restore()
             context = self._steps.child_at(fetch.path, "data", ("data",))
@@ -183,6 +199,11 @@ class Replay:
 def _call(path: tuple[Position, ...], function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     with resumed_at(sys._getframe(), path):
         return function(*args, **kwargs)
+
+
+def _without_collectives() -> contextlib.AbstractContextManager[Any]:
+    in_group = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return _NoCollectives() if in_group else contextlib.nullcontext()
 
 
 class _NoCollectives(TorchDispatchMode):

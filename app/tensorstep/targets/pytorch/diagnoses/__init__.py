@@ -1,0 +1,1 @@
+"""Find training faults that make no NaN, from what one run did."""
