@@ -10,7 +10,7 @@ import sys
 
 
 def diagnosed(programs, *, guard=False, python=sys.executable, **options):
-    """For each script, or `script:function`, its diagnoses and notes, and for an `ok_` one the recommended watchpoints' hits."""
+    """For each script, or `script:function`, its diagnoses and notes. An `ok_` one also gets the recommended hits."""
     command = [python, __file__, str(int(guard)), *map(str, programs)]
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr[-3000:]
@@ -33,7 +33,7 @@ def main(guard, *programs):
         start = load(f"{script}.py")[function] if function else functools.partial(runpy.run_path, program)
         gc.collect()
         with contextlib.redirect_stdout(sys.stderr), watch(guard=guard == "1", keep_going=True) as run:
-            for each in recommended(Program(), guard == "1") if "ok_" in program else ():
+            for each in recommended(Program(), guard == "1", script=True) if "ok_" in program else ():
                 run._add(each)
             start()
         hits = [

@@ -18,6 +18,7 @@ from tensorstep.errors import TensorstepError
 from tensorstep.session.block import BlockSession
 from tensorstep.targets.block import Block
 from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire.diagnoses import checked_kinds
 from tensorstep.wire.events import FindingKind
 from tensorstep.wire.launch import DEFAULT_BUDGET, Launch, RunRequest
 
@@ -28,6 +29,7 @@ def watch(
     keep_going: bool = False,
     budget: int = DEFAULT_BUDGET,
     guard: bool = False,
+    ignore: Iterable[str] = (),
 ) -> Watch:
     """For a `with` statement. A finding leaves the block, unless `keep_going`. Watchpoints are written as for `--watch`."""
     if stats not in ("light", "full"):
@@ -39,6 +41,7 @@ def watch(
         keep_recent=full,
         budget=budget,
         guard=guard,
+        ignore=checked_kinds([ignore] if isinstance(ignore, str) else ignore),
     )
     return Watch(launch, map(_parse, watchpoints), RunRequest(keep_going=keep_going))
 

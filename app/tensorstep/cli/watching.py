@@ -38,7 +38,7 @@ class Watching:
             self._check_matches(program)
         listed = [*self._typed.values(), *(each for loaded in self._loaded.values() for each in loaded)]
         if self._recommend:
-            offered = recommended(program, guarded=launch.guard and not launch.from_step)
+            offered = recommended(program, launch.guard and not launch.from_step, launch.is_users_code)
             listed += [each for each in offered if not any(map(each.same_as, listed))]
         return [replace(each, id=number) for number, each in enumerate(listed, 1)]
 

@@ -35,7 +35,7 @@ _LAYERS = (
 
 
 def _lenient(condition: str, parameters: dict[str, float], rules: list[Rule] | None = None) -> Watchpoint:
-    return replace(Watchpoint.create(condition, parameters, rules), lenient=condition != "tensor_overflow")
+    return replace(Watchpoint.create(condition, parameters, rules), lenient=True)
 
 
 def _activation(op: str, parameter: str, percentage: float, start: float, end: float) -> Watchpoint:
@@ -43,10 +43,11 @@ def _activation(op: str, parameter: str, percentage: float, start: float, end: f
     return _lenient("activation_range", parameters, [_ops(op)])
 
 
-def recommended(program: Program, guarded: bool = False) -> list[Watchpoint]:
+def recommended(program: Program, guarded: bool = False, script: bool = False) -> list[Watchpoint]:
     """Without those that match no node. A program that has no nodes yet gets them all.
 
-    A `guarded` run gets only those that leave it at full speed.
+    A `guarded` run gets only those that leave it at full speed. A `script` makes many harmless Infs, as in masks
+    and under a loss scaler, so there origin tracing alone judges the ops that make one.
     """
     zeros = _lenient(
         "weight_initialization", {"zero_percentage_ge": 100}, [_TRAINED, _NO_BIASES, _NO_VECTORS]
@@ -75,7 +76,7 @@ def recommended(program: Program, guarded: bool = False) -> list[Watchpoint]:
                 Rule(False, plumbing=True),
             ],
         ),
-        _lenient("operator_overflow", {}, [Rule(), _NO_FRESH_MEMORY]),
+        *[_lenient("operator_overflow", {}, [Rule(), _NO_FRESH_MEMORY])] * (not script),
         _lenient("tensor_overflow", {}, [*_LAYERS, _TRAINED, _GRADIENTS, _NO_FRESH_MEMORY]),
         _lenient("tensor_all_zero", {"zero_percentage_ge": 100}, [*_LAYERS, _NO_INTEGERS]),
         *(_activation(op, "range_percentage_lt", 0.1, *bounds) for op, bounds in UNSATURATED.items()),

@@ -31,6 +31,8 @@ class ByDesign:
 
     def holds_for(self, node: Node, step: int, stats: Stats, inputs: Sequence[Any]) -> bool:
         is_zero = stats.zeros == stats.size
+        if not stats.finite:  # a parameter may forbid a choice with -Inf
+            return node.role == "weight" and not (stats.nan or stats.posinf)
         if node.role == "gradient":
             if not is_zero:
                 self._gradient_in[node.forward] = step

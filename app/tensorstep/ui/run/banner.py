@@ -66,9 +66,7 @@ class Banner(BannerFrame):
         self.hide()
         session_model.status_changed.connect(self._make_way)
         session_model.stopped.connect(self.read)
-        highlights.findings_read.connect(
-            lambda: any(each.diagnosis for each in highlights.findings) and self._tell_of_diagnoses()
-        )
+        highlights.findings_read.connect(self._tell_of_diagnoses)
         highlights.muted_changed.connect(self.read)
         session_model.ranks_changed.connect(lambda: None if session_model.status.busy else self.read())
 
@@ -113,16 +111,17 @@ class Banner(BannerFrame):
                 show = partial(self._session_model.show_rank, other)
                 self.tell(BannerContent("info", text), f"Show rank {other.rank}", show)
                 return
-        self._tell_of_diagnoses()
+        if not self._tell_of_diagnoses():
+            self.hide()
 
-    def _tell_of_diagnoses(self) -> None:
+    def _tell_of_diagnoses(self) -> bool:
         """They do not stop the run, so they are shown while it goes on."""
-        if self._session_model.status.busy:
-            found = [each for each in self._highlights.findings if each.diagnosis]
-            if not found:
-                self.hide()
-            elif self.about != found[0]:
-                self.tell(_diagnosis(found))
+        found = [
+            each for each in self._highlights.findings if each.diagnosis and self._session_model.status.busy
+        ]
+        if found and self.about != found[0]:
+            self.tell(_diagnosis(found))
+        return bool(found)
 
     def _show_finding(self, finding: Finding, rank: Session | None) -> None:
         if rank is not None:

@@ -52,7 +52,7 @@ class Highlights(QObject):
         session_model.place_wanted.connect(self.choose)
         session_model.hits_changed.connect(self._read_hits)
         session_model.findings_changed.connect(self._read_findings)
-        session_model.stopped.connect(lambda: len(session_model.group) > 1 and self._read_findings())
+        session_model.stopped.connect(lambda: self._read_findings() if len(session_model.group) > 1 else None)
         cursor.step_changed.connect(self._step_moved)
         cursor.outline_changed.connect(self._retrace)
         self.search.matches_changed.connect(lambda: self._update(matches=self.search.matches or frozenset()))

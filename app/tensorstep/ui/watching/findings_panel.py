@@ -32,7 +32,7 @@ class FindingsPanel(CardList):
 
     def _say_muted(self) -> None:
         muted = self._highlights.muted
-        self.muted.tell(f"Muted for this target: {', '.join(muted)}." if muted else "")
+        self.muted.tell(f"Muted for this target: {', '.join(muted)}." if muted else "", dismissable=False)
 
 
 def _card(finding: Finding) -> Cell:

@@ -56,7 +56,7 @@ class WatchCommands(QObject):
         if (session := self._session_model.session) is not None:
             self._session_model.file_worker.submit(
                 "recommended",
-                lambda: recommended(session.program, session.launch.guard),
+                lambda: recommended(session.program, session.launch.guard, session.info.runs_user_code),
                 lambda made: self._add(session, made),
             )
 
