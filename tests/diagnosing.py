@@ -9,9 +9,9 @@ import subprocess
 import sys
 
 
-def diagnosed(programs, *, guard=False, python=sys.executable, **options):
-    """For each script, or `script:function`, its diagnoses and notes. An `ok_` one also gets the recommended hits."""
-    command = [python, __file__, str(int(guard)), *map(str, programs)]
+def diagnosed(programs, *, guard=False, watches=False, python=sys.executable, **options):
+    """For each script, or `script:function`, its diagnoses and notes. `watches` adds the recommended ones to `ok_*`."""
+    command = [python, __file__, str(int(guard)) + "+" * watches, *map(str, programs)]
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr[-3000:]
     return dict(zip(programs, json.loads(done.stdout.splitlines()[-1])))
@@ -22,7 +22,7 @@ def kinds_and_lines(result):
     return [(each["kind"], each["line"]) for each in result["diagnoses"]]
 
 
-def main(guard, *programs):
+def main(mode, *programs):
     from tensorstep.api import watch
     from tensorstep.graph.model import Program
     from tensorstep.watch.recommended import recommended
@@ -32,8 +32,13 @@ def main(guard, *programs):
         script, _, function = program.partition(".py:")
         start = load(f"{script}.py")[function] if function else functools.partial(runpy.run_path, program)
         gc.collect()
-        with contextlib.redirect_stdout(sys.stderr), watch(guard=guard == "1", keep_going=True) as run:
-            for each in recommended(Program(), guard == "1", script=True) if "ok_" in program else ():
+        gc.freeze()  # or each block would search all of PyTorch's objects for optimizers
+        with contextlib.redirect_stdout(sys.stderr), watch(guard=mode[0] == "1", keep_going=True) as run:
+            for each in (
+                recommended(Program(), mode[0] == "1", script=True)
+                if "ok_" in program and mode.endswith("+")
+                else ()
+            ):
                 run._add(each)
             start()
         hits = [

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from diagnosing import diagnosed, kinds_and_lines
-from support import ROOT
+from support import ROOT, case
 
 pytestmark = pytest.mark.timeout(1200)
 PYTHON = str(Path(os.environ["ECOSYSTEM"], "bin", "python").absolute())
@@ -21,7 +21,12 @@ def test_library_programs(guard, tmp_path):
     environment = {**os.environ, "PYTHONPATH": str(ROOT / "app")}
     programs = [f"{PROGRAMS}:{name}" for name in names]
     results = dict(
-        zip(names, diagnosed(programs, guard=guard, python=PYTHON, cwd=tmp_path, env=environment).values())
+        zip(
+            names,
+            diagnosed(
+                programs, guard=guard, watches=True, python=PYTHON, cwd=tmp_path, env=environment
+            ).values(),
+        )
     )
     healthy = {name: each for name, each in results.items() if name.startswith("ok_")}
     assert len(healthy) >= 20
@@ -34,3 +39,11 @@ def test_library_programs(guard, tmp_path):
         if (found := re.search(r"# guilty: ([a-z-]+)$", line))
     ]
     assert [kinds_and_lines(each) for name, each in results.items() if name not in healthy] == guilty
+
+
+def test_the_recommended_watchpoints_are_quiet_on_the_shared_healthy_scripts():
+    scripts = [
+        each for folder in ("silent", "pytorch", "causes") for each in Path(case(folder)).glob("ok_*.py")
+    ]
+    results = diagnosed(scripts, watches=True)
+    assert {script.name: each for script, each in results.items() if each["hits"] or each["diagnoses"]} == {}

@@ -63,7 +63,7 @@ def recommended(program: Program, guarded: bool = False, script: bool = False) -
         _lenient(
             "weight_change_too_large", {"abs_mean_update_ratio_gt": 1}, [_TRAINED, _NO_BIASES, _NO_VECTORS]
         ),
-        _lenient("weight_not_changed", {}, [_TRAINED, _NO_BIASES, _NO_VECTORS]),
+        _lenient("weight_not_changed", {}, [_TRAINED, _NO_BIASES, *[_NO_VECTORS] * script]),
         _lenient(
             "gradient_vanishing",
             {"abs_mean_lt": 1e-9},

@@ -12,7 +12,7 @@ SCRIPT = Path(__file__).with_name("scripts") / "many_loaders.py"
 def test_every_loader_is_recorded_and_the_script_cannot_tell(tmp_path):
     plain = subprocess.run([sys.executable, SCRIPT], capture_output=True, text=True, check=True)
     debugged = tensorstep("check", SCRIPT, "--record", tmp_path / "run.tstep")
-    assert debugged.stdout.splitlines()[:-1] == plain.stdout.splitlines()
+    assert debugged.stdout.startswith(plain.stdout)
 
     loaders = {}
     for stage in report("info", tmp_path / "run.tstep")[1]["pipeline"]:

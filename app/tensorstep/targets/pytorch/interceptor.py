@@ -48,7 +48,11 @@ class Interceptor:
         steps, ops, diagnoser = self._steps, self._ops, self._diagnoser
         if not (steps.active or self._workers.inside) or (operator.ignored and not diagnoser.records):
             return operator.run(*args, **kwargs)
-        if types and (subclasses := [each for each in types if each is not torch.Tensor]):
+        if (
+            types
+            and not operator.ignored
+            and (subclasses := [each for each in types if each is not torch.Tensor])
+        ):
             if any(map(is_symbolic, subclasses)):
                 return function(*args, **kwargs)
             if self._are_wrappers(thread, subclasses, (args, kwargs)):
@@ -57,13 +61,14 @@ class Interceptor:
         if self._workers.inside:
             return self._workers.dispatch(function, invocation)
         calls = operator.calls(args, kwargs)
-        if calls and calls[0].tensors and calls[0].tensors[0].is_complex():
+        if not operator.ignored and calls and calls[0].tensors and calls[0].tensors[0].is_complex():
             _honour_lazy_conjugates()
         if operator.edits and thread.context.phase is None:
             diagnoser.before_edit(invocation)
         if operator.ignored or not (diagnoser.facts.traced or steps.replaying):
             result = operator.run(*args, **kwargs)
-            if diagnoser.records and (operator.plain == "detach" or not operator.ignored):
+            is_plain_detach = operator.plain == "detach" and all(each is torch.Tensor for each in types)
+            if diagnoser.records and (is_plain_detach or not operator.ignored):
                 diagnoser.op_ran(invocation, calls, result)
             return result
         if (operator.mutates or operator.collective) and (

@@ -439,6 +439,19 @@ def ok_workers_seeded_apart():
     fit(mlp(), batches=DataLoader(Noisy(), 12, num_workers=2, worker_init_fn=seed))
 
 
+def ok_adapter_and_two_optimizers():
+    body, adapter = mlp(), nn.Sequential(nn.Linear(6, 2, bias=False), nn.Linear(2, 3, bias=False))
+    nn.init.zeros_(adapter[1].weight)
+    optimizers = [torch.optim.Adam(each.parameters()) for each in (body, adapter)]
+    warm_up = torch.optim.lr_scheduler.LambdaLR(optimizers[0], lambda step: min(step / 2, 1))
+    for x, y in loader():
+        for optimizer in optimizers:
+            optimizer.zero_grad()
+            F.cross_entropy(body(x) + adapter(x), y).backward()
+            optimizer.step()
+        warm_up.step()
+
+
 def ok_the_same_done_rightly():
     forecast(2, 12)
     language_model(causal=True)

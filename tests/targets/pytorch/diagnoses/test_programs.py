@@ -95,3 +95,8 @@ torch.distributed.destroy_process_group()
     with ranks("check", script, "--json") as job:
         said = [each.communicate(timeout=100)[0] for each in job]
     assert [each["kind"] for each in json.loads(said[0])["diagnoses"]] == [kind]
+
+
+def test_the_recommended_watchpoints_spare_what_is_so_by_design():
+    names = [f"{PROGRAMS}:{name}" for name in ("ok_adapter_and_two_optimizers", "ok_cross_validation")]
+    assert [each["hits"] for each in diagnosed(names, watches=True).values()] == [[], []]

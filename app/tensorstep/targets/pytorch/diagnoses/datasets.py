@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from tensorstep.targets.pytorch.introspection import attributes
+from tensorstep.targets.pytorch.introspection import attributes, is_a
 
 
 def under_subsets(dataset: Any) -> Any:
-    while isinstance(dataset, torch.utils.data.Subset):
+    while is_a(dataset, torch.utils.data.Subset):
         dataset = dataset.dataset
     return dataset
 

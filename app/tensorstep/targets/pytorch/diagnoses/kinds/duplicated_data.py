@@ -116,7 +116,7 @@ def _states(dataset: Any, depth: int = 3) -> dict[str, int]:
             found[str(name)] = 1 + zlib.crc32(
                 repr(state.tolist() if isinstance(state, torch.Tensor) else state).encode()
             )
-        elif depth and not isinstance(each, (type(sys), type)):
+        elif depth and not issubclass(type(each), (type(sys), type)):
             found |= {f"{name}.{inner}": state for inner, state in _states(each, depth - 1).items()}
     return found
 

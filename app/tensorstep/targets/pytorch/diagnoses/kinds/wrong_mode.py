@@ -47,6 +47,7 @@ class _Pass(NamedTuple):
     """Without gradients, but in training mode."""
 
     model: Any
+    """Its weak reference, which stays the same object once the model is gone."""
     line: Frame | None
     text: str
 
@@ -129,11 +130,11 @@ class WrongMode(Kind):
     def _judge(self, trained_on: set[Value]) -> None:
         if self._suspect is None:
             return
-        model, record = self._suspect.model(), self.facts.record
+        model, record = self._suspect.model, self.facts.record
         calls = [
             each
             for each in record.calls
-            if each.module() is model and not any(out.learns for out in each.outputs)
+            if each.module is model and not any(out.learns for out in each.outputs)
         ]
         results = {value for each in calls for value in each.outputs}
         inputs = [each.inputs[0] for each in calls if each.inputs]
