@@ -48,6 +48,7 @@ class User:
                     or (session_model.status is self.session.status and not session_model.status.busy)
                 )
                 and is_idle(session_model)
+                and self.window.console.worker.idle
                 and self.window.graph.view.settled
             )
         )

@@ -10,19 +10,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any, NoReturn
 
+from tensorstep.agent.answers import Answers
 from tensorstep.agent.inbox import Inbox
 from tensorstep.agent.inspector import Inspector
 from tensorstep.agent.outbox import Outbox
+from tensorstep.agent.provenance import Guilty
 from tensorstep.agent.spikes import Spikes
-from tensorstep.agent.target import Pace, TaintApi, Target
+from tensorstep.agent.target import AtHand, Pace, TaintApi, Target
 from tensorstep.errors import TensorstepError, headline, own_error_text
 from tensorstep.graph.model import Node, shape_text
 from tensorstep.graph.search import makes_tensor
-from tensorstep.watch import views
 from tensorstep.watch.spikes import Rise, Spike
 from tensorstep.watch.stats import Stats
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire import arrays
 from tensorstep.wire.channel import Channel, Message
 from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Hit, Place, StopReason
 from tensorstep.wire.launch import Capability, RunRequest
@@ -55,8 +55,14 @@ class Agent:
         """Set by a target that numbers the passes itself. Otherwise each node's runs are counted."""
         self._begun = self._completed = 0
         self.current: Node | None = None
-        self._at_hand: tuple[Sequence[Any], Sequence[Any]] = ((), ())
-        self._last_pulled: dict[Place, Any] = {}
+        self._answers = Answers(channel, target, self._inspector)
+        self.edited_outputs = self._answers.edited_outputs
+        """By slot, what the user has put in place of the results of the op that was just reported. Take it out."""
+        self.interrupted = threading.Event()
+        """Set from the inbox's thread when the user gives up on an evaluation."""
+        self.is_paused = False
+        if target.info.can(Capability.EDIT_TENSORS):
+            target.services[Capability.EDIT_TENSORS] = self._edit
         self._request = _PAUSED
         self._last_step: int | None = None
         self._deepest: int | None = None
@@ -313,13 +319,45 @@ class Agent:
         while not self._commands.empty():
             self._obey(self._commands.get())
         if self._stop and not self.detached:
-            self._at_hand = (inputs, outputs)
             if node is not None:
+                self._answers.at_hand = AtHand(node, self.step, inputs, outputs)
                 self._inspector.report_inputs_at_pause(node, inputs)
             self._pause("paused", self._stop)
-            self._at_hand = ((), ())
+            self._answers.at_hand = None
         elif time.monotonic() > self._outbox.due:
             self._flush()
+
+    def pause_at_line(self) -> None:
+        self._want_stop(StopReason.LINE)
+        self.checkpoint()
+
+    @property
+    def at_hand(self) -> AtHand | None:
+        return self._answers.at_hand
+
+    @property
+    def guilty(self) -> Guilty | None:
+        """Of the origin at which the run is paused."""
+        return self._inspector.accounts.guilty
+
+    def latest_place(self, node: Node) -> Place:
+        step, occurrence = self._inspector.latest.get(node.id, (self.step, 0))
+        return Place(step, node.id, 0, occurrence)
+
+    def show(self, place: Place, value: Any) -> None:
+        """While paused: this is the tensor at that place from now on."""
+        self._answers.show(place, value)
+        self._flush(skipped=True)
+
+    def note_edit(self, what: str) -> None:
+        self._target.update_info(edited=sorted({*self._target.info.edited, self.step}))
+        self.notice(f"The run was edited in step {self.step}: {what}")
+        self._flush(skipped=True)
+
+    def _edit(self, place: list[int], index: list[int], text: str) -> dict[str, Any]:
+        node, value = self._answers.edit(Place(*place), index, text)
+        self.note_edit(f"{node.name}{index} = {value}")
+        return {}
 
     def report_now(self) -> None:
         """A checkpoint that holds nothing back, for a target that is about to fall idle."""
@@ -358,7 +396,7 @@ class Agent:
         """Like `finish`, for a target that has nothing left to unwind."""
         adapter, occurrence = self._target.adapter, self.occurrence or 0
         if node is not None:
-            self.current, self._at_hand = node, (inputs, ())
+            self.current, self._answers.at_hand = node, AtHand(node, self.step, inputs, ())
             if self.occurrence is None:
                 occurrence = self._inspector.next_occurrence(node, self.step)
             specs = [
@@ -424,8 +462,7 @@ class Agent:
         ):
             self._stop = reason
             if node is not None:
-                step, occurrence = self._inspector.latest.get(node.id, (self.step, 0))
-                self._focus = Place(step, node.id, 0, occurrence)
+                self._focus = self.latest_place(node)
 
     def _want_rescue(self, reason: StopReason) -> None:
         """For the first finding of each kind. After an origin there are no sound weights left."""
@@ -479,13 +516,20 @@ class Agent:
     def _pause(self, state: str, reason: StopReason) -> None:
         self._flush(state=state, reason=reason, focus=self._focus)
         self._stop, self._focus, self._request = None, None, _PAUSED
-        while self._request is _PAUSED and not self.detached:
-            self._obey(self._commands.get())
-        self._last_pulled.clear()
+        self.is_paused = True
+        try:
+            while self._request is _PAUSED and not self.detached:
+                self._obey(self._commands.get())
+        finally:
+            self.is_paused = False
+        self._answers.forget()
+        self._inspector.accounts.guilty = None
 
     def _hear(self, command: Message) -> None:
         """On the inbox's thread."""
         self.terminated |= command["type"] == "end"
+        if command["type"] in ("interrupt", "end", "detach"):
+            self.interrupted.set()
 
     def _detach(self) -> None:
         if not self.detached:
@@ -499,64 +543,20 @@ class Agent:
             self._request = request = RunRequest.from_json(command)
             self._deepest = None if request.climb is None else max(self.depth - request.climb, 0)
             self._last_step = self._completed + request.steps if request.steps else None
+            self._target.follow_lines(self, request.line)
         elif kind == "pause" and self._request is not _PAUSED:
             self._want_stop(StopReason.PAUSE)
         elif kind == "watch":
             self._inspector.set_watchpoints([Watchpoint.from_json(each) for each in command["watchpoints"]])
         elif kind == "speed":
             self._target.launch = replace(self._target.launch, guard=command["guard"], from_step=0)
+        elif kind == "breakpoints":
+            self._target.launch = replace(self._target.launch, breakpoints=command["breakpoints"])
+            self._target.follow_lines(self, None)
         elif kind == "budget":
             self._inspector.set_budget(command["budget"])
         elif kind in ("detach", "end"):
             self._detach()
             self.unwind()
         elif kind == "call":
-            self._answer(command)
-
-    def _answer(self, command: Message) -> None:
-        reply: Message = {"type": "reply", "id": command["id"]}
-        name, arguments, payload = command["name"], command["arguments"], b""
-        try:
-            if name == "view":
-                value = self._array(Place(*arguments["place"]))
-                other = self._array(Place(*arguments["other"])) if arguments.get("other") else None
-                reply["result"], array = views.answer(value, arguments["request"], other)
-                if array is not None:
-                    reply["array"], payload = arrays.pack(array)
-            elif name == "send_recent":
-                reply["result"] = {}
-                self._inspector.send_recent()
-            elif name in self._target.services:
-                reply["result"] = self._target.services[name](**arguments)
-            else:
-                raise TensorstepError(f"This kind of target cannot do '{name}'.")
-            self._channel.send(reply, payload)
-        except TensorstepError as error:
-            self._channel.send({"type": "reply", "id": command["id"], "error": str(error)})
-        except Exception as error:
-            self._channel.send({"type": "log", "text": "".join(traceback.format_exception(error))})
-            self._channel.send({"type": "reply", "id": command["id"], "error": f"{own_error_text(error)}."})
-
-    def _array(self, place: Place) -> Any:
-        if place not in self._last_pulled:
-            value = self._find(place)
-            if value is None:
-                raise TensorstepError("This value was not captured.")
-            # Scrolling asks for the same one or two tensors again and again.
-            self._last_pulled = {
-                **dict(list(self._last_pulled.items())[-1:]),
-                place: self._target.adapter.array(value),
-            }
-        return self._last_pulled[place]
-
-    def _find(self, place: Place) -> Any:
-        value, node = self._inspector.recent.get(place), self.current
-        if value is None and node is not None:
-            inputs, outputs = self._at_hand
-            at_hand = dict(self._inspector.input_places(node, self.step, inputs))
-            occurrence = self._inspector.latest.get(node.id, (0, 0))[1]
-            at_hand.update(
-                (Place(self.step, node.id, slot, occurrence), each) for slot, each in enumerate(outputs)
-            )
-            value = at_hand.get(place)
-        return self._target.value(place) if value is None else value
+            self._answers.answer(command)

@@ -274,6 +274,13 @@ class Inspector:
             (node.id, 0, step, 0, self._outbox.spec_id(_NUMBER), 0.0, self.order, *stats)
         )
 
+    def replace_value(self, place: Place, value: Any) -> None:
+        self.recent.drop(lambda kept: kept == place)
+        self.recent.keep(place, value)
+        self._add_row(place, value, self._adapter.stats(value), 0.0)
+        if self._adapter.nbytes(value) <= self._budget:
+            self._outbox.send_value(place, value, ORIGIN_PRIORITY, replaces=True)
+
     def needs_stats(self, node: Node) -> bool:
         return self.full or node.role in self._compared or bool(self.watching(node))
 

@@ -40,11 +40,11 @@ class Outbox:
     def spec_id(self, spec: Spec) -> int:
         return self._specs.setdefault(spec, len(self._specs))
 
-    def send_value(self, place: Place, value: Any, priority: int) -> None:
+    def send_value(self, place: Place, value: Any, priority: int, replaces: bool = False) -> None:
         """`priority` says what goes last when the recording's budget is spent: 2 origins, 1 hits, 0 the rest."""
         if self._target.adapter.nbytes(value) < MAX_FRAME // 4:
             array = self._target.adapter.array(value)
-            about = {"place": place, "priority": priority, **arrays.describe(array)}
+            about = {"place": place, "priority": priority, "replaces": replaces, **arrays.describe(array)}
             *first, last = pieces(array)  # each side copies a message several times
             for piece in first:
                 self._channel.send({"type": "value", "more": True}, piece.tobytes())

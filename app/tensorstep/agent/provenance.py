@@ -30,6 +30,16 @@ class OptimizerSettings(NamedTuple):
     first_rate: float | None
 
 
+class Guilty(NamedTuple):
+    """Copies of what an origin's op read and made, for the console."""
+
+    node: Node
+    inputs: list[Any]
+    output: Any
+    named: dict[str, Any]
+    """The tensors on the way back, by the names of their variables."""
+
+
 class Provenance:
     """This one is for a target that runs no code of the user's."""
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Sequence, Sized
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from enum import Enum, auto
-from typing import Any, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from tensorstep.agent.ending import Terminated
-from tensorstep.agent.provenance import Provenance
+from tensorstep.agent.provenance import Guilty, Provenance
 from tensorstep.agent.spikes import Spikes
 from tensorstep.graph.model import Node, Program
 from tensorstep.watch.origin import FindMaker
@@ -28,6 +29,15 @@ class Pace(Enum):
     TRACED = auto()
     GUARDED = auto()
     UNWATCHED = auto()
+
+
+class AtHand(NamedTuple):
+    """The op at which the run is paused, with the very tensors that the run goes on with."""
+
+    node: Node
+    step: int
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
 
 
 class TaintApi(Protocol):
@@ -63,6 +73,9 @@ class AgentApi(Protocol):
     defers_harm: bool
     detached: bool
     terminated: bool
+    is_paused: bool
+    interrupted: threading.Event
+    edited_outputs: dict[int, Any]
 
     @property
     def taints(self) -> TaintApi: ...
@@ -117,6 +130,14 @@ class AgentApi(Protocol):
         self, node: Node | None = None, inputs: Sequence[Any] = (), outputs: Sequence[Any] = ()
     ) -> None: ...
     def reach(self, node: Node, value: Any, what: str, spare_intentional: bool = False) -> None: ...
+    def pause_at_line(self) -> None: ...
+    @property
+    def at_hand(self) -> AtHand | None: ...
+    @property
+    def guilty(self) -> Guilty | None: ...
+    def latest_place(self, node: Node) -> Place: ...
+    def show(self, place: Place, value: Any) -> None: ...
+    def note_edit(self, what: str) -> None: ...
     def changed(self, node: Node) -> None: ...
     def notice(self, text: str, details: str = "") -> None: ...
     def diagnose(self, finding: Finding) -> None: ...
@@ -156,6 +177,9 @@ class Target:
     def release(self) -> None:
         """The window of an attached job has gone. A target with a life of its own runs on unobserved."""
         raise SystemExit
+
+    def follow_lines(self, agent: AgentApi, move: str | None) -> None:
+        """The run goes on, with a `RunRequest.line`. With None, only the launch's breakpoints have changed."""
 
     def began_training(self) -> None:
         """The first weight or loss has been reported."""

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 from tensorstep.api.results import Results
 from tensorstep.errors import TensorstepError
 from tensorstep.ranks.group import Group
+from tensorstep.session.breakpoints import checked_condition, line_named
 from tensorstep.session.interpreter import with_script_options
 from tensorstep.session.recheck import recheck
 from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.session.stored_steps import lies_ahead, read_step
 from tensorstep.watch.watchpoint import Watchpoint
+from tensorstep.wire.events import StopReason
 from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_STEPS, Launch, RunRequest
 
 if TYPE_CHECKING:
@@ -62,6 +64,9 @@ class Run(Results):
         try:
             if self._main.wait().state is State.DIED:
                 raise TensorstepError(self._main.status.message)
+            self._breakpoints: dict[tuple[str, int], str] = {}
+            if self._job is not None:
+                self._job.set_breakpoints([])
         except BaseException:
             self.close()
             raise
@@ -97,6 +102,27 @@ class Run(Results):
             from tensorstep.ranks.unattended import run_unattended
 
             run_unattended(self._job, RunRequest(steps, keep_going=keep_going))
+
+    def break_at(self, where: str, condition: str | None = None) -> None:
+        """`run` then pauses before this line runs, as in `break_at("train.py:17", "loss > 10")`."""
+        if self._job is None:
+            raise TensorstepError("Only a script that is running has lines to break at.")
+        launch = self._main.launch
+        file, line = line_named(
+            where, [launch.folder or "", os.path.dirname(launch.target)], self._main.program
+        )
+        self._breakpoints[file, line] = checked_condition(condition or "")
+        self._job.set_breakpoints([[*place, text] for place, text in self._breakpoints.items()])
+
+    def evaluate(self, source: str) -> str:
+        """Run an expression or a statement in the paused frame. Returns what a console would show."""
+        paused = next(
+            (each for each in self._sessions if each.status.reason is StopReason.LINE), self._session
+        )
+        answer = paused.ask_console("evaluate", source=source)
+        if answer["error"]:
+            raise TensorstepError(answer["error"].splitlines()[-1])
+        return "\n".join(filter(None, (answer["text"], answer["tensor"] and answer["tensor"]["text"])))
 
     def jump(self, step: int) -> None:
         """Read this step of a dump and none before it. The run goes on from the latest that was read."""

@@ -119,6 +119,7 @@ def check_json(sessions: Iterable[Session], gaps: Iterable[str] = ()) -> report.
         "ranks": [session.rank for session in sessions],
         "divergence": divergence_json(first_divergence(sessions)),
         "diagnoses": [diagnosis_json(*each) for each in diagnoses(sessions)],
+        "edited": any(each.info.edited for each in sessions),
         "complete": not (gaps or any(map(report.gaps, sessions))),
         "notes": list(filter(None, dict.fromkeys([*notes(sessions), *gaps, missing_ranks(sessions)]))),
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command
@@ -75,6 +75,10 @@ class Group:
         for session in self:
             session.set_full_speed(on)
 
+    def set_breakpoints(self, breakpoints: list[list[Any]]) -> None:
+        for session in self:
+            session.set_breakpoints(breakpoints)
+
     def terminate(self) -> None:
         for session in self:
             session.terminate()
@@ -107,9 +111,10 @@ def _following(leader: Session, other: Session, request: RunRequest) -> RunReque
     ahead = other.status.completed - leader.status.completed
     if not other.info.stored_steps:
         # Live ranks wait for each other in collectives, so one cannot move by an op unless the rest finish the step.
-        if request.ops and ahead > 0:
+        moves_little = request.ops or request.line
+        if moves_little and ahead > 0:
             return None
-        return RunRequest(1 if request.ops else request.steps, keep_going=request.keep_going)
+        return RunRequest(1 if moves_little else request.steps, keep_going=request.keep_going)
     if request.ops or request.node is not None:
         return None
     if request.to_step is not None:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import psutil
 
@@ -28,7 +28,7 @@ from tensorstep.session.session import Session
 from tensorstep.session.state import State
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.channel import Channel, Message
-from tensorstep.wire.events import FindingKind
+from tensorstep.wire.events import FindingKind, StopReason
 from tensorstep.wire.launch import Launch, RunRequest, grace_period
 
 
@@ -126,6 +126,10 @@ class Job(Group):
         self.launch = replace(self.launch or self.main.launch, guard=on, from_step=0)
         for session in (self.main, *self._followers):
             session.set_full_speed(on)
+
+    def set_breakpoints(self, breakpoints: list[list[Any]]) -> None:
+        for session in (self.main, *self._followers):
+            session.set_breakpoints(breakpoints)
 
     def send_signal(self, number: int, to_group: bool = False) -> None:
         for each in self._followers:
@@ -245,7 +249,8 @@ class Job(Group):
 
     def _move_on(self, session: Session, ended: bool) -> None:
         state, is_rank = session.status.state, session in self._sessions
-        if state is State.PAUSED and self._request is not None and not is_rank:
+        is_at_line = session.status.reason is StopReason.LINE
+        if state is State.PAUSED and self._request is not None and not (is_rank or is_at_line):
             # Stepping by op would hold up a launcher where nobody sees it.
             request = self._request
             session.run(request.steps or request.ops or None, keep_going=request.keep_going)

@@ -51,7 +51,10 @@ class CommandSession(Session):
         launch = self.launch
         self._begin_recording(record)
         self.info = TargetInfo(
-            format="command", grows=True, runs_user_code=True, capabilities=[Capability.FULL_SPEED]
+            format="command",
+            grows=True,
+            runs_user_code=True,
+            capabilities=[Capability.FULL_SPEED, Capability.CONSOLE],
         )
         self._note(
             info=self.info.to_json(), progress={"step": 0, "begun": 0, "completed": 0, "current": None}

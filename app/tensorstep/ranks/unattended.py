@@ -8,6 +8,7 @@ from tensorstep.ranks import findings
 from tensorstep.ranks.job import Job
 from tensorstep.session.session import Session
 from tensorstep.session.state import Command, State
+from tensorstep.wire.events import StopReason
 from tensorstep.wire.launch import RunRequest
 
 _POLL_SECONDS = 0.1
@@ -35,7 +36,9 @@ def run_unattended(job: Job, request: RunRequest) -> None:
 
 
 def _has_found(session: Session) -> bool:
-    return session.status.state is State.PAUSED and session.status.reason.is_finding
+    return session.status.state is State.PAUSED and (
+        session.status.reason.is_finding or session.status.reason is StopReason.LINE
+    )
 
 
 def _let_others_catch_up(job: Job) -> None:

@@ -251,6 +251,11 @@ class Recording:
         Format 1 calls the priority's column `rank`.
         """
         database = self._database
+        if about.get("replaces"):
+            self._kept_bytes -= database.execute(
+                f"SELECT total(size) FROM kept WHERE {_AT_PLACE}", place
+            ).fetchone()[0]
+            database.execute(f"DELETE FROM kept WHERE {_AT_PLACE}", place)
         if database.execute(
             f"UPDATE kept SET rank = max(rank, ?) WHERE {_AT_PLACE}", (priority, *place)
         ).rowcount:

@@ -34,7 +34,7 @@ from tensorstep.watch import views
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.channel import Channel, Disconnected, Message
 from tensorstep.wire.events import Finding, FindingKind, Hit, Place, StopReason
-from tensorstep.wire.launch import Launch, RunRequest, TargetInfo, grace_period, is_demo
+from tensorstep.wire.launch import Capability, Launch, RunRequest, TargetInfo, grace_period, is_demo
 
 _SECONDS_FOR_RECENT_VALUES = 20
 _SECONDS_TO_DIE = 2
@@ -72,6 +72,10 @@ class Session:
         self.watchpoints = Watchlist(self._watchpoints_changed)
         self.watchpoints.restore(watchpoints)
         self.hits_outdated = False
+        """Some steps were judged by other watchpoints than the present ones."""
+        self.had_hits = True
+        """When the watchpoints last changed."""
+        self._has_hits = False
         self.unsaved_findings = False
         self.process: Process | None = None
         self._recording: Recording | None = None
@@ -199,6 +203,25 @@ class Session:
         self.launch = replace(self.launch, guard=on, from_step=0)
         self._connection.send({"type": "speed", "guard": on})
 
+    def set_breakpoints(self, breakpoints: list[list[Any]]) -> None:
+        """Each is a file, a line and a condition. Even with none, this switches on the console and `breakpoint()`."""
+        self.launch = replace(self.launch, breakpoints=breakpoints)
+        self._connection.send({"type": "breakpoints", "breakpoints": breakpoints})
+
+    def ask_console(self, request: str, **arguments: Any) -> dict[str, Any]:
+        if not (self.can(Command.ASK) and self.info.can(Capability.CONSOLE)):
+            raise TensorstepError(
+                "Only a script that is paused can evaluate code. A recording never runs any."
+            )
+        if self.status.busy or not self._has_run:
+            raise TensorstepError(
+                "The script is running: pause it first." if self._has_run else "The script has not begun yet."
+            )
+        return self.call(Capability.CONSOLE, request=request, **arguments)
+
+    def interrupt_console(self) -> None:
+        self._connection.send({"type": "interrupt"})
+
     def set_rank(self, **changes: Any) -> None:
         """`rank`, `ranks`, `job` and `independent`, which a job learns only as its processes run."""
         if (launch := replace(self.launch, **changes)) != self.launch:
@@ -212,7 +235,7 @@ class Session:
 
     def replace_hits(self, hits: Iterable[Hit], judged_by: list[Watchpoint]) -> None:
         self.recording.replace_hits(hits, {each.id: each for each in judged_by})
-        self.hits_outdated = list(self.watchpoints) != judged_by
+        self.hits_outdated, self._has_hits = list(self.watchpoints) != judged_by, True
         self._notify("hits")
 
     def keep_recent_values(self) -> None:
@@ -265,6 +288,7 @@ class Session:
 
     def _watchpoints_changed(self) -> None:
         self.hits_outdated = self.status.begun > 0
+        self.had_hits = self._has_hits or self.status.state is State.RECORDED
         self._send_watchpoints()
         self._notify("watchpoints")
 
@@ -429,6 +453,7 @@ class Session:
             batch, rows, self.watchpoints.ever, self._filtered
         )
         self.info = info or self.info
+        self._has_hits |= bool(batch["hits"])
         if batch["hits"] or any(each.kind.is_fault for each in findings):
             self.unsaved_findings = True
         for topic in topics:

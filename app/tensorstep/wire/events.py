@@ -89,6 +89,7 @@ class StopReason(Name):
     STEP = "step"
     OP = "op"
     NODE = "node"
+    LINE = "line"
     PAUSE = "pause"
     HIT = "hit"
     ORIGIN = "origin"

@@ -48,6 +48,8 @@ class Capability(Name):
     PLAN_FUSION = "plan_fusion"
     FULL_SPEED = "full_speed"
     RESCUE = "rescue"
+    CONSOLE = "console"
+    EDIT_TENSORS = "edit_tensors"
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,8 @@ class Launch(Record):
     """The kinds of diagnosis that are switched off."""
     strict: bool = False
     """A diagnosis counts as a finding."""
+    breakpoints: list[list[Any]] | None = None
+    """Each a file, a line and a condition. None if nobody is there to be paused for, as under `check`."""
 
     @property
     def is_users_code(self) -> bool:
@@ -146,6 +150,8 @@ class RunRequest(Record):
     """Only an op this many calls further out counts: 0 steps over bodies and functions, and 1 out of the present one."""
     to_step: int | None = None
     """One of `TargetInfo.stored_steps`: those before it are jumped over, and it is run to its end."""
+    line: str = ""
+    """Pause at the user's next line: `into` any function, `over` calls, or `out` of the present function."""
 
 
 @dataclass(frozen=True)
@@ -189,6 +195,8 @@ class TargetInfo(Record):
     """The steps among those that were then run again op by op."""
     sharded: bool = False
     """Its ranks hold different parts of the weights, so they need not agree."""
+    edited: list[int] = field(default_factory=list)
+    """The steps in which the user changed a value."""
     first_batches: list[int | None] = field(default_factory=list)
     """Fingerprints of what a data-parallel rank first trained on, and below, the frame of that call."""
     first_batch_line: list[Any] | None = None

@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorstep.agent.outbox import Outbox
+from tensorstep.agent.provenance import Guilty
 from tensorstep.agent.target import Target
 from tensorstep.agent.why.birth import Birth, Cause
-from tensorstep.agent.why.evidence import Evidence, Run
+from tensorstep.agent.why.evidence import Evidence, Operand, Run
 from tensorstep.agent.why.growth import Growth, Losses
 from tensorstep.agent.why.mechanisms import cause_of, unused_branch
 from tensorstep.agent.why.trail import Entry, Trail
 from tensorstep.agent.why.walk import follow, frame_of
-from tensorstep.agent.why.wording import number, op_name
+from tensorstep.agent.why.wording import expression, number, op_name
 from tensorstep.errors import TensorstepError, own_error_text
 from tensorstep.graph.model import Node
 from tensorstep.watch.taint import Outcome, TaintSource
@@ -38,6 +39,7 @@ class Account(NamedTuple):
     dtype: str
     element: tuple[int, ...]
     sample: GuiltySample | None
+    named: dict[str, Any]
 
 
 class Accounts:
@@ -50,6 +52,8 @@ class Accounts:
         self._accounts: weakref.WeakKeyDictionary[TaintSource, Account] = weakref.WeakKeyDictionary()
         self._masks: weakref.WeakKeyDictionary[TaintSource, Node] = weakref.WeakKeyDictionary()
         self._births: Counter[int] = Counter()
+        self.guilty: Guilty | None = None
+        """Of the first origin since the run last went on."""
 
     def born(self, source: TaintSource, masks: Sequence[Node]) -> None:
         """`masks` made the deliberate Inf among the op's inputs."""
@@ -73,6 +77,12 @@ class Accounts:
             position = _position(entries, source)
             account = self._account(source, path, entries if position else [], position)
         cause, links = account.cause, account.links
+        if (
+            finding.kind is FindingKind.ORIGIN
+            and self.guilty is None
+            and self._target.launch.breakpoints is not None
+        ):
+            self.guilty = Guilty(source.node, source.inputs, source.output, account.named)
         if (branch := self._unused_branch(source, path, entries)) is not None:
             cause = cause._replace(advice=branch.advice)
             links = [*links[: _MOST_LINKS - 1], (branch.reasons[0], None)]
@@ -124,6 +134,7 @@ class Accounts:
         entry = Entry(node, node.inputs, source.step, source.occurrence, [None], numbers, True)
         run = Run(evidence, position, entry, source.inputs)
         cause, further, sample = None, list[tuple[Reason, Any]](), None
+        operands = [*run.operands]
         try:
             output = evidence.array(source.output)
             birth = Birth(
@@ -138,7 +149,7 @@ class Accounts:
             with np.errstate(all="ignore"):
                 cause = cause_of(birth)
                 if cause and cause.lead:
-                    further, advice = follow(cause.lead)
+                    further, advice = follow(cause.lead, operands)
                     cause = cause._replace(advice=advice or cause.advice)
             # In a blow-up, the bad row is only the first that the weights overwhelm.
             if node.phase != "data" and not self.losses.growth(source.step):
@@ -155,7 +166,14 @@ class Accounts:
         links = [(head, value), *((each, None) for each in cause.reasons), *further]
         links = links if len(links) <= _MOST_LINKS else [*links[:3], *links[3 - _MOST_LINKS :]]
         copies = [(reason, None if each is None else self._adapter.snapshot(each)) for reason, each in links]
-        return Account(cause._replace(lead=None), copies, dtype, source.index, sample)
+        return Account(cause._replace(lead=None), copies, dtype, source.index, sample, self._named(operands))
+
+    def _named(self, operands: list[Operand]) -> dict[str, Any]:
+        wanted = self._target.launch.breakpoints is not None  # only then is there a console
+        known = {
+            expression(each): each.value for each in reversed(operands) if wanted and each.value is not None
+        }
+        return {name: self._adapter.snapshot(value) for name, value in known.items() if name.isidentifier()}
 
     def _evidence(self, entries: list[Entry]) -> Evidence:
         return Evidence(self._target, entries, self.trail.changed, self._stored)

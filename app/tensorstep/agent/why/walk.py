@@ -92,14 +92,19 @@ def largest(run: Run, index: Index | None = None) -> Lead | None:
     return max(filter(None, leads), key=lambda lead: abs(lead.value), default=None)
 
 
-def follow(lead: Lead) -> tuple[list[tuple[Reason, Any]], str]:
-    """One reason for each line on the way, with the tensor that it speaks of, and any advice that the way suggests."""
+def follow(lead: Lead, passed: list[Operand]) -> tuple[list[tuple[Reason, Any]], str]:
+    """One reason for each line on the way, with the tensor that it speaks of, and any advice that the way suggests.
+
+    The operands that it meets are added to `passed`.
+    """
     evidence, links, advice = lead.operand.reader.evidence, list[tuple[Reason, Any]](), ""
     for _ in range(_MOST_HOPS):
+        passed.append(lead.operand)
         written = None if lead.at is None else evidence.writer(lead.operand, lead.at)
         if written is None or written[0].node.kind != "op":
             return [*links, *((reason, None) for reason in _source(evidence, lead))], advice
         run, slot, index = written
+        passed += run.operands
         hop, frame = _hop(run, index or (), lead), frame_of(run.node)
         # Within one line the op nearest the root is told, unless it only repeats the value.
         same_line = bool(links and frame and links[-1][0].frame == frame)

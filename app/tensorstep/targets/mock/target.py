@@ -17,7 +17,7 @@ from tensorstep.targets.mock.plan import Plan
 from tensorstep.targets.mock.scenarios import settings_for
 from tensorstep.targets.mock.spikes import SpikeCauses
 from tensorstep.wire.events import INITIAL_STEP, Place
-from tensorstep.wire.launch import Launch, TargetInfo
+from tensorstep.wire.launch import Capability, Launch, TargetInfo
 
 
 class MockTarget(Target):
@@ -33,7 +33,11 @@ class MockTarget(Target):
         self._stored_in = dict.fromkeys(self._values, INITIAL_STEP)
         """The step in which each weight and constant got the value that it has now."""
         self.info = TargetInfo(
-            format="mock", device="Mock device (NumPy)", default_steps=20, pipeline=self._pipeline.describe()
+            capabilities=[Capability.EDIT_TENSORS],
+            format="mock",
+            device="Mock device (NumPy)",
+            default_steps=20,
+            pipeline=self._pipeline.describe(),
         )
 
     def run(self, agent: AgentApi) -> None:
@@ -72,6 +76,9 @@ class MockTarget(Target):
                 seconds = time.perf_counter() - start
                 values.update((Port(node.id, slot), each) for slot, each in enumerate(outputs))
                 agent.op(node, inputs, outputs, seconds)
+                while agent.edited_outputs:
+                    slot, value = agent.edited_outputs.popitem()
+                    values[Port(node.id, slot)] = value
             elif node.kind == "input":
                 value = values[Port(node.id)] = next(columns)
                 agent.tensor(node, value)

@@ -69,6 +69,9 @@ class Reporter(Observer):
         if instruction.completes:
             self._deliver(frame, instruction.completes)
         agent.checkpoint(node, inputs, outputs)
+        while agent.edited_outputs:
+            slot, value = agent.edited_outputs.popitem()
+            frame.alive[instruction.entry.writes[slot]] = value
 
     def call(
         self,

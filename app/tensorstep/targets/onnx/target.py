@@ -63,6 +63,7 @@ class OnnxTarget(Target):
             default_steps=1,
             single_shot=True,
             capabilities=[
+                Capability.EDIT_TENSORS,
                 Capability.SET_INPUTS,
                 Capability.COMPARE_MODELS,
                 Capability.EXTRACT,
@@ -112,7 +113,8 @@ class OnnxTarget(Target):
         name = node.outputs[place.slot].name
         if node.kind in ("weight", "constant"):
             return self.model.stored(self.model.plans[node.graph], name)
-        if not name or not 0 <= place.step <= self._step:
+        # Running an edited step again would give the values that it had without the edit.
+        if not name or not 0 <= place.step <= self._step or place.step in self.info.edited:
             return None
         _, feed, replay = next(each for each in reversed(self._history) if each[0] <= place.step)
         live = place.step == self._step

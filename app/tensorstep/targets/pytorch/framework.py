@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from tensorstep.agent.target import AgentApi, Target
+from tensorstep.errors import TensorstepError, headline
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.batches import Batches
 from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
 from tensorstep.targets.pytorch.failures import Failures
 from tensorstep.targets.pytorch.guard.guard import Guard
+from tensorstep.targets.pytorch.guard.surroundings import Generators
 from tensorstep.targets.pytorch.hooks import Hooks
 from tensorstep.targets.pytorch.interceptor import Interceptor
+from tensorstep.targets.pytorch.introspection import attributes, is_a
 from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.rescue.rescue import Rescue
 from tensorstep.targets.pytorch.steps import Steps
@@ -31,6 +34,7 @@ class PyTorch:
 
     def __init__(self, target: Target, agent: AgentApi) -> None:
         refuse_old_torch(torch.__version__)
+        self._agent = agent
         self._steps = steps = Steps(target, agent)
         workers = LoaderWorkers(target.adapter)
         self._diagnoser = diagnoser = Diagnoser(target, agent, steps)
@@ -78,3 +82,40 @@ class PyTorch:
     def release(self) -> None:
         self._refusal.close()
         self.hooks.remove()
+
+    @contextlib.contextmanager
+    def untraced(self) -> Iterator[None]:
+        with self._steps.untraced(raising=True):
+            if not self._agent.is_paused:
+                self._steps.ops.batcher.flush()
+            yield
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        generators = Generators.now()
+        try:
+            with self.hooks.lifted():
+                yield
+        finally:
+            generators.restore()
+
+    def is_tensor(self, value: Any) -> bool:
+        return is_a(value, torch.Tensor)
+
+    def members_of(self, value: Any) -> dict[str, Any]:
+        if self.is_tensor(value):
+            return {"grad": value.grad} if value.is_leaf and value.grad is not None else {}
+        found = attributes(value)
+        if is_a(value, torch.nn.Module):
+            found = {**value._parameters, **value._buffers, **found}
+        return {name: each for name, each in found.items() if not name.startswith("_")}
+
+    def maker_of(self, tensor: Any) -> int | None:
+        weight, port = self._steps.ops.weights.node_of(tensor), self._steps.ops.producers.of(tensor)
+        return weight.id if weight else port.node if port else None
+
+    def overwrite(self, tensor: Any, value: Any) -> None:
+        try:
+            tensor.copy_(torch.as_tensor(value).detach())
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise TensorstepError(f"That cannot take the result's place: {headline(error)}.") from None

@@ -6,7 +6,8 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -83,6 +84,20 @@ class Hooks:
         self._steps.numpy_errors.stop()
         self._guard.switch(Pace.TRACED)
         self._switch_mode()
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """While the script is paused. A wrapper that it has kept hold of passes straight on."""
+        guard, diagnoser = self._guard, self._diagnoser
+        before, guard.inside, diagnoser.is_muted = guard.inside, True, True
+        self._patches.lift()
+        self._module_calls.lift()
+        try:
+            yield
+        finally:
+            self._module_calls.reapply()
+            self._patches.reapply()
+            guard.inside, diagnoser.is_muted = before, False
 
     def _switch_mode(self) -> None:
         wanted = (not self._guard.on or self._diagnoser.records) and (

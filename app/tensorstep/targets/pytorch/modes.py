@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _pop_mode
 
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.script.call_sites import Context
+from tensorstep.targets.script.lines import Lines
 
 _stack_size, _stack_at = torch._C._len_torch_dispatch_stack, torch._C._get_dispatch_stack_at
 
@@ -29,6 +30,14 @@ class Mode(TorchDispatchMode):
         return False  # nothing is compiled, and the guard against it costs more than a small op
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (
+            Lines.active and sys.gettrace()
+        ):  # our own work has no breakpoints, and would run at half its speed
+            sys.settrace(None)
+            try:
+                return self.__torch_dispatch__(function, types, args, kwargs)
+            finally:
+                sys.settrace(Lines.active.on_call if Lines.active else None)
         if not _stack_size():
             return self.dispatch(self.thread, function, types, args, kwargs or {}, sys._getframe().f_back)
         if type(_stack_at(0)) is not Mode:  # the only others under ours are those with which PyTorch traces

@@ -34,5 +34,5 @@ class PyTorchTarget(ScriptTarget):
             device="PyTorch",
             grows=True,
             runs_user_code=True,
-            capabilities=[Capability.FULL_SPEED, Capability.RESCUE],
+            capabilities=[Capability.FULL_SPEED, Capability.RESCUE, Capability.CONSOLE],
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from tensorstep.graph.model import Node
@@ -32,3 +33,19 @@ class Framework(Protocol):
 
     def release(self) -> None:
         """Let the script run on unobserved."""
+
+    def untraced(self) -> AbstractContextManager[None]:
+        """For reading the script's tensors on its own thread. What has run so far is reported first."""
+
+    def evaluating(self) -> AbstractContextManager[None]:
+        """Meanwhile another thread runs what the user typed. It is not watched, and the generators are put back."""
+
+    def is_tensor(self, value: Any) -> bool: ...
+
+    def members_of(self, value: Any) -> dict[str, Any]:
+        """What an object stores, read without running its code."""
+
+    def maker_of(self, tensor: Any) -> int | None:
+        """The id of its node."""
+
+    def overwrite(self, tensor: Any, value: Any) -> None: ...

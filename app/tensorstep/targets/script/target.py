@@ -7,6 +7,7 @@ import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError, own_error_text
 from tensorstep.graph.model import Graph, Node
 from tensorstep.targets.script.cells import SOURCES
+from tensorstep.targets.script.console import Console
 from tensorstep.targets.script.exits import (
     exit_code_of,
     flush_open_files,
@@ -24,10 +26,11 @@ from tensorstep.targets.script.exits import (
 from tensorstep.targets.script.frames import add_framework_folders, add_own_packages
 from tensorstep.targets.script.framework import Framework
 from tensorstep.targets.script.imports import after_import
+from tensorstep.targets.script.lines import Lines
 from tensorstep.targets.script.notebook import Notebook
 from tensorstep.targets.script.runner import Script
 from tensorstep.wire.events import Place
-from tensorstep.wire.launch import Launch, is_notebook
+from tensorstep.wire.launch import Capability, Launch, is_notebook
 from tensorstep.wire.ranks import launcher_rank
 
 
@@ -53,6 +56,8 @@ class ScriptTarget(Target):
         self.program.add_graph(Graph(launch.target if launch.command else os.path.basename(launch.target)))
         self._framework: Framework | None = None
         self._refusal: TensorstepError | None = None
+        self._lines: Lines | None = None
+        self._console: Console | None = None
 
     def run(self, agent: AgentApi) -> None:
         assert self._script is not None
@@ -64,6 +69,8 @@ class ScriptTarget(Target):
             failure = error
         if os.getpid() != process:  # a child that the script forked ends as it would anywhere
             raise failure or SystemExit
+        if self._lines is not None:
+            self._lines.remove()
         self.exit_code = exit_code_of(failure)
         if self._refusal is not None:
             raise self._refusal
@@ -85,6 +92,23 @@ class ScriptTarget(Target):
         ScriptTarget.hooked = self
         for package in self.frameworks:
             self._imports_awaited.append(after_import(package, partial(self._attach, package, agent)))
+
+    def follow_lines(self, agent: AgentApi, move: str | None) -> None:
+        if self.launch.breakpoints is None:
+            return
+        if self._lines is None or self._console is None:
+            self._lines, self._console = (
+                Lines(agent, self._untraced),
+                Console(self, agent, lambda: self._framework),
+            )
+            self.services[Capability.CONSOLE] = self._console.serve
+        self._lines.set_breakpoints(self.launch.breakpoints)
+        if move is not None:
+            self._lines.step(move)
+            self._console.forget()
+
+    def _untraced(self) -> AbstractContextManager[None]:
+        return self._framework.untraced() if self._framework else nullcontext()
 
     def end_cell(self) -> None:
         if self._framework is not None:
@@ -110,6 +134,8 @@ class ScriptTarget(Target):
     def release(self) -> None:
         if ScriptTarget.hooked is self:
             ScriptTarget.hooked = None
+        if self._lines is not None:
+            self._lines.remove()
         for stop_waiting in self._imports_awaited:
             stop_waiting()
         if self._framework is not None:
@@ -138,6 +164,8 @@ class ScriptTarget(Target):
         """The node that failed, a message, the node's inputs and a traceback."""
         if isinstance(error, SystemExit) and isinstance(error.__context__, Exception):
             error = error.__context__  # as Hydra and multiprocessing catch it, print it and exit
+        if self._console is not None:
+            self._console.traceback = error.__traceback__
         node, inputs = self._framework.locate_failure(error) if self._framework else (None, ())
         if isinstance(error, SystemExit):
             code = error.code

@@ -121,7 +121,10 @@ class HistoryPanel(QSplitter):
         value_width = self.fontMetrics().horizontalAdvance("Open…") + 16
         excess = header.sectionPosition(VALUE_COLUMN) + value_width - self.table.viewport().width()
         name_width = header.sectionSize(_NAME_COLUMN)
-        if excess > 0 and name_width > _LEAST_NAME_WIDTH:
+        wanted = self.table.sizeHintForColumn(_NAME_COLUMN) + 4
+        if excess < 0 and wanted > name_width:
+            header.resizeSection(_NAME_COLUMN, min(wanted, name_width - excess))
+        elif excess > 0 and name_width > _LEAST_NAME_WIDTH:
             header.resizeSection(_NAME_COLUMN, max(name_width - excess, _LEAST_NAME_WIDTH))
 
     def _take_inline(self, texts: dict[Place, str | None]) -> None:

@@ -29,6 +29,9 @@ class NodeTree(QWidget):
 
     picks_changed = Signal()
 
+    watchpoint_wanted = Signal(object)
+    """With these rules, since a box was ticked while no watchpoint was selected."""
+
     def __init__(self, session_model: SessionModel, cursor: Cursor, highlights: Highlights) -> None:
         super().__init__()
         self._session_model, self._cursor, self._highlights = session_model, cursor, highlights
@@ -206,19 +209,19 @@ class NodeTree(QWidget):
 
     def _count_ticks(self) -> None:
         watchpoint, outline, matches = self._watchpoint, self.model.outline, self._search.matches
-        if watchpoint is None or outline is None:
+        if outline is None:
             self._session_model.recording_worker.cancel("ticks")
             self._show_ticks(None)
-        else:
+            return
+        if watchpoint is not None:
             self.all.setText(f"Watchpoint {watchpoint.id}: all {'nodes' if matches is None else 'matches'}")
-            self._session_model.read(
-                "ticks", lambda _: Ticks.of(outline, watchpoint.rules, matches), self._show_ticks
-            )
+        rules = () if watchpoint is None else watchpoint.rules
+        self._session_model.read("ticks", lambda _: Ticks.of(outline, rules, matches), self._show_ticks)
 
     def _show_ticks(self, ticks: Ticks | None) -> None:
         if ticks is None or ticks.outline is self.model.outline:
             self.model.ticks = ticks
-            self._all_bar.setVisible(ticks is not None)
+            self._all_bar.setVisible(ticks is not None and self._watchpoint is not None)
             self.all.setCheckState((ticks and ticks.state(ticks.outline.root)) or Qt.CheckState.Unchecked)
             self.view.viewport().update()
 
@@ -232,3 +235,5 @@ class NodeTree(QWidget):
             rules = ticked(watchpoint.rules, outline, item, include, self._search.matches)
             session.watchpoints.update(replace(watchpoint, rules=rules))
             self._session_model.refresh()
+        elif outline is not None:
+            self.watchpoint_wanted.emit(ticked((), outline, item, True, self._search.matches))

@@ -48,7 +48,7 @@ def input_buttons_of(recording: Recording, fault: Finding) -> list[InputButton]:
             about = notes[0] if notes else shape_text(shape)
             tip = f"Look at {side}, {recording.program.tensor_name(place.port)}: {reading.dtype} [{shape_text(shape)}]"
             index = _broadcast_index(fault.index, result.shape, shape) if result else ()
-            label = with_pass(shortened(name, 16), place.occurrence)
+            label = with_pass(shortened(name, 30), place.occurrence)
             input_buttons.setdefault(place, InputButton(f"{label}: {about}", tip, place, index))
     return list(input_buttons.values())[:_MOST_INPUTS]
 

@@ -41,7 +41,8 @@ class RunControls(QObject):
         self.state, self.device = ElidedLabel(), label(role="muted")
         self.past = label(role="past")
         self.past.hide()
-        session_model.status_changed.connect(self._show_status)
+        for signal in (session_model.status_changed, session_model.findings_changed):
+            signal.connect(self._show_status)
         for signal in (session_model.status_changed, self.navigation.moved):
             signal.connect(self._show_past)
         cursor.outline_changed.connect(self._list_graphs)
@@ -68,6 +69,9 @@ class RunControls(QObject):
 
     def step_out(self) -> None:
         self._run(ops=1, climb=1)
+
+    def step_line(self, move: str) -> None:
+        self._session_model.run(RunRequest(line=move))
 
     def run_to_selected(self) -> None:
         node, session = self._cursor.node, self._session_model.session
@@ -159,6 +163,7 @@ class RunControls(QObject):
             if graph.kind != "main" or status.occurrence:
                 parts.append(f"{graph.name}, " * (graph.kind != "main") + f"pass {status.occurrence:,}")
             parts.append(node.name)
+        parts += ["edited"] * bool(session and session.info.edited)
         self.state.setText("  ·  ".join(parts))
         self.device.setText(shortened(session.info.device, 60) if session else "")
 

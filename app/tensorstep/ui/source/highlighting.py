@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tensorstep.graph.model import Frame
 
 _LARGEST_FILE = 2 << 20
-_LINES_AROUND, _LONGEST_LINE = 200, 400
+_LINES_AROUND, _LONGEST_LINE = 1500, 400
 
 Line = list[tuple[str, str]]
 """Runs of text, each with the name of one of the theme's colours."""
@@ -41,7 +41,7 @@ def listing_of(frame: Frame, cell: str | None = None) -> HighlightedSource:
             frame.line, recorded, f"{name} cannot be read here; this is the line that ran."
         )
     now = "".join(text for text, _ in lines[frame.line - 1]) if 0 < frame.line <= len(lines) else None
-    if now is None or not now.strip().startswith(frame.code):
+    if frame.line and (now is None or not now.strip().startswith(frame.code)):
         return HighlightedSource(
             frame.line, recorded, f"{name} has changed since the run; this is the line that ran."
         )

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tensorstep.graph.outline import Item
+from tensorstep.ui.state.breakpoints import Breakpoints
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.paused_frames import PausedFrames
 from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
 
@@ -20,6 +22,8 @@ class Context:
     cursor: Cursor
     highlights: Highlights
     settings: Settings
+    breakpoints: Breakpoints
+    frames: PausedFrames
     picked: Callable[[], list[Item]]
     """The selected item, and any that Ctrl+click or Shift+click added."""
     with_inputs: Callable[[Callable[[], object]], None]

@@ -53,6 +53,8 @@ class Highlights(QObject):
         session_model.hits_changed.connect(self._read_hits)
         session_model.findings_changed.connect(self._read_findings)
         session_model.stopped.connect(lambda: self._read_findings() if len(session_model.group) > 1 else None)
+        self._lit = False
+        cursor.selection_changed.connect(self._put_out)
         cursor.step_changed.connect(self._step_moved)
         cursor.outline_changed.connect(self._retrace)
         self.search.matches_changed.connect(lambda: self._update(matches=self.search.matches or frozenset()))
@@ -62,6 +64,16 @@ class Highlights(QObject):
         if (item := self._cursor.selected) is not None:
             self.tracing = item.key, towards
             self._retrace()
+
+    def light_up(self, nodes: frozenset[int]) -> None:
+        """Until the selection moves on."""
+        self._lit = True
+        self._update(matches=nodes)
+
+    def _put_out(self) -> None:
+        if self._lit and not self._cursor.regrown:
+            self._lit = False
+            self._update(matches=self.search.matches or frozenset())
 
     def clear_trace(self) -> None:
         self.tracing = None

@@ -20,10 +20,21 @@ from tensorstep.ui.tensor.neighbours import Neighbours
 from tensorstep.ui.tensor.pages import Pages
 from tensorstep.ui.tensor.selection import Position, ShownTensor, load, when_text
 from tensorstep.ui.tensor.summary import Summary
-from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, Rule, action, label, named, row_of, stack
+from tensorstep.ui.widgets.basic import (
+    ElidedLabel,
+    EmptyState,
+    Rule,
+    action,
+    ask_for_text,
+    label,
+    named,
+    row_of,
+    stack,
+)
 from tensorstep.ui.widgets.file_dialogs import choose_destination
 from tensorstep.ui.widgets.icons import icon
 from tensorstep.wire.events import Place
+from tensorstep.wire.launch import Capability
 
 NOTHING_SELECTED = "Select a node in the graph, or click a tensor's value, to see what it holds."
 _FILE_TYPES: dict[str, tuple[str, Callable[[Session, Place, Path], None]]] = {
@@ -71,6 +82,7 @@ class TensorPanel(QWidget):
         self.about.setContentsMargins(0, 0, 8, 0)
         self.compare = CompareBar()
         self.pin = action(self, "Pin this tensor while the cursor moves", "pin", self._pin, checkable=True)
+        self.edit = action(self, "Change the selected element, and go on with it", "edit", self._edit)
         self.copy = action(self, "Copy the selected cells", "copy", lambda: self.pages.copy())
         self.save = named(QToolButton(), "Save the whole tensor")
         self.save.setToolTip(self.save.accessibleName())
@@ -82,9 +94,10 @@ class TensorPanel(QWidget):
                 action(menu, f"Save as {kind} (.{suffix})…", "", partial(self._choose_file, suffix))
             )
         buttons = []
-        for each in (self.pin, self.copy):
+        for each in (self.edit, self.pin, self.copy):
             buttons.append(named(QToolButton(), each.text()))
             buttons[-1].setDefaultAction(each)
+        self.edit_button = buttons[0]
         return row_of(self.title, self.about, self.compare, *buttons, self.save, margins=(10, 3, 6, 3))
 
     def show_place(self, place: Place, index: tuple[int, ...] = ()) -> None:
@@ -171,9 +184,31 @@ class TensorPanel(QWidget):
         self.remark.setVisible(bool(tensor.not_compared))
         for part in (self.copy, self.save):
             part.setEnabled(not tensor.missing)
+        status = self._session_model.status
+        self.edit_button.setVisible(self._session_model.offers(Capability.EDIT_TENSORS))
+        is_current = (tensor.place.node, tensor.place.step) == (status.current, status.step)
+        self.edit.setEnabled(is_current and status.state is State.PAUSED and not tensor.missing)
         element, self._element = self._element, None
         if element is not None and element[0] == tensor.place and not tensor.missing:
             self.pages.reveal(element[1])
+
+    def _edit(self) -> None:
+        tensor, index = self.shown_tensor, self.pages.plane.position(*self.pages.grid.current)
+        if tensor is None:
+            return
+
+        def change(text: str) -> None:
+            self._session_model.pull(
+                "tensor edit",
+                lambda session: session.call(
+                    Capability.EDIT_TENSORS, place=tensor.place, index=index, text=text
+                ),
+                lambda _: self.show_place(tensor.place, tuple(index)),
+                self._session_model.problem.emit,
+            )
+
+        now = self.pages.readout.text().partition(" = ")[2]
+        ask_for_text(self, "Change a value", f"The new value of {tensor.name}{list(index)}:", now, change)
 
     def _choose_file(self, suffix: str) -> None:
         tensor, session, session_model = self.shown_tensor, self._session_model.session, self._session_model

@@ -63,7 +63,9 @@ class HitsPanel(QWidget):
         if commands.rechecking:
             self.notice.tell("Rechecking the recorded steps…", button=False, dismissable=False)
         elif session is not None and session.hits_outdated:
-            self.notice.tell("These hits are outdated.", "hit", dismissable=False)
+            unjudged = "The steps before your change were not checked with it."
+            text = "The hits from before your change are outdated." if session.had_hits else unjudged
+            self.notice.tell(text, "hit" if session.had_hits else "info", dismissable=False)
         else:
             self.notice.tell(commands.rechecked.text if commands.rechecked else "", button=False)
 

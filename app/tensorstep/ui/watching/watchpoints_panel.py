@@ -15,6 +15,7 @@ from tensorstep.ui.watching.watch_commands import WatchCommands
 from tensorstep.ui.watching.watchpoint_dialog import WatchpointDialog
 from tensorstep.ui.widgets.basic import EmptyState, Role, ask, named, panel_bar, shortened, stack, tooltip
 from tensorstep.ui.widgets.notice import Notice
+from tensorstep.watch.rules import Rule
 from tensorstep.watch.watchpoint import Watchpoint
 
 _OFFER = "Watch for the usual faults, such as dead layers and vanishing gradients?"
@@ -57,6 +58,12 @@ class WatchpointsPanel(QWidget):
 
     def create_one(self) -> None:
         self._ask(None)
+
+    def create_for(self, rules: tuple[Rule, ...]) -> None:
+        dialog = WatchpointDialog(self, None)
+        dialog.setWindowTitle("New watchpoint on the ticked nodes")
+        dialog.submitted.connect(lambda made: self._store(replace(made, rules=rules)))
+        dialog.open()
 
     def edit(self) -> None:
         self._ask(self.selected)

@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QAbstractTableModel, QEvent, QModelIndex, QObject, QPersistentModelIndex, QSize, Qt
-from PySide6.QtGui import QAction, QColor, QFontDatabase, QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QColor, QFont, QFontDatabase, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QAbstractScrollArea,
+    QDialog,
+    QDialogButtonBox,
     QFrame,
     QHBoxLayout,
     QLabel,
+    QLineEdit,
     QMessageBox,
     QPlainTextEdit,
     QSizePolicy,
@@ -54,11 +57,15 @@ def named(widget: Widget, name: str) -> Widget:
     return widget
 
 
+def code_font(widget: QWidget) -> QFont:
+    font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
+    font.setPointSizeF(widget.font().pointSizeF())
+    return font
+
+
 def code_view(name: str) -> QPlainTextEdit:
     view = named(QPlainTextEdit(readOnly=True, undoRedoEnabled=False), name)
-    font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
-    font.setPointSizeF(view.font().pointSizeF())
-    view.setFont(font)
+    view.setFont(code_font(view))
     view.setTabStopDistance(4 * view.fontMetrics().horizontalAdvance(" "))
     return view
 
@@ -122,6 +129,23 @@ def ask(parent: QWidget, title: str, text: str, **answers: Callable[[], object])
     box.finished.connect(lambda: handlers.get(box.clickedButton(), lambda: None)())  # type: ignore[call-overload]
     box.open()
     return box
+
+
+def ask_for_text(
+    parent: QWidget, title: str, question: str, text: str, typed: Callable[[str], object]
+) -> None:
+    """`question` is plain text. Like `ask`, it does not stall the event loop."""
+    dialog, field = QDialog(parent), named(QLineEdit(text), question)
+    field.setMinimumWidth(320)
+    dialog.setWindowTitle(title)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    dialog.accepted.connect(lambda: typed(field.text()))
+    stack(dialog, label(shortened(question), wrap=True), field, buttons, margin=12, spacing=8)
+    field.selectAll()
+    dialog.open()
 
 
 class ElidedLabel(QLabel):

@@ -13,6 +13,9 @@ Area = Qt.DockWidgetArea
 Feature = QDockWidget.DockWidgetFeature
 _ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 _NODE_WIDTH, _SEPARATOR = 280, 1
+_SOURCE_SHARE = 37
+"""Percent of the window's width."""
+_LOW_WINDOW, _LEAST_HEIGHT = 900, 110
 
 
 class Docks(QObject):
@@ -92,15 +95,46 @@ class Docks(QObject):
     def show_source(self, wanted: bool) -> None:
         """Code needs a wider column than a node's details."""
         window = self._window
-        source, node, wide = self._titled("Source"), self._titled("Node"), window.width() * 3 // 10
+        source, node, wide = (
+            self._titled("Source"),
+            self._titled("Node"),
+            window.width() * _SOURCE_SHARE // 100,
+        )
         if wanted and source.isHidden():
             source.show()
-            window.resizeDocks([source], [wide], _ACROSS)
-            window.resizeDocks([node, source], [2000, 3000], _DOWN)
+            window.resizeDocks([self._titled("Nodes"), source], [window.width() // 6, wide], _ACROSS)
+            window.resizeDocks([node, source], [1000, 3000], _DOWN)
         elif not wanted and not source.isHidden():
             source.hide()
             if node.width() == wide:
                 window.resizeDocks([node], [_NODE_WIDTH], _ACROSS)
+
+    def show_console(self, wanted: bool) -> None:
+        """Beside the bottom panels, under the source."""
+        console, variables = self._titled("Console"), self._titled("Variables")
+        if not self.away and wanted == console.isHidden():
+            for dock in (variables, console):
+                dock.setVisible(wanted)
+            if wanted:
+                console.raise_()
+                self._window.resizeDocks([console], [self._window.width() * _SOURCE_SHARE // 100], _ACROSS)
+
+    def give_way(self, wanted: bool) -> None:
+        """In a low window, the bottom panels shrink while the tensor viewer is in front."""
+        before = self._bottom_height()
+        if not wanted:
+            self.take_height_back()
+        elif (
+            self._window.height() < _LOW_WINDOW
+            and before > _LEAST_HEIGHT
+            and self._lent is None
+            and not self.away
+        ):
+            self._window.resizeDocks([self._titled("Tensor history")], [_LEAST_HEIGHT], _DOWN)
+            layout = self._window.layout()
+            if layout is not None:
+                layout.activate()
+            self._lent = before, self._bottom_height()
 
     def add_tool(self, dock: QDockWidget) -> None:
         """A tool's dock is a tab among the bottom panels."""
@@ -152,6 +186,7 @@ class Docks(QObject):
         tree, node = self._titled("Nodes"), self._titled("Node")
         window.resizeDocks([tree, node], [290, _NODE_WIDTH], _ACROSS)
         window.resizeDocks(
-            [tree, self._titled("Watchpoints"), self._titled("Tensor history")], [420, 260, 210], _DOWN
+            [tree, self._titled("Watchpoints"), self._titled("Tensor history")], [420, 260, 190], _DOWN
         )
-        self._titled("Source").hide()
+        for title in ("Source", "Console", "Variables"):
+            self._titled(title).hide()

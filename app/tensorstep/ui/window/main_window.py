@@ -22,6 +22,8 @@ from tensorstep.queries.curves import is_loss
 from tensorstep.session.state import State
 from tensorstep.session.temporary import interrupted_runs
 from tensorstep.ui.compare.commands import CompareCommands
+from tensorstep.ui.console.console_panel import ConsolePanel
+from tensorstep.ui.console.variables_panel import VariablesPanel
 from tensorstep.ui.extract.command import ExtractCommands
 from tensorstep.ui.fusion.commands import FusionCommands
 from tensorstep.ui.history.curves_panel import CurvesPanel
@@ -37,9 +39,11 @@ from tensorstep.ui.run.run_controls import RunControls
 from tensorstep.ui.run.timeline import Timeline
 from tensorstep.ui.source.editor import Editor
 from tensorstep.ui.source.panel import SourcePanel
+from tensorstep.ui.state.breakpoints import Breakpoints
 from tensorstep.ui.state.context import Context
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.highlights import Highlights
+from tensorstep.ui.state.paused_frames import PausedFrames
 from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.state.settings import Settings
 from tensorstep.ui.watching.findings_panel import FindingsPanel
@@ -107,7 +111,6 @@ class MainWindow(QMainWindow):
         self.curves = CurvesPanel(session_model, cursor)
         self.notices = Notices(session_model, highlights, self.banner)
         self.editor = Editor(self, session_model, self.settings)
-        self.source = SourcePanel(session_model, cursor, highlights, self.editor)
         self.output = OutputPanel(session_model)
         self.files = FileCommands(self, session_model, self.graph, self.settings)
         self.comparisons = CompareCommands(self, session_model)
@@ -116,8 +119,15 @@ class MainWindow(QMainWindow):
             cursor,
             highlights,
             self.settings,
+            Breakpoints(session_model, self.settings),
+            PausedFrames(session_model, cursor),
             lambda: self.tree.picked,
             self.controls.with_inputs,
+        )
+        self.source = SourcePanel(context, self.editor)
+        self.console, self.variables = (
+            ConsolePanel(session_model, context.frames),
+            VariablesPanel(context.frames, cursor),
         )
         self.extracts = ExtractCommands(self, context, self.banner, self.findings)
         self.fusion = FusionCommands(self, context, self.graph.view)
@@ -173,6 +183,7 @@ class MainWindow(QMainWindow):
             self._closed = True
             self.graph.shutdown()
             self.session_model.shutdown()
+            self.console.worker.close()
             self.settings.save()
 
     def focusNextPrevChild(self, forward: bool) -> bool:
@@ -201,7 +212,7 @@ class MainWindow(QMainWindow):
                 context, self.files, self.comparisons, self.editor, self.extracts, shows_pipeline, self.close
             ),
             "&Run": run.entries(context, self.controls, self.files),
-            "&Watch": watch.entries(session_model, self.watchpoints, self.watch_commands),
+            "&Watch": watch.entries(context, self.watchpoints, self.watch_commands, self.source),
             "&View": view.entries(
                 context, self.graph, self.tabs, self.full_screen, self.focus_search, self._reset_layout
             ),
@@ -223,6 +234,7 @@ class MainWindow(QMainWindow):
                 Area.BottomDockWidgetArea,
                 {"&Tensor history": self.history, "Wh&y": self.why, "&Output": self.output},
             ),
+            (Area.BottomDockWidgetArea, {"&Console": self.console, "&Variables": self.variables}),
         ]
         docks = Docks(self, stacks, self.full_screen)
         self.commands.menus["&View"].insertMenu(self.commands["reset layout"], docks.menu)
@@ -232,6 +244,7 @@ class MainWindow(QMainWindow):
     def _reset_layout(self) -> None:
         session = self.session_model.session
         self.docks.reset(with_source=session is not None and session.info.grows)
+        self.docks.show_console(self.session_model.offers(Capability.CONSOLE))
 
     def _place_fusion(self, fusion: FusionController) -> None:
         self.docks.add_tool(fusion.dock)
@@ -252,7 +265,6 @@ class MainWindow(QMainWindow):
         self.tabs.addTab(self._times_host, "Op times")
         self.tabs.addTab(self.curves, "Curves")
         self.tabs.insertTab(1, self.pipeline_host, "Data pipeline")
-        self.tabs.currentChanged.connect(self._fill_tab)
         stack(self._work, self.banner, self.notices, self.tabs, self.timeline).setStretchFactor(self.tabs, 1)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
@@ -260,6 +272,7 @@ class MainWindow(QMainWindow):
         self.setCentralWidget(self.pages)
 
     def _fill_tab(self) -> None:
+        self.docks.give_way(self.tabs.currentWidget() is self._tensor_host)
         if self.tabs.currentWidget() is self._tensor_host and self.tensor is None:
             from tensorstep.ui.tensor.panel import TensorPanel
 
@@ -305,6 +318,9 @@ class MainWindow(QMainWindow):
             if isinstance(button := bar.widgetForAction(action), QToolButton):
                 button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.addToolBar(bar)
+        self.source.bar.insertActions(
+            self.source.bar.actions()[1], commands.some("line over", "line into", "line out")
+        )
         self.graph.offer(commands, self.tree)
         self.fusion.offer(commands["score selection"])
         self.tree.search_bar.offer(commands.some("previous match", "next match"))
@@ -329,6 +345,8 @@ class MainWindow(QMainWindow):
             self.highlights.search.answered,
             self.highlights.trace_changed,
             self.full_screen.changed,
+            self.context.breakpoints.changed,
+            self.source.lines.file_changed,
         ):
             signal.connect(self.commands.update)
         session_model.session_changed.connect(self._show_page)
@@ -340,12 +358,15 @@ class MainWindow(QMainWindow):
         session_model.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
         session_model.problem.connect(lambda text: ask(self, "Tensorstep", text))
         cursor.tensor_requested.connect(self.show_tensor)
+        self.tabs.currentChanged.connect(self._fill_tab)
         self.why.tensor_wanted.connect(self.show_tensor)
         self.banner.told.connect(self._raise_why)
         self.findings.chosen.connect(lambda _: self.raise_panel(self.why))
         self.watchpoints.created.connect(lambda: self.raise_panel(self.watchpoints))
         self.watch_commands.recheck_begun.connect(lambda: self.raise_panel(self.hits))
         self.start_page.chosen.connect(self.files.open)
+        self.tree.watchpoint_wanted.connect(self.watchpoints.create_for)
+        self.start_page.compare_button.clicked.connect(self.comparisons.choose)
         self.start_page.browse.connect(self.files.browse)
         self.start_page.browse_folder.connect(self.files.browse_folder)
         self.start_page.command_chosen.connect(self.files.scripts.open_command)
@@ -373,6 +394,9 @@ class MainWindow(QMainWindow):
         self._arranged = True
         wanted = session.info.grows or any(each.stack for each in session.program.nodes)
         self.docks.show_source(wanted)
+        self.docks.show_console(session.info.can(Capability.CONSOLE))
+        for action in self.commands.some("line over", "line into", "line out"):
+            action.setVisible(session.info.can(Capability.CONSOLE))
         pipeline_alone = not (wanted or session.program.nodes)
         self.timeline.setVisible(not pipeline_alone)
         if pipeline_alone:
@@ -438,6 +462,8 @@ class MainWindow(QMainWindow):
             self.docks[self.output if session.info.grows and not status.begun else self.history].raise_()
         elif status.reason.is_finding:
             self.docks[self.history].raise_()
+        if status.reason is StopReason.LINE:
+            self.raise_panel(self.source)
         if session is not None and session.launch.command and status.state in (State.REFUSED, State.DIED):
             self.raise_panel(self.output)
         elif status.state is State.REFUSED:

@@ -32,6 +32,13 @@ _PANEL_KEYS: dict[str, dict[str, tuple[str, ...]]] = {
         "Open or close the selected scope": ("Return", "Space"),
     },
     "Search field": {"Next or previous match": ("Return", "Shift+Return"), "Clear the search": ("Esc",)},
+    "Console": {
+        "Run, or go on with a block": ("Return",),
+        "Begin a new line": ("Shift+Return",),
+        "Complete the name": ("Tab",),
+        "Recall earlier input": ("Up", "Down"),
+        "Interrupt": ("Ctrl+C",),
+    },
     "Data pipeline": {"Select the next stage": _ARROWS, "Zoom in, zoom out, fit": _ZOOM},
     "Tensor values": {
         "Move by one element": _ARROWS,

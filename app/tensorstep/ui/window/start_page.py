@@ -42,6 +42,8 @@ class StartPage(QScrollArea):
         layout.addLayout(self._masthead())
         layout.addSpacing(8)
         layout.addLayout(self._opener())
+        about = "Open PyTorch code, an ONNX model, MindSpore's files or a recording, or compare two models or runs."
+        layout.addWidget(label(about, "muted", wrap=True))
         layout.addWidget(self.problem)
         layout.addWidget(self._recent_title)
         layout.addLayout(self._recent)
@@ -106,14 +108,10 @@ class StartPage(QScrollArea):
         row.addWidget(self.open_button)
         row.addWidget(self.command_button)
         row.addWidget(self.folder_button)
-        row.addSpacing(6)
-        row.addWidget(
-            label(
-                "PyTorch code, an ONNX model, MindSpore's files or a recording",
-                "muted",
-            ),
-            1,
-        )
+        self.compare_button = QPushButton("Compare…")
+        self.compare_button.setToolTip("Find where two models or two runs begin to differ")
+        row.addWidget(self.compare_button)
+        row.addStretch()
         return row
 
     def _card(

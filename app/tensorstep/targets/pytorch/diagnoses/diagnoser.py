@@ -42,6 +42,7 @@ class Diagnoser:
         self._listeners: dict[tuple[str, bool], list[Function]] = {}
         self.records = False
         """Ops are wanted now."""
+        self.is_muted = False
         self.aside: Callable[[], AbstractContextManager[None]] = nullcontext
         self.runs_compiled: Callable[[], bool] = lambda: False
         self.place_mode: Callable[[], None] = lambda: None
@@ -55,7 +56,7 @@ class Diagnoser:
         return (
             bool(self._kinds)
             and steps.active
-            and not steps.replaying
+            and not (steps.replaying or self.is_muted)
             and self._agent.pace is not Pace.UNWATCHED
         )
 

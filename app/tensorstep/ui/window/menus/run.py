@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tensorstep.session.state import Command
 from tensorstep.ui.run.rescue_command import can_rescue
 from tensorstep.ui.run.run_controls import RunControls
@@ -10,6 +12,12 @@ from tensorstep.ui.widgets.actions import Entry
 from tensorstep.ui.window.file_commands import FileCommands
 from tensorstep.wire.launch import Capability
 
+_LINE_MOVES = (
+    ("over", "Step &over this line", "F8"),
+    ("into", "Step &into this line", "Ctrl+F8"),
+    ("out", "Step o&ut of this function", "Shift+F8"),
+)
+
 
 def entries(context: Context, run: RunControls, files: FileCommands) -> list[Entry]:
     session_model, cursor = context.session_model, context.cursor
@@ -17,6 +25,9 @@ def entries(context: Context, run: RunControls, files: FileCommands) -> list[Ent
 
     def can_run() -> bool:
         return session_model.can(Command.RUN)
+
+    def can_step_lines() -> bool:
+        return can_run() and session_model.offers(Capability.CONSOLE)
 
     def can_run_to() -> bool:
         return can_run() and cursor.node is not None and cursor.node.kind != "constant"
@@ -55,6 +66,8 @@ def entries(context: Context, run: RunControls, files: FileCommands) -> list[Ent
         Entry("next op", "&Next op", run.next_op, lambda: can_run() or navigation.can_walk, "F11", "next-op", "accent"),
         Entry("step over", "Step o&ver bodies and calls", run.step_over, can_step_over, "Ctrl+F11"),
         Entry("step out", "Step o&ut of this body", run.step_out, can_step_out, "Ctrl+Shift+F11"),
+        *(Entry(f"line {move}", text, partial(run.step_line, move), can_step_lines, key, f"line-{move}", "accent",
+                submenu="Step b&y line") for move, text, key in _LINE_MOVES),
         Entry("run to", "Run to selected n&ode", run.run_to_selected, can_run_to, "Ctrl+F10", "run-to", "accent"),
         Entry("go to current", "&Go to current node", run.go_to_current,
               lambda: session_model.status.current is not None, "Ctrl+G", "locate"),

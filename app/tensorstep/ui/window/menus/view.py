@@ -38,6 +38,13 @@ def entries(
         *_colours(context),
         *_looks(graph),
         *_zooming(context, graph, tabs, full_screen),
+        Entry(
+            "maximise",
+            "Ma&ximise this panel",
+            full_screen.toggle_panel,
+            lambda: context.session_model.session,
+            "Ctrl+M",
+        ),
         *(_theme(context.settings, mode) for mode in ("system", "light", "dark")),
         Entry("reset layout", "Reset la&yout", reset_layout),
     ]

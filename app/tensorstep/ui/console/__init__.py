@@ -1,0 +1,1 @@
+"""Python at the pause: the Console and Variables panels."""
