@@ -55,6 +55,9 @@ _ERRANDS = [
     ["next op", "extract"],
     ["compare"],
     ["open command", "continue"],
+    ["line over", "line into", "toggle breakpoint", "Source"],
+    ["step", "Console"],
+    ["step", "Variables"],
 ]
 """Commands, and a panel to linger in. Chance alone seldom gets as far as these."""
 _NOT_OURS = ("This plugin does not support", "Mouse event at")
@@ -218,6 +221,10 @@ class RandomUser:
         elif name in tabs and window.tabs.isVisible():
             self._note(f"show the tab {name}")
             window.tabs.setCurrentWidget(tabs[name])
+        elif name in ("Source", "Console", "Variables"):
+            if window.docks[panel := getattr(window, name.lower())].isVisible():
+                window.raise_panel(panel)
+                self.hands.use_something(panel)
         elif name == "Fusion" and controller and controller.panel.isVisible():
             self.hands.use_something(controller.panel)
         elif name.islower() and window.commands[name].isEnabled():

@@ -69,7 +69,8 @@ def test_a_fault_is_inspected_and_mended_in_the_next_run(user, window):
     assert window.console.isVisible() and barriers(window) == []
     assert "float32 4 · 0 to" in evaluate(user, "squared")
     log = window.console.log
-    log.moveCursor(log.textCursor().MoveOperation.Left)
+    for _ in range(3):
+        log.moveCursor(log.textCursor().MoveOperation.Left)
     user.click(log.viewport(), log.cursorRect().center())
     user.until(lambda: window.tensor and window.tensor.title.text().endswith("squared"))
     assert user.session.value(window.tensor.shown_tensor.place)[2] == 0

@@ -70,7 +70,7 @@ def test_an_edit_outdates_the_hits_and_recheck_covers_every_step(user):
     user.press("edit watchpoint", settle=False)
     user.type_into(user.dialog().fields[0], "1e-9")
     user.answer("OK")
-    assert "outdated" in hits.notice.text.text()
+    assert "not checked" in hits.notice.text.text()  # there was no hit before the edit
     user.press("recheck")
     assert hits.notice.text.text() == "Rechecked: 4 hits."
     user.click_row(hits.cards.view, 0)

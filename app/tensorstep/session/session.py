@@ -273,7 +273,7 @@ class Session:
         self.recording.save_as(path)
         self.unsaved_findings = False
 
-    def call(self, name: str, **arguments: Any) -> dict[str, Any]:
+    def call(self, name: str, /, **arguments: Any) -> dict[str, Any]:
         """Ask the target for one of its services."""
         return self._connection.call(name, arguments)[0]
 

@@ -25,6 +25,7 @@ class Prompt(QPlainTextEdit):
         super().__init__()
         self.setAccessibleName("Python to run in the paused frame")
         self.setFont(code_font(self))
+        self.setTabChangesFocus(True)
         self.history: list[str] = []
         self._recalled = 0
         self._matches = QStringListModel(self)
@@ -45,6 +46,10 @@ class Prompt(QPlainTextEdit):
         area.setWidth(self.fontMetrics().horizontalAdvance("m" * 40))
         self.completer.complete(area)
 
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        """Tab moves on only from an empty prompt."""
+        return not (forward and self.toPlainText()) and super().focusNextPrevChild(forward)
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, cursor, popup = event.key(), self.textCursor(), self.completer.popup()
         is_control = bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier)
@@ -58,9 +63,7 @@ class Prompt(QPlainTextEdit):
         elif key == Key.Key_Tab and self._word:
             self.completion_wanted.emit(self._word)
         elif key == Key.Key_Tab:
-            self.insertPlainText("    ") if self.toPlainText() else self.focusNextChild()
-        elif key == Key.Key_Backtab:
-            self.focusPreviousChild()
+            self.insertPlainText("    ")
         elif key == Key.Key_C and is_control and not cursor.hasSelection():
             self.interrupted.emit()
         elif key == Key.Key_Up and cursor.blockNumber() == 0:

@@ -55,15 +55,14 @@ class VariablesPanel(QWidget):
 
     def _fill(self, path: Path, answer: dict[str, Any]) -> None:
         if not path:
-            self._items = {(): self.tree.invisibleRootItem()}
+            self._items = {}
             self.tree.clear()
         parent = self._items.get(path)
-        if parent is None or parent.childCount():
+        if path and (parent is None or parent.childCount()):
             return
         for member in answer["members"]:
-            item = self._items[(*path, member["name"])] = QTreeWidgetItem(
-                parent, [member["name"], member["text"]]
-            )
+            item = self._items[(*path, member["name"])] = QTreeWidgetItem([member["name"], member["text"]])
+            self.tree.addTopLevelItem(item) if parent is None else parent.addChild(item)
             item.setData(0, Role.UserRole, member)
             item.setToolTip(1, tooltip(member["text"] + _TENSOR_TIP * member["is_tensor"]))
             if member["is_bad"]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QToolButton
 
-from tensorstep.queries.text import finding_details, hit_details, hit_sentence, origin_lines, verdict_text
+from tensorstep.queries.text import finding_details, hit_details, hit_sentence, verdict_text
 from tensorstep.ranks import findings
 from tensorstep.ranks.diagnoses import own_diagnoses
 from tensorstep.ranks.group import Group
@@ -176,8 +176,11 @@ def _last_error(session: Session) -> Finding | None:
 def _words(fault: Finding, session: Session) -> tuple[str, str]:
     if not (fault.headline and fault.why):
         return fault.explanation, finding_details(fault, session.program)
-    reason = fault.why[0].text
-    return origin_lines(fault, session.program)[0], f"{reason[:1].upper()}{reason[1:]}."
+    reason, stack = fault.why[0].text, () if fault.node is None else session.program.nodes[fault.node].stack
+    advice = f" Try: {fault.advice}" * bool(fault.advice)
+    return ", ".join(
+        [fault.headline, *(each.where for each in stack[:1])]
+    ), f"{reason[:1].upper()}{reason[1:]}.{advice}"
 
 
 def _diagnosis(found: list[Finding]) -> BannerContent:

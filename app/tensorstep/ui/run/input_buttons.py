@@ -30,7 +30,8 @@ class InputButton(NamedTuple):
 
 
 def input_buttons_of(recording: Recording, fault: Finding) -> list[InputButton]:
-    if fault.node is None:
+    # A gradient's inputs mean little. Its chain of reasons leads to the forward op's.
+    if fault.node is None or (fault.why and recording.program.nodes[fault.node].forward is not None):
         return []
     tensors = node_tensors(recording, recording.program.nodes[fault.node], fault.step, fault.occurrence)
     result = next((each.reading for each in tensors if each.place == fault.place), None)
@@ -48,7 +49,7 @@ def input_buttons_of(recording: Recording, fault: Finding) -> list[InputButton]:
             about = notes[0] if notes else shape_text(shape)
             tip = f"Look at {side}, {recording.program.tensor_name(place.port)}: {reading.dtype} [{shape_text(shape)}]"
             index = _broadcast_index(fault.index, result.shape, shape) if result else ()
-            label = with_pass(shortened(name, 30), place.occurrence)
+            label = with_pass(shortened(name, 22), place.occurrence)
             input_buttons.setdefault(place, InputButton(f"{label}: {about}", tip, place, index))
     return list(input_buttons.values())[:_MOST_INPUTS]
 

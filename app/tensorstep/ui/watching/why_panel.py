@@ -13,7 +13,16 @@ from tensorstep.queries.bug_report import bug_report
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.highlights import Highlights
 from tensorstep.ui.state.session_model import SessionModel
-from tensorstep.ui.widgets.basic import Cell, ElidedLabel, EmptyState, RowsModel, row_of, stack, table
+from tensorstep.ui.widgets.basic import (
+    Cell,
+    ElidedLabel,
+    EmptyState,
+    RowsModel,
+    row_of,
+    shortened,
+    stack,
+    table,
+)
 from tensorstep.wire.events import Finding, Place, Reason
 
 TITLE, TEXT, LINE, TENSOR = range(4)
@@ -45,6 +54,8 @@ class WhyPanel(QWidget):
         self.model = RowsModel(("", "Reason", "Line", "Tensor"), _cells, self)
         self.view = table(self.model, "Why")
         self.view.setWordWrap(True)
+        self.view.setStyleSheet("QTableView::item { padding: 0 2px }")
+        self.view.verticalHeader().setMinimumSectionSize(self.fontMetrics().height() + 4)
         self.view.setTextElideMode(Qt.TextElideMode.ElideRight)
         header = self.view.horizontalHeader()
         header.hide()
@@ -115,7 +126,7 @@ def _cells(row: _Row) -> list[Cell]:
     return [
         Cell(row.title, "current" if row.title == "Try" else "muted"),
         Cell(row.reason.text),
-        Cell(frame.where, "accent", tip=frame.code) if frame else Cell(),
+        Cell(shortened(frame.where, 20), "accent", tip=f"{frame.where}\n{frame.code}") if frame else Cell(),
         Cell(str(index) if index else "values", icon="grid", tip="Open the tensor on this element")
         if place
         else Cell(),

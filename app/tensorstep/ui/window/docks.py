@@ -102,7 +102,7 @@ class Docks(QObject):
         )
         if wanted and source.isHidden():
             source.show()
-            window.resizeDocks([self._titled("Nodes"), source], [window.width() // 6, wide], _ACROSS)
+            window.resizeDocks([self._titled("Nodes"), source], [window.width() * 18 // 100, wide], _ACROSS)
             window.resizeDocks([node, source], [1000, 3000], _DOWN)
         elif not wanted and not source.isHidden():
             source.hide()
@@ -117,7 +117,7 @@ class Docks(QObject):
                 dock.setVisible(wanted)
             if wanted:
                 console.raise_()
-                self._window.resizeDocks([console], [self._window.width() * _SOURCE_SHARE // 100], _ACROSS)
+                self._window.resizeDocks([self._titled("Tensor history"), console], [5600, 4400], _ACROSS)
 
     def give_way(self, wanted: bool) -> None:
         """In a low window, the bottom panels shrink while the tensor viewer is in front."""

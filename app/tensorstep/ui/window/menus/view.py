@@ -40,7 +40,7 @@ def entries(
         *_zooming(context, graph, tabs, full_screen),
         Entry(
             "maximise",
-            "Ma&ximise this panel",
+            "Maximise t&his panel",
             full_screen.toggle_panel,
             lambda: context.session_model.session,
             "Ctrl+M",
