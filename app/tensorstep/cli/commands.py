@@ -6,7 +6,6 @@ import io
 import os
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,7 +14,8 @@ from typer import Argument, Option
 
 from tensorstep import __version__
 from tensorstep.cli import options as shared
-from tensorstep.cli.options import Detail, budget_bytes, parse_dims
+from tensorstep.cli import tools
+from tensorstep.cli.options import Detail, budget_bytes, parse_dims, typed_options
 from tensorstep.cli.output import Exit, say
 from tensorstep.cli.tuning import prepare_for_window
 from tensorstep.drawing.look import Direction, Look, NodeStyle
@@ -103,6 +103,8 @@ def open_window(
     steps: shared.Steps = None,
     stats: shared.Stats = None,
     inputs: shared.Inputs = None,
+    typed: shared.Typed = None,
+    text: shared.Text = None,
     dim: shared.Dims = None,
     threads: shared.Threads = None,
     provider: shared.Provider = None,
@@ -131,7 +133,7 @@ def open_window(
             target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
             full_stats=stats is not Detail.light, budget=budget_bytes(budget), rank=rank, provider=provider,
             packages=package or [], guard=guard, from_step=from_step, ignore=checked_kinds(ignore or ()),
-            **_rescue_options(rescue),
+            **_rescue_options(rescue), **typed_options(typed, text),
         )  # fmt: skip
     elif python is not None:
         raise TensorstepError("--python needs a script to run.")
@@ -151,6 +153,8 @@ def check(
     ] = False,
     stats: shared.Stats = None,
     inputs: shared.Inputs = None,
+    typed: shared.Typed = None,
+    text: shared.Text = None,
     dim: shared.Dims = None,
     threads: shared.Threads = None,
     provider: shared.Provider = None,
@@ -184,7 +188,7 @@ def check(
         target, context.obj, python, arguments, inputs=inputs, dims=parse_dims(dim), threads=threads,
         full_stats=full, budget=budget_bytes(budget), keep_recent=recording and full, rank=rank, provider=provider,
         packages=package or [], guard=guard, from_step=from_step, ignore=checked_kinds(ignore or ()), strict=strict,
-        **_rescue_options(rescue),
+        **_rescue_options(rescue), **typed_options(typed, text),
     )  # fmt: skip
     return run_check(
         launch, Watching(watch, watch_file, recommended), steps, keep_going, json, record, absorbed
@@ -243,6 +247,8 @@ def tensor(
     output: shared.Output,
     step: Annotated[int, Option(min=0, max=shared.MAX_STEPS - 1, metavar="N", help="Counted from 0.")] = 0,
     inputs: shared.Inputs = None,
+    typed: shared.Typed = None,
+    text: shared.Text = None,
     dim: shared.Dims = None,
     threads: shared.Threads = None,
     provider: shared.Provider = None,
@@ -263,6 +269,7 @@ def tensor(
         keep_recent=False,
         rank=rank,
         provider=provider,
+        **typed_options(typed, text),
     )
     save_tensor(with_script_options(launch, python, arguments), name, step, output, json)
 
@@ -288,94 +295,8 @@ def export(
     export_picture(launch, output, expand, Look(full, style, direction), view)
 
 
-@app.command("compare")
-def compare(
-    a: Annotated[
-        str, Argument(metavar="A", help="The model, recording, script or demo that is taken to be right.")
-    ],
-    b: Annotated[
-        str | None,
-        Argument(metavar="[B]", help="The other. Without it, A under the runtime's optimisations."),
-    ] = None,
-    rtol: Annotated[float | None, Option(metavar="X", help="Relative tolerance. Default: by dtype.")] = None,
-    atol: Annotated[float | None, Option(metavar="X", help="Absolute tolerance. Default: by dtype.")] = None,
-    level: Annotated[
-        str, Option(metavar="basic|extended|all", help="How far to optimise A, if there is no B.")
-    ] = "all",
-    inputs: shared.Inputs = None,
-    dim: shared.Dims = None,
-    threads: shared.Threads = None,
-    provider: shared.Provider = None,
-    steps: shared.Steps = None,
-    json: shared.Json = False,
-    python: shared.Python = None,
-    arguments: shared.Arguments = None,
-) -> int:
-    """Find where two models, or two runs, part."""
-    from tensorstep.analysis.compare.comparer import Request
-    from tensorstep.cli.compare import run_compare
-
-    launch = Launch(b if b and is_script(b) else a, inputs, parse_dims(dim), threads, provider=provider)
-    launch = replace(with_script_options(launch, python, arguments), target=a)
-    return run_compare(Request(launch, b, level, rtol, atol, steps), json)
-
-
-@app.command("extract")
-def extract(
-    model: Annotated[str, Argument(metavar="MODEL", help="An .onnx model.")],
-    output: shared.Output,
-    nodes: Annotated[list[str] | None, Argument(metavar="NODE...", help="Names, paths or scopes.")] = None,
-    origin: Annotated[bool, Option("--origin", help="Take the op of the run's first finding.")] = False,
-    step: Annotated[int, Option(min=0, max=shared.MAX_STEPS - 1, metavar="N", help="Counted from 0.")] = 0,
-    in_pass: Annotated[
-        int | None,
-        Option(
-            "--in-pass",
-            min=0,
-            metavar="N",
-            help="For ops in a body or function. Counted from 0, as in reports.",
-        ),
-    ] = None,
-    pass_from_1: Annotated[
-        int | None, Option("--pass", min=1, metavar="N", help="The same, counted from 1.")
-    ] = None,
-    inputs: shared.Inputs = None,
-    dim: shared.Dims = None,
-    threads: shared.Threads = None,
-    provider: shared.Provider = None,
-    json: shared.Json = False,
-) -> None:
-    """Save some nodes as a model, with their real inputs and outputs."""
-    from tensorstep.analysis.extract import Request
-    from tensorstep.cli.extract import run_extract
-
-    launch = Launch(model, inputs, parse_dims(dim), threads, provider=provider)
-    run_extract(
-        Request(launch, output, nodes or (), origin, step, pass_from_1 - 1 if pass_from_1 else in_pass), json
-    )
-
-
-@app.command("fuse")
-def fuse(
-    model: Annotated[str, Argument(metavar="MODEL", help="An .onnx model.")],
-    beam: Annotated[int, Option(min=1, max=256, metavar="K", help="How many plans the search keeps.")] = 4,
-    calibrate: Annotated[bool, Option("--calibrate", help="First time more of this model's groups.")] = False,
-    seconds: Annotated[
-        float | None, Option(min=0.1, max=86_400, metavar="N", help="The calibration's budget. Default: 60.")
-    ] = None,
-    libsvm: Annotated[Path | None, Option(metavar="OUT", help="Write features and measured times.")] = None,
-    inputs: shared.Inputs = None,
-    dim: shared.Dims = None,
-    threads: shared.Threads = None,
-    provider: shared.Provider = None,
-    json: shared.Json = False,
-) -> None:
-    """Find the groups of ops worth fusing, and measure the gain."""
-    from tensorstep.analysis.fusion.planner import FULL_SECONDS
-    from tensorstep.cli.fuse import run_fuse
-
-    launch = Launch(model, inputs, parse_dims(dim), threads, provider=provider)
-    run_fuse(launch, beam, seconds or (FULL_SECONDS if calibrate else None), libsvm, json)
+for _tool in (tools.compare, tools.repair, tools.extract, tools.fuse):
+    app.command(_tool.__name__)(_tool)
 
 
 @app.command("install-desktop")

@@ -24,7 +24,9 @@ def run_compare(request: Request, as_json: bool) -> int:
         _print(report)
     if compared.found.cause is not None:
         return Exit.FINDING
-    return Exit.TARGET_FAILED if report["error"] else Exit.NOTHING_FOUND
+    if report["error"]:
+        return Exit.TARGET_FAILED
+    return Exit.NOTHING_FOUND if compared.complete else Exit.CANNOT_TELL
 
 
 def _print(report: Json) -> None:
@@ -32,6 +34,10 @@ def _print(report: Json) -> None:
     cause, ranking, step = report["cause"], report["ranking"][:_LISTED], report["step"]
     if cause and cause["file"]:
         say(f"  {cause['file']}:{cause['line']}")
+    if cause and cause.get("library"):
+        say(f"  by way of {cause['library']['file']}:{cause['library']['line']}")
+    if cause and cause.get("advice"):
+        say(f"Try: {cause['advice']}")
     if len(ranking) > bool(cause):
         say()
         if step is None:

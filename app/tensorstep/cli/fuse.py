@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from tensorstep.analysis.fusion.outcome import Chain, Group, Outcome
+from tensorstep.analysis.fusion.outcome import Chain, Group, Outcome, headline
 from tensorstep.analysis.fusion.planner import Planner
 from tensorstep.cli.output import say, say_json
 from tensorstep.cli.progress import progress_bar
@@ -47,8 +47,8 @@ def run_fuse(
 
 def _print(outcome: Outcome) -> None:
     best = outcome.plans[0]
-    say(_headline(best))
-    for group, name in _kinds(outcome, best):
+    say(headline(best))
+    for group, name in _kinds(outcome, sorted(best, key=lambda each: each.already_fused == "yes")):
         say(f"  {name}")
         gains = f"predicted {group.predicted_gain:,.1f} µs; measured {group.measured_text()}"
         say(f"    {gains}; {_ALREADY[group.already_fused]}")
@@ -66,18 +66,6 @@ def _print(outcome: Outcome) -> None:
         say(f"Left unfused, {where}{others}: {first.reason}.")
     for note in outcome.notes:
         say(note)
-
-
-def _headline(plan: list[Group]) -> str:
-    if not plan:
-        return "No group is predicted to gain from fusing."
-    total = sum(each.predicted_gain for each in plan)
-    text = f"{count_text(len(plan), 'group')} worth fusing, predicted to save {total:,.1f} µs a run."
-    # Without this, the saving reads as one that is still to be had.
-    if fused := [each.predicted_gain for each in plan if each.already_fused == "yes"]:
-        which = "all" if len(fused) == len(plan) else f"{sum(fused):,.1f} µs"
-        text += f" ONNX Runtime's own fusions already give {which} of that."
-    return text
 
 
 def _kinds(outcome: Outcome, rows: Iterable[_Fused]) -> Iterator[tuple[_Fused, str]]:

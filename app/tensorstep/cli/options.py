@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, MAX_STEPS, read_dims
+from tensorstep.wire.launch import DEFAULT_BUDGET, MAX_BUDGET, MAX_STEPS, read_dims, read_typed
 
 
 class Detail(str, Enum):
@@ -84,6 +84,14 @@ Inputs = Annotated[
         help="A model's inputs: .npz, .npy or a test_data_set folder. Else made up.",
     ),
 ]
+Typed = Annotated[
+    list[str] | None,
+    Option("--input", metavar="NAME=VALUES", help="One input, such as input_ids=1,2,3. Repeatable."),
+]
+Text = Annotated[
+    str | None,
+    Option("--text", metavar="TEXT", help="A language model's input, for the tokenizer.json beside it."),
+]
 Dims = Annotated[
     list[str] | None, Option("--dim", metavar="NAME=N", help="Size of a symbolic dimension. Repeatable.")
 ]
@@ -112,6 +120,10 @@ Output = Annotated[Path, Option("-o", "--output", metavar="OUT", help="The file 
 
 def parse_dims(given: list[str] | None) -> dict[str, int]:
     return read_dims(given or (), "--dim")
+
+
+def typed_options(typed: list[str] | None, text: str | None) -> dict[str, Any]:
+    return {"typed": read_typed(typed or (), "--input"), "text": text}
 
 
 def budget_bytes(mebibytes: int | None) -> int:

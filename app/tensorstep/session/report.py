@@ -25,11 +25,11 @@ def place_json(program: Program, step: int, node: int | None, slot: int | None =
         "node": found and found.name,
         "op": found and found.op,
         "slot": slot if found else None,
-        **_source_json(frame),
+        **source_json(frame),
     }
 
 
-def _source_json(frame: Frame | None) -> Json:
+def source_json(frame: Frame | None) -> Json:
     return {
         "file": (frame and frame.path) or None,
         "line": frame and frame.line,
@@ -69,11 +69,11 @@ def error_json(session: Session, error: Finding) -> Json:
 def located_json(session: Session, finding: Finding) -> Json:
     """The place of one whose own line counts for more than its node's."""
     place = _place(session, finding.step, finding.node, None)
-    return {**place, **_source_json(finding.stack[0])} if finding.stack else place
+    return {**place, **source_json(finding.stack[0])} if finding.stack else place
 
 
 def reasons_json(finding: Finding) -> list[Json]:
-    return [{"text": each.text, **_source_json(each.frame)} for each in finding.why]
+    return [{"text": each.text, **source_json(each.frame)} for each in finding.why]
 
 
 def _place(session: Session, step: int, node: int | None, slot: int | None) -> Json:
@@ -92,7 +92,7 @@ def finding_json(session: Session, finding: Finding) -> Json:
         "why": reasons_json(finding),
         "sample": finding.sample and finding.sample.to_json(),
         "advice": finding.advice or None,
-        "stack": [{**_source_json(each), "function": each.function} for each in finding.full_stack],
+        "stack": [{**source_json(each), "function": each.function} for each in finding.full_stack],
     }
 
 

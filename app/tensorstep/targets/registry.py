@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _DEMO = "tensorstep.targets.mock.target:MockTarget"
 _DUMP = "tensorstep.targets.mindspore.dump.target:DumpTarget"
 _MINDSPORE = "tensorstep.targets.mindspore.target:MindSporeTarget"
+_EXPORTS = "tensorstep.targets.pytorch.export.target:ExportTarget"
 _BY_SUFFIX = {
     ".onnx": "tensorstep.targets.onnx.target:OnnxTarget",
     ".py": "tensorstep.targets.pytorch.target:PyTorchTarget",
@@ -33,7 +34,7 @@ def open_running_code(launch: Launch) -> ScriptTarget:
 
 def open_target(launch: Launch) -> Target:
     try:
-        return pkgutil.resolve_name(_target_class(launch.target))(launch)
+        return pkgutil.resolve_name(_EXPORTS if launch.exports else _target_class(launch.target))(launch)
     except TensorstepError:
         refuse_lookalike(Path(launch.target))
         raise

@@ -43,6 +43,7 @@ class Capability(Name):
     """What only some targets can be asked for."""
 
     SET_INPUTS = "set_inputs"
+    TAKE_TEXT = "take_text"
     COMPARE_MODELS = "compare_models"
     EXTRACT = "extract"
     PLAN_FUSION = "plan_fusion"
@@ -111,6 +112,13 @@ class Launch(Record):
     """A diagnosis counts as a finding."""
     breakpoints: list[list[Any]] | None = None
     """Each a file, a line and a condition. None if nobody is there to be paused for, as under `check`."""
+
+    typed: dict[str, str] = field(default_factory=dict)
+    """By name, the inputs of a model that the user typed."""
+    text: str | None = None
+    """For the tokenizer beside a model."""
+    exports: bool = False
+    """The script is run for its ONNX exports, and pauses after each."""
 
     @property
     def is_users_code(self) -> bool:
@@ -197,6 +205,8 @@ class TargetInfo(Record):
     """Its ranks hold different parts of the weights, so they need not agree."""
     edited: list[int] = field(default_factory=list)
     """The steps in which the user changed a value."""
+    decoded: str = ""
+    """The end of what a language model has written so far."""
     first_batches: list[int | None] = field(default_factory=list)
     """Fingerprints of what a data-parallel rank first trained on, and below, the frame of that call."""
     first_batch_line: list[Any] | None = None
@@ -258,6 +268,16 @@ def is_notebook(target: str) -> bool:
 
 def provider_text(provider: str | None) -> str:
     return (provider or "CPU").removesuffix("ExecutionProvider")
+
+
+def read_typed(pairs: Iterable[str], typed_in: str) -> dict[str, str]:
+    typed = {}
+    for pair in pairs:
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not (name and equals):
+            raise TensorstepError(f"{typed_in} takes NAME=VALUES, such as input_ids=1,2,3, not '{pair:.60}'.")
+        typed[name] = value
+    return typed
 
 
 def read_dims(pairs: Iterable[str], typed_in: str) -> dict[str, int]:

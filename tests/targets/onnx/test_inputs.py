@@ -6,7 +6,6 @@ import onnx_models
 from onnx_models import build, normal, save_inputs
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import TensorSpec
-from tensorstep.targets.onnx.feed import Feed
 from tensorstep.targets.onnx.input_files import read_inputs
 from tensorstep.targets.onnx.target import OnnxTarget
 from tensorstep.wire.launch import Launch
@@ -34,7 +33,7 @@ def test_harmless_differences_are_converted(tmp_path, change):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"x": GOOD["x"]}, "lacks the model's input ids"),
+        ({}, "holds no array"),
         (GOOD | {"z": 1}, "holds z, which the model does not take: its inputs are x, ids"),
         (GOOD | {"x": normal(2, 4)}, r"has shape \[2×4\], but the model takes \[batch×3\]"),
         (GOOD | {"x": normal(3)}, "has shape"),
@@ -99,8 +98,9 @@ def test_a_dimension_must_agree_with_the_given_inputs(tmp_path):
 def test_made_up_inputs_suit_their_use(tmp_path):
     text = """g (int64[?, ?] words, int64[n, t] attention_mask, int64[n] lengths, float[n, ?, ?, ?] image)
         => (float[?, ?] y) { flat = Flatten(words) y = Gather(table, flat) }"""
-    model = OnnxTarget(Launch(build(tmp_path, text, {"table": normal(7, 2)}))).model
-    feed = Feed(model, None, {"words_1": 200, "t": 200})
+    feed = OnnxTarget(
+        Launch(build(tmp_path, text, {"table": normal(7, 2)}), dims={"words_1": 200, "t": 200})
+    ).feed
     arrays = feed.arrays(0)
     assert arrays["words"].shape == (1, 200) and set(arrays["words"].flat) == set(range(7))
     assert (arrays["attention_mask"] == 1).all() and arrays["lengths"].tolist() == [200]

@@ -9,14 +9,20 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
+import msgspec
+
+from tensorstep.analysis.compare.export.check import ExportCheck
 from tensorstep.analysis.compare.models import LEVELS, compare_models
 from tensorstep.analysis.compare.result import Compared
 from tensorstep.analysis.compare.runs.compare import compare_runs, run_to_end
 from tensorstep.analysis.jobs import Progress, quiet
 from tensorstep.analysis.task import Task
-from tensorstep.errors import TensorstepError
+from tensorstep.errors import TargetFailed, TensorstepError
 from tensorstep.recording.schema import SUFFIX, is_recording
+from tensorstep.session import report
 from tensorstep.session.session import Session
+from tensorstep.session.state import State
+from tensorstep.wire.exports import Export
 from tensorstep.wire.launch import Capability, Launch, is_demo, is_script
 
 
@@ -24,12 +30,16 @@ from tensorstep.wire.launch import Capability, Launch, is_demo, is_script
 class Request:
     a: Launch
     b: str | None = None
-    """None stands for A under the runtime's graph optimisations at `level`."""
+    """None stands for the files that a script exports, or for a model under the runtime's optimisations at `level`."""
     level: str = "all"
     rtol: float | None = None
     atol: float | None = None
     steps: int | None = None
     """How far to compare two runs, if not to their end."""
+
+    @property
+    def is_export(self) -> bool:
+        return self.b is None and is_script(self.a.target)
 
 
 class Comparer(Task):
@@ -60,17 +70,56 @@ class Comparer(Task):
             progress(share, doing)
 
         self._folder = self.scratch()
+        if request.is_export:
+            return self._exports(unless_cancelled)
         a = self._open(request.a)
         if a.info.can(Capability.COMPARE_MODELS):
             return self._models(a, progress)
         if request.b is None:
             raise TensorstepError(
-                f"Name a second run to compare {request.a.target} with: only a model can do without."
+                f"Name a second run to compare {request.a.target} with: only a model or an export script can do without."
             )
         b = self._open(replace(request.a, target=request.b))
         if b.info.can(Capability.COMPARE_MODELS):
             raise _mixed(request.b, request.a.target)
         return self._runs(a, b, unless_cancelled)
+
+    def _exports(self, progress: Progress) -> Compared:
+        """The answer is about the first that is wrong. The script always runs to its end."""
+        request = self.request
+        results: list[Compared] = []
+        script = self.open(replace(request.a, exports=True), output=self._output)
+        while True:
+            progress(0.0, f"Running {request.a.name}")
+            script.run()
+            if script.wait().state is not State.PAUSED:
+                break
+            with self.noticing_death(script):
+                answer = script.call("describe_export", folder=str(self._folder / str(len(results))))
+                export = msgspec.convert(answer, Export)
+                file = self.open(Launch(export.path, threads=request.a.threads, provider=request.a.provider))
+                with self.noticing_death(file):
+                    results.append(
+                        ExportCheck(export, script, file, self._folder, request.rtol, request.atol).run(
+                            progress
+                        )
+                    )
+        self.check_cancelled()
+        failures = report.errors(script)
+        if not results:
+            if failures:
+                raise TargetFailed(failures[0].explanation)
+            raise TensorstepError(
+                f"{request.a.name} did not call torch.onnx.export: to compare two runs, name the second."
+            )
+        shown = min(results, key=lambda each: (each.found.cause is None, each.complete))
+        shown.found.notes += [
+            f"Another export: {each.found.verdict}" for each in results if each is not shown
+        ]
+        if failures:
+            shown.error = report.error_json(script, failures[0])
+            shown.found.notes.append(failures[0].explanation)
+        return shown
 
     def _models(self, a: Session, progress: Progress) -> Compared:
         request, b = self.request, self.request.b

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorstep.graph.model import Node, Phase, Program
-from tensorstep.session.report import Json, place_json
+from tensorstep.graph.model import Frame, Node, Phase, Program
+from tensorstep.session.report import Json, place_json, source_json
 from tensorstep.wire.comparison import Comparison, Pair
 from tensorstep.wire.events import INITIAL_STEP, Place
 
@@ -18,6 +18,28 @@ from tensorstep.wire.events import INITIAL_STEP, Place
 def phase_of(node: Node, step: int) -> Phase:
     """A parameter is recorded once the optimizer is done with it."""
     return "optimizer" if node.trainable and step != INITIAL_STEP else node.phase
+
+
+class SourceCause(NamedTuple):
+    """The cause of a faulty export, as the PyTorch source has it."""
+
+    module: str
+    op: str
+    frame: Frame | None
+    mechanism: str
+    advice: str
+    library: Frame | None
+    """The line of a library that ran the op for the user's."""
+
+    def to_json(self) -> Json:
+        return {
+            **source_json(self.frame),
+            "module": self.module,
+            "torch_op": self.op,
+            "mechanism": self.mechanism,
+            "advice": self.advice or None,
+            "library": self.library and source_json(self.library),
+        }
 
 
 @dataclass
@@ -36,6 +58,9 @@ class Compared:
     """Of a run that failed."""
     step: int | None = None
     """For two runs, the step that the pairs are of."""
+    source: SourceCause | None = None
+    complete: bool = True
+    """False if the verdict is that it cannot tell."""
 
     def to_json(self) -> Json:
         found = self.found
@@ -46,7 +71,9 @@ class Compared:
         if cause is None and error is not None and found.failure is not None:
             cause = place_json(self.b, error["step"], found.failure[0], None, self.rank)
         return {
-            "cause": cause and {**cause, "explanation": found.verdict},
+            "cause": cause
+            and {**cause, **(self.source.to_json() if self.source else {}), "explanation": found.verdict},
+            "complete": self.complete,
             "verdict": found.verdict,
             "step": self.step,
             "ranking": [self._suspect(found.pairs[index]) for index in found.ranking],

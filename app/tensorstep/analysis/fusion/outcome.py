@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tensorstep.graph.model import Program
+from tensorstep.queries.text import count_text
 from tensorstep.wire.timing import Timing
 
 
@@ -25,6 +26,26 @@ class Group:
             return "not measured"
         text = f"{timing.gain_text}, {timing.speed_up:.2f}×"
         return text + (", within noise" if timing.is_noise else ", slower" * (timing.gain < 0))
+
+
+def gain_left(plan: list[Group]) -> float:
+    """At most, as the runtime has part of some groups fused."""
+    return sum(each.predicted_gain for each in plan if each.already_fused != "yes")
+
+
+def headline(plan: list[Group]) -> str:
+    if not plan:
+        return "No group is predicted to gain from fusing."
+    left = [each for each in plan if each.already_fused != "yes"]
+    had = f"{sum(each.predicted_gain for each in plan) - gain_left(plan):,.1f} µs"
+    if not left:
+        groups = count_text(len(plan), "group")
+        return f"Nothing is left to gain: ONNX Runtime already fuses the {groups} worth fusing, which saves {had} a run."
+    bound = "Up to " * any(each.already_fused == "partly" for each in left)
+    text = f"{bound}{gain_left(plan):,.1f} µs a run are still to be gained, by fusing {count_text(len(left), 'group')}."
+    return text + f" ONNX Runtime already fuses {len(plan) - len(left):,} more, which saves {had}." * (
+        left != plan
+    )
 
 
 class Chain(NamedTuple):
@@ -55,6 +76,8 @@ class Outcome:
 
     def to_json(self) -> dict[str, Any]:
         return {
+            "headline": headline(self.plans[0]),
+            "gain_left_us": gain_left(self.plans[0]),
             "groups": [self._group(each) for each in self.plans[0]],
             "plans": [
                 {

@@ -93,14 +93,19 @@ def _table_size(program: Program, gather: Node) -> int:
 
 
 def make_up(
-    specs: Sequence[TensorSpec], shapes: dict[str, tuple[int, ...]], tables: dict[str, int], step: int
+    specs: Sequence[TensorSpec],
+    shapes: dict[str, tuple[int, ...]],
+    tables: dict[str, int],
+    step: int,
+    past: int,
 ) -> dict[str, np.ndarray]:
+    """`past` is how many tokens a decoder's cache holds."""
     random = np.random.default_rng(step)
     length = next((shape[1] for shape in shapes.values() if len(shape) > 1), 1)
     arrays = {}
     for spec in specs:
         dtype, shape = numpy_dtype(spec.dtype or "float32"), shapes[spec.name]
-        values = _values(spec.name.lower(), dtype, shape, tables.get(spec.name), length, random)
+        values = _values(spec.name.lower(), dtype, shape, tables.get(spec.name), length, past, random)
         arrays[spec.name] = np.broadcast_to(values, shape).astype(dtype, order="C")
     return arrays
 
@@ -111,6 +116,7 @@ def _values(
     shape: tuple[int, ...],
     table: int | None,
     length: int,
+    past: int,
     random: np.random.Generator,
 ) -> np.ndarray | float | tuple[float, ...]:
     if dtype.kind == "O":
@@ -118,7 +124,7 @@ def _values(
     if "mask" in name:
         return 1
     if dtype.kind == "b":
-        return "cache" not in name
+        return "cache" not in name or past > 0
     if dtype.kind not in "iu" and table is None:
         if name == "scales" and shape == (3,):
             return _VITS_SCALES
@@ -128,7 +134,7 @@ def _values(
     if re.search("token_type|segment", name):
         return 0
     if "position" in name and shape:
-        return np.arange(shape[-1]) % (table or shape[-1] or 1)
+        return (past + np.arange(shape[-1])) % (table or past + shape[-1] or 1)
     if table is not None:
         return random.integers(min(table, np.iinfo(dtype).max) if dtype.kind in "iu" else table, size=shape)
     if _is_length(name):

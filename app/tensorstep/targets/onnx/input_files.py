@@ -47,9 +47,13 @@ def read_inputs(path: Path, specs: Sequence[TensorSpec], wrappers: Wrappers | No
             f"{path.name} holds {listing(unknown)}, which the model does not take: "
             f"its inputs are {listing(names)}."
         )
-    if missing := [name for name in names if name not in arrays and "optional" not in wrappers[name][:1]]:
-        raise TensorstepError(f"{path.name} lacks the model's input {listing(missing)}.")
-    return {spec.name: conformed(arrays.get(spec.name), spec, wrappers[spec.name], path) for spec in specs}
+    if names and not arrays:
+        raise TensorstepError(f"{path.name} holds no array.")
+    return {
+        spec.name: conformed(arrays.get(spec.name), spec, wrappers[spec.name], f"in {path.name}")
+        for spec in specs
+        if spec.name in arrays or "optional" in wrappers[spec.name][:1]
+    }
 
 
 def _read_numpy(path: Path, names: list[str]) -> dict[str, np.ndarray]:
@@ -136,18 +140,19 @@ def read_message(file: Path, wrappers: tuple[str, ...]) -> tuple[str, Any]:
         ) from None
 
 
-def conformed(value: Any, spec: TensorSpec, wrappers: tuple[str, ...], path: Path) -> Any:
+def conformed(value: Any, spec: TensorSpec, wrappers: tuple[str, ...], source: str) -> Any:
+    """`source` follows the input's name in a message, as in "in batch.npz"."""
     if value is None or "sequence" not in wrappers:
-        return value if value is None else _conform(np.asarray(value), spec, path)
+        return value if value is None else _conform(np.asarray(value), spec, source)
     # NumPy's files hold a sequence as one array, a tensor to a row.
     rows = value if isinstance(value, list) else np.atleast_1d(value)
     return TensorList(
-        (_conform(np.asarray(each), spec, path) for each in rows), numpy_dtype(spec.dtype or "float32")
+        (_conform(np.asarray(each), spec, source) for each in rows), numpy_dtype(spec.dtype or "float32")
     )
 
 
-def _conform(array: np.ndarray, spec: TensorSpec, path: Path) -> np.ndarray:
-    about = f"The input {spec.name} in {path.name}"
+def _conform(array: np.ndarray, spec: TensorSpec, source: str) -> np.ndarray:
+    about = f"The input {spec.name} {source}"
     if spec.shape is not None and (
         len(spec.shape) != array.ndim
         or any(isinstance(wanted, int) and wanted != size for wanted, size in zip(spec.shape, array.shape))

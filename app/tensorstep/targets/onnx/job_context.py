@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorstep.targets.onnx.executor import Executor
-from tensorstep.targets.onnx.feed import Feed
+from tensorstep.targets.onnx.feed import Feed, Infer
 from tensorstep.targets.onnx.model import Model
 from tensorstep.wire.launch import Launch
 
@@ -21,3 +21,4 @@ class JobContext:
     """Makes a new one, for `model` or for the model that it is given."""
     services: dict[str, Callable[..., dict[str, Any]]]
     """A job may add to what the session can ask for."""
+    infer: Infer

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -25,11 +25,17 @@ from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Capability, Launch, TargetInfo, provider_text
 
 MAX_THREADS = 1024
+_TOKENS_SHOWN = 200
+_DECODING = (
+    "Each step decodes one token: the most likely one is the next step's input, with the cache so far."
+)
 # By name, since opening a model must not wait for their imports.
 _JOBS = {
     "survey": "tensorstep.targets.onnx.fusion.survey:survey",
     "time_groups": "tensorstep.targets.onnx.fusion.timing:time_groups",
     "compare": "tensorstep.targets.onnx.compare.job:compare",
+    "sketching": "tensorstep.targets.onnx.compare.sketching:begin_sketching",
+    "repair": "tensorstep.targets.onnx.repair.job:begin_repair",
     "extract": "tensorstep.targets.onnx.extract.job:extract",
 }
 
@@ -42,14 +48,16 @@ class OnnxTarget(Target):
         _check_threads(launch.threads)
         self.adapter = OnnxAdapter()
         self.model = Model(Path(launch.target), self.program)
-        self.feed = Feed(self.model, launch.inputs, launch.dims)
+        self.feed = Feed(self.model, launch, self._infer)
         self._provider = launch.provider and _find_provider(launch.provider)
         self._alive: dict[str, Any] = {}
         self._history: list[tuple[int, Feed, Replay]] = []
         """What each stretch of steps ran with, by its first step."""
         self._step = -1
+        self._tokens: list[int] = []
         jobs = Jobs(
-            _JOBS, lambda: JobContext(self.model, self.feed, self.launch, self.executor, self.services)
+            _JOBS,
+            lambda: JobContext(self.model, self.feed, self.launch, self.executor, self.services, self._infer),
         )
         self.services.update(
             set_inputs=self._set_inputs,
@@ -68,6 +76,7 @@ class OnnxTarget(Target):
                 Capability.COMPARE_MODELS,
                 Capability.EXTRACT,
                 Capability.PLAN_FUSION,
+                *[Capability.TAKE_TEXT] * self.feed.takes_text,
             ],
             symbols=self.feed.symbols,
             cannot_run=self.model.obstacle(),
@@ -96,14 +105,34 @@ class OnnxTarget(Target):
             agent.begin_step()
             if provider != self._provider:
                 feed, provider, executor = None, self._provider, self.executor()
-            frame = executor.start(self.feed.arrays(step))
+            frame = executor.start(inputs := self.feed.arrays(step))
             if feed is not self.feed:
                 self._history.append((step, feed := self.feed, Replay(executor)))
-                if feed.notice:
-                    agent.notice(feed.notice)
+                self._tokens = []
+                for notice in filter(None, (feed.notice, _DECODING * bool(feed.decoder))):
+                    agent.notice(notice)
             self._step, self._alive = step, frame.alive
-            executor.run(frame, self._reporter)
+            outputs = executor.run(frame, self._reporter)
+            if feed.decoder is not None:
+                self._note_token(feed, feed.advance(inputs, self._by_name(outputs))[:1])
             agent.end_step()
+
+    def _by_name(self, outputs: list[Any]) -> dict[str, Any]:
+        return {node.name: each for node, each in zip(self.model.main.outputs, outputs)}
+
+    def _infer(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        return self._by_name(self._unwatched.run(self._unwatched.start(inputs)))
+
+    @cached_property
+    def _unwatched(self) -> Executor:
+        return self.executor()
+
+    def _note_token(self, feed: Feed, token: list[int]) -> None:
+        self._tokens = [*self._tokens, *token][-_TOKENS_SHOWN:]
+        text = (
+            self.launch.text is not None and feed is self.feed and feed.tokenizer.decode(self._tokens, False)
+        )
+        self.update_info(decoded=text or " ".join(map(str, self._tokens)))
 
     def value(self, place: Place) -> Any:
         nodes = self.program.nodes
@@ -150,11 +179,14 @@ class OnnxTarget(Target):
         dims: dict[str, int] | None = None,
         provider: str | None = None,
         threads: int | None = None,
+        typed: dict[str, str] | None = None,
+        text: str | None = None,
     ) -> dict[str, Any]:
         """From the next step on. The runtime takes its number of threads only before the first op."""
         _check_threads(threads)
-        self.launch = replace(self.launch, threads=threads or self.launch.threads)
-        self.feed = Feed(self.model, inputs, dims or {})
+        launch = replace(self.launch, inputs=inputs, dims=dims or {}, typed=typed or {}, text=text)
+        self.feed = Feed(self.model, launch, self._infer, self._step + 1)
+        self.launch = replace(launch, threads=threads or launch.threads)
         if provider:
             from tensorstep.targets.onnx.sessions import CPU, require_started, session_options
 

@@ -9,7 +9,7 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QSpinBox, QStackedWidget, QTabBar, QToolButton, QWidget
 
-from tensorstep.analysis.fusion.outcome import Group, Outcome
+from tensorstep.analysis.fusion.outcome import Group, Outcome, gain_left, headline
 from tensorstep.analysis.fusion.planner import DEFAULT_BEAM, FULL_SECONDS, MAX_BEAM
 from tensorstep.graph.model import Node
 from tensorstep.queries.text import count_text
@@ -135,10 +135,10 @@ class FusionPanel(QWidget):
         with QSignalBlocker(self.plans):
             self.plans.clear()
             for number, plan in enumerate(outcome.plans, 1):
-                total = sum(each.predicted_gain for each in plan)
                 self.plans.addItem(
-                    f"Plan {number}: {count_text(len(plan), 'group')}, {total:,.1f} µs predicted"
+                    f"Plan {number}: {gain_left(plan):,.1f} µs left to gain, {count_text(len(plan), 'group')}"
                 )
+                self.plans.setItemData(number - 1, headline(plan), Qt.ItemDataRole.ToolTipRole)
         self._choose_plan()
 
     def show_score(self, group: Group, nodes: Sequence[Node]) -> None:

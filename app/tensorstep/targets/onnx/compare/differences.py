@@ -18,6 +18,8 @@ from tensorstep.watch.mismatch import Precision, Tolerance, mismatch
 from tensorstep.watch.stats import is_numeric
 from tensorstep.wire.comparison import Difference
 
+_FAIR_SHARE = 20
+
 
 class Differences:
     def __init__(self, a: ModelRun, b: ModelRun, matches: dict[str, Match]) -> None:
@@ -26,7 +28,7 @@ class Differences:
         self.edits: list[Difference] = []
         """Those that are more than another type or a rounding: other attributes, weights or ops in a body."""
         self.overflows: list[Difference] = []
-        """The weights that became Inf in a narrower type."""
+        """The weights that became Inf or 0 in a narrower type."""
         self.twins: list[tuple[int, int]] = []
         self.counterpart: dict[Instruction, Instruction] = {}
         """For ops of B, the op of A of the same type that they answer to."""
@@ -92,7 +94,7 @@ class Differences:
             if text := _change(before, after):
                 text = f"the {other.kind} {other.outputs[0].name} {text}"
                 self.found.append(Difference("weight", own.id, other.id, text, theirs.node.id))
-                if before.dtype != after.dtype and overflow_text(before, after):
+                if before.dtype != after.dtype and _lost_text(before, after):
                     self.overflows.append(self.found[-1])
                 tolerance = Tolerance(Precision.of(before.dtype.name))
                 if before.dtype == after.dtype and mismatch(after, before, tolerance).beyond:
@@ -148,10 +150,23 @@ def _value(side: ModelRun, node: Node) -> Any:
     return side.model.stored(side.model.plans[node.graph], node.outputs[0].name)
 
 
+def _lost_text(before: np.ndarray, after: np.ndarray) -> str:
+    """Among many weights a few tiny ones always become 0, so that counts only for a fair share."""
+    if before.shape != after.shape or not before.dtype.kind == after.dtype.kind == "f":
+        return ""
+    vanished = (after == 0) & (before != 0)
+    if before.size == 1 and (vanished.any() or overflow_text(before, after)):
+        return f"its {before.flat[0]:.5g} became {'0' if vanished.any() else 'Inf'}"
+    if vanished.sum() * _FAIR_SHARE < max(before.size, 1) or overflow_text(before, after):
+        return overflow_text(before, after)
+    largest = np.abs(before[vanished]).max()
+    return f"{int(vanished.sum()):,} of {before.size:,} values became 0 in B, where A has up to {largest:.5g}"
+
+
 def _change(before: np.ndarray, after: np.ndarray) -> str:
     if before.dtype != after.dtype:
         types = f"is {before.dtype.name} in A and {after.dtype.name} in B"
-        return ", and ".join(filter(None, (types, overflow_text(before, after))))
+        return ", and ".join(filter(None, (types, _lost_text(before, after))))
     found = mismatch(after, before, Tolerance(rtol=0, atol=0))
     if not found.max_abs:
         return ""

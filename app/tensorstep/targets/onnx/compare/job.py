@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,16 +46,13 @@ def compare(
         path = save_optimised(
             context.model.path, Path(folder), level, executor.runtime.provider, context.launch.threads
         )
-    model = Model(path if other is None else Path(other), Program())
-    if problem := model.obstacle():
-        raise TensorstepError(problem)
-    feed = _feed_for_both(context, model)
+    model = runnable(path if other is None else Path(other))
+    feed = feed_for_both(context, model)
     a = ModelRun(executor, feed.arrays(0))
-    b = ModelRun(context.executor(model), _inputs_for(model, a))
-    yield from _counted(a.first_run(), a, 0.0, 0.25, "Running A")
+    b = ModelRun(context.executor(model), inputs_for(model, a.model, a.inputs))
+    yield from run_both(a, b, 0.5)
     if a.failure:
         return {"failed": f"In {a.model.path.name}, {a.failure}"}
-    yield from _counted(b.first_run(a.same_draws()), b, 0.25, 0.25, "Running B")
     matches = Pairing(a, b).matches
     lockstep = Lockstep(a, b, matches, Tolerance(rtol=rtol, atol=atol))
     yield from _counted(lockstep.run(), b, 0.5, 0.5, "Measuring each op's own error")
@@ -74,6 +71,19 @@ def compare(
     return {"comparison": comparison, "program": model.program.to_json()}
 
 
+def runnable(path: Path) -> Model:
+    model = Model(path, Program())
+    if problem := model.obstacle():
+        raise TensorstepError(problem)
+    return model
+
+
+def run_both(a: ModelRun, b: ModelRun, share: float) -> Iterator[tuple[float, str]]:
+    yield from _counted(a.first_run(), a, 0.0, share / 2, "Running A")
+    if not a.failure:
+        yield from _counted(b.first_run(a.same_draws()), b, share / 2, share / 2, "Running B")
+
+
 def _computed(side: ModelRun) -> list[str]:
     """The ops' results, without the weights that are only converted."""
     return [name for name, op in side.maker.items() if name in side.live or side.converted(op) is None]
@@ -86,7 +96,7 @@ def _counted(
         yield start + share * done / len(side.instructions), doing
 
 
-def _feed_for_both(context: JobContext, other: Model) -> Feed:
+def feed_for_both(context: JobContext, other: Model) -> Feed:
     """Made-up inputs take B's fixed sizes where A's are symbolic."""
     if context.feed.is_given:
         return context.feed
@@ -100,22 +110,22 @@ def _feed_for_both(context: JobContext, other: Model) -> Feed:
         for symbol, size in zip(ours[own].shape or (), theirs[name].shape or ())
         if isinstance(symbol, str) and isinstance(size, int)
     }
-    return Feed(context.model, None, dims | context.feed.dims)
+    return Feed(context.model, replace(context.launch, dims=dims | context.launch.dims), context.infer)
 
 
-def _inputs_for(model: Model, a: ModelRun) -> dict[str, Any]:
+def inputs_for(model: Model, a: Model, inputs: dict[str, Any]) -> dict[str, Any]:
     declared = {spec.name: (wrappers, spec) for wrappers, spec in map(unwrapped, model.main.input_types)}
-    names = match_names([*a.inputs], [*declared])
+    names = match_names([*inputs], [*declared])
     # The runtime leaves an old model's folded weights behind as inputs.
     read = {name for op in model.main.instructions for name in op.entry.reads}
     if extra := [name for name in declared if name not in names and name in read]:
         raise TensorstepError(
-            f"{model.path.name} takes {listing(extra)}, which {a.model.path.name} does not: "
-            f"its inputs are {listing([*a.inputs])}."
+            f"{model.path.name} takes {listing(extra)}, which {a.path.name} does not: "
+            f"its inputs are {listing([*inputs])}."
         )
     try:
         return {
-            name: conformed(a.inputs.get(names.get(name, "")), spec, wrappers, a.model.path)
+            name: conformed(inputs.get(names.get(name, "")), spec, wrappers, f"in {a.path.name}")
             for name, (wrappers, spec) in declared.items()
         }
     except TensorstepError as error:

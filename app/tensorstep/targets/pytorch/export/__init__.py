@@ -1,0 +1,1 @@
+"""Catch a script's ONNX exports, and run their models for comparing."""
