@@ -54,6 +54,9 @@ MAKERS = {
     **dict.fromkeys((".venv", "path/to/venv", "~/envs/train"), environment),
     **dict.fromkeys(("good.tstep", "tanh.tstep"), recording("demo")),
     **dict.fromkeys(("bad.tstep", "sigmoid.tstep"), recording("demo:dead-relu")),
+    **dict.fromkeys(
+        ("export.py", "keyword_spotter.py"), lambda path: shutil.copy(case("export/keyword_spotter.py"), path)
+    ),
     "pipeline.json": lambda path: pipeline_files.write(path.parent),
     **dict.fromkeys(("dump/", "good_dump/"), mindspore_dumps.dump),
     "bad_dump/": lambda path: mindspore_dumps.dump(path, nan_at=1),
@@ -68,6 +71,9 @@ EXIT_CODES = {
     "check --guard": 1,
     "check resources/examples/train_nan.py": 1,
     "compare model.onnx model_fp16.onnx": 1,
+    "compare export.py": 1,
+    "compare keyword_spotter.py": 1,
+    "repair model.onnx model_fp16.onnx": 1,
     "compare good.tstep bad.tstep": 1,
     "compare tanh.tstep sigmoid.tstep": 1,
     "compare good_dump/ bad_dump/": 1,

@@ -84,5 +84,7 @@ def _check_edges(picture):
             starts, ends, goal = ends, starts, goal + np.array([0, TITLE_HEIGHT, 0, 0])
         for points, rect, others in ((starts, start, ends), (ends, goal, starts)):
             loose = [point for point in points if np.abs(others - point).max(axis=1).min() > 0.1]
-            assert loose and all(on_border(point, rect) for point in loose), picture.boxes[source].key
-        assert any(on_border(tips[edge], goal) for edge in edges if edge in tips)
+            ends_at = [any(on_border(point, each) for each in (rect, *picture.stub_rects)) for point in loose]
+            assert ends_at and all(ends_at), picture.boxes[source].key
+        goals = (goal, *picture.stub_rects)
+        assert any(on_border(tips[edge], each) for edge in edges if edge in tips for each in goals)

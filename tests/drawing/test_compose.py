@@ -10,19 +10,22 @@ from hypothesis import strategies as st
 
 from drawing.geometry import LOOKS, Recorder, check_geometry, draw, on_border
 from drawing.sample_graphs import HOSTILE_NAMES, Builder, all_open, blocks, many_ports, tangle
+from language_models import decoder
 from support import real_model
 from tensorstep.cli.opening import opened
 from tensorstep.drawing.captions import WIDEST_TEXT
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.drawing.look import Look
-from tensorstep.graph.model import Graph, Port, TensorSpec
+from tensorstep.graph.model import Graph, Port, Program, TensorSpec
 from tensorstep.graph.outline import Outline
+from tensorstep.targets.onnx.model import Model
 from tensorstep.wire.launch import Launch
 
 
 @pytest.fixture(scope="module")
 def layouts():
     process = LayoutProcess(timeout=60)
+    process.run("digraph {}")  # its child must be up before a test looks for leaks
     yield process
     process.close()
 
@@ -220,3 +223,17 @@ def test_real_models_are_drawn_cleanly(layouts, name):
     for look in (LOOKS[1], LOOKS[2]):
         check_geometry(draw(outline, all_open(outline), engine, look=look), outline)
     assert not engine.failures
+
+
+@pytest.mark.parametrize("look", LOOKS)
+@pytest.mark.parametrize("graphviz", [True, False])
+def test_a_decoders_layers_stand_in_a_column_with_stubs(layouts, tmp_path, graphviz, look):
+    Model(Path(decoder(tmp_path, 20)), program := Program())
+    outline = Outline(program)
+    (folded,) = [item for item in outline.items if item.blocks]
+    assert [each.label for each in folded.children] == [f"layers.{n}" for n in range(1, 20)]
+    picture = draw(outline, {folded.key}, layouts if graphviz else None, look=look)
+    check_geometry(picture, outline)
+    assert [each[:9] for each in sorted(picture.stubs)] == ["from past"] * 18 + ["to presen"] * 18
+    rects = picture.rects[[picture.box_of_key[each.key] for each in folded.children]]
+    assert np.ptp(rects[:, int(picture.sideways)]) < 200 or not graphviz

@@ -65,11 +65,14 @@ def run(arguments: list[str]) -> int:
 
 def _split_command(arguments: list[str]) -> tuple[list[str], list[str]]:
     """What follows `--` is a command to run if no target stands before it, and otherwise the script's arguments."""
-    if arguments[0] not in ("open", "check") or "--" not in arguments:
+    if arguments[0] not in ("open", "check", "compare") or "--" not in arguments:
         return arguments, []
     at = arguments.index("--")
     parser = typer.main.get_command(app).commands[arguments[0]]  # type: ignore[attr-defined]
     given = parser.make_context(arguments[0], arguments[1:at], resilient_parsing=True).params
+    if arguments[0] == "compare":  # they are an export script's arguments, unless the first is plainly a B
+        names_b = any(is_script(each) or each.endswith(".tstep") for each in arguments[at + 1 :][:1])
+        given["target"] = given.get("b") or names_b or not is_script(given.get("a") or "")
     return (arguments, []) if given.get("target") else (arguments[:at], arguments[at + 1 :])
 
 

@@ -8,9 +8,10 @@ from tensorstep.cli.opening import learn_graph, opened
 from tensorstep.cli.output import say, say_json
 from tensorstep.graph.model import shape_text
 from tensorstep.graph.pipeline import Pipeline, read_pipelines
-from tensorstep.queries.text import count_text
+from tensorstep.queries.text import count_text, property_rows
 from tensorstep.session.session import Session
-from tensorstep.wire.launch import Launch, steps_text
+from tensorstep.session.state import Command
+from tensorstep.wire.launch import Capability, Launch, steps_text
 
 _GRAPHS_LISTED = 12
 
@@ -23,6 +24,8 @@ def show_info(launch: Launch, as_json: bool) -> None:
         say_json(report)
         return
     say(f"Format: {report['format']}")
+    for name, value in property_rows(report["properties"]):
+        say(f"{name:.60}: {' '.join(value.split()):.200}")
     if report["steps"] is not None:
         say(f"Steps: {report['steps']:,}")
     if len(report["ranks"]) > 1:
@@ -80,9 +83,16 @@ def _report(session: Session) -> dict[str, Any]:
         "graphs": graphs,
         "pipeline": _stages(read_pipelines(session.info.pipeline)) or None,
         "steps": session.info.steps,
-        "notes": session.info.notes,
+        "properties": session.info.properties,
+        "notes": session.info.notes + _refusal(session),
         "ranks": session.ranks or [session.rank],
     }
+
+
+def _refusal(session: Session) -> list[str]:
+    can_tell = session.info.can(Capability.EXAMINE) and session.can(Command.RUN)
+    refusal = session.call("examine")["refusal"] if can_tell else ""
+    return [refusal] * bool(refusal)
 
 
 def _stages(pipelines: list[Pipeline]) -> list[dict[str, Any]]:

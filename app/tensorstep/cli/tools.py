@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from tensorstep.cli import options as shared
 from tensorstep.cli.options import parse_dims, typed_options
@@ -15,6 +15,7 @@ from tensorstep.wire.launch import Launch, is_script
 
 
 def compare(
+    context: Context,
     a: Annotated[
         str, Argument(metavar="A", help="The model, recording, script or demo that is taken to be right.")
     ],
@@ -53,7 +54,7 @@ def compare(
         provider=provider,
         **typed_options(typed, text),
     )
-    launch = replace(with_script_options(launch, python, arguments), target=a)
+    launch = replace(with_script_options(launch, python, arguments or context.obj), target=a)
     return run_compare(Request(launch, b, level, rtol, atol, steps), json)
 
 

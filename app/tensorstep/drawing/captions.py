@@ -22,6 +22,7 @@ WIDEST_TEXT = 190.0
 TOGGLE_WIDTH = 22.0
 """Room for the plus or minus sign of a scope."""
 BADGE_PADDING = 16.0
+STUB_PADDING = 8.0
 MOST_PARAMETERS = 12
 
 _FORMS: dict[str, Form] = {"input": "egg", "output": "egg", "weight": "octagon"}
@@ -85,13 +86,13 @@ def box_for(item: Item, visible: Visible, measure: Measure) -> Box:
     count = item.last - item.first
     detail = f"{count:,} node{'' if count == 1 else 's'}"
     stacked = item.kind == "aggregate"
-    form: Form = "open" if item in visible.members else "stack" if stacked else "closed"
+    form: Form = "open" if item in visible.members else "stack" if stacked or item.blocks else "closed"
     tint = category(outline.nodes[outline.leaves[item.first]].op) if stacked else "scope"
     box = Box(
         item.key, form, tint, *elided(item.label, "heading", measure), *elided(detail, "detail", measure)
     )
-    if item.key in outline.repeats:
-        badge = f"×{outline.repeats[item.key][1]:,}"
+    if item.blocks or item.key in outline.repeats:
+        badge = f"×{item.blocks or outline.repeats[item.key][1]:,}"
         box = box._replace(badge=badge, badge_width=measure(badge, "detail") + BADGE_PADDING)
     return _with_parameters(box, item, outline, measure) if item.kind == "body" else box
 
@@ -143,3 +144,7 @@ def cell_for(box: Box, sideways: bool, measure: Measure) -> Cell:
     width, height = table_size(box, width, height, sideways)
     row = height if sideways else width
     return Cell(width, height, 0, port_centres(len(box.inputs), row), port_centres(box.outputs, row))
+
+
+def stub_cell(text_width: float) -> Cell:
+    return Cell(math.ceil((text_width + 2 * STUB_PADDING) / 8) * 8, 18, 8)

@@ -8,13 +8,14 @@ from types import MappingProxyType
 
 import numpy as np
 
-from tensorstep.drawing.captions import Measure, box_for, cell_for
+from tensorstep.drawing.captions import Measure, box_for, cell_for, elided, stub_cell
 from tensorstep.drawing.edge_labels import EdgeLabels
 from tensorstep.drawing.layout_process import LayoutProcess
 from tensorstep.drawing.level import Cell, Level, Wire
 from tensorstep.drawing.look import DEFAULT_LOOK, Look
 from tensorstep.drawing.picture import TITLE_HEIGHT, Box, Picture, Rect
 from tensorstep.drawing.placement import Placement, place
+from tensorstep.drawing.stubs import Stub
 from tensorstep.drawing.visible import Visible
 from tensorstep.drawing.wiring import ScopeWiring, Wiring
 from tensorstep.errors import TensorstepError
@@ -54,10 +55,18 @@ def compose(
                 placements[item].frame if item in placements else cell_for(boxes[item], sideways, measure)
                 for item in members
             ]
+            stubs = wiring.scopes[scope].stubs
+            cells += [stub_cell(_stub_text(wiring.scopes[scope], each, measure)[1]) for each in stubs]
             least_width = cell_for(boxes[scope], sideways, measure).width if scope in boxes else 0
-            level = _level(members, cells, wiring.scopes[scope], labels)
+            level = _level([*members, *stubs.values()], cells, wiring.scopes[scope], labels)
             placements[scope] = place_once(level, least_width, sideways, layouts)
-    return _nest(visible, wiring, boxes, placements, labels, sideways)
+    return _nest(visible, wiring, boxes, placements, labels, sideways, measure)
+
+
+def _stub_text(wiring: ScopeWiring, stub: Stub, measure: Measure) -> tuple[str, float]:
+    names = [*wiring.names[wiring.stubs[stub]]]
+    listed = ", ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"
+    return elided(f"{'to' if stub.leaving else 'from'} {listed}", "detail", measure)
 
 
 def _level(members: list[Item], cells: list[Cell], wiring: ScopeWiring, labels: EdgeLabels) -> Level:
@@ -70,7 +79,16 @@ def _level(members: list[Item], cells: list[Cell], wiring: ScopeWiring, labels: 
         tail = (index[piece.tail], piece.tail_port) if piece.tail else (first_entry + piece.tail_port, -1)
         head = (index[piece.head], piece.head_port) if piece.head else (first_exit + piece.head_port, -1)
         net = nets.setdefault(wiring.tensors.get(wire), len(nets))
-        wires.append(Wire(*tail, *head, piece.arrow, net, rooms.get(wire)))
+        wires.append(
+            Wire(
+                *tail,
+                *head,
+                piece.arrow,
+                net,
+                rooms.get(wire),
+                piece.tail in wiring.names or piece.head in wiring.names,
+            )
+        )
     return Level(tuple(cells), len(wiring.entries), len(wiring.exits), tuple(wires))
 
 
@@ -81,6 +99,7 @@ def _nest(
     placements: dict[Item, Placement],
     labels: EdgeLabels,
     sideways: bool,
+    measure: Measure,
 ) -> Picture:
     outline = visible.outline
     index = {item: row for row, item in enumerate(boxes)}
@@ -91,11 +110,17 @@ def _nest(
     texts: list[str] = []
     label_rects: list[Rect] = []
     label_edge: list[int] = []
+    stubs: list[str] = []
+    stub_rects: list[Rect] = []
     first_edge: dict[Item, int] = {}
     for scope, placement in reversed(placements.items()):
         # The root has no title bar.
         x, y = rects[index[scope], :2].tolist() if scope in index else (0.0, -TITLE_HEIGHT)
-        rects[[index[item] for item in visible.members[scope]]] = placement.rects + np.array([x, y, x, y])
+        members, placed = visible.members[scope], placement.rects + np.array([x, y, x, y])
+        rects[[index[item] for item in members]] = placed[: len(members)]
+        for stub, rect in zip(wiring.scopes[scope].stubs, placed[len(members) :].tolist()):
+            stubs.append(_stub_text(wiring.scopes[scope], stub, measure)[0])
+            stub_rects.append(rect)
         first_edge[scope] = len(dashed)
         segments.append(placement.segments + np.array([x, y]))
         segment_edge.append(placement.segment_wire + len(dashed))
@@ -134,5 +159,7 @@ def _nest(
         box_of_key={item.key: row for item, row in index.items()},
         box_of_node=box_of_node,
         hidden=frozenset(visible.hidden),
+        stubs=stubs,
+        stub_rects=np.array(stub_rects).reshape(-1, 4),
         sideways=sideways,
     )

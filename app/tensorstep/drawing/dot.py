@@ -50,12 +50,12 @@ def dot_text(level: Level, scale: float = 1.0) -> str:
         first += count
     # Labelled tensors are the main flow, which is to run straighter than weights and bundles do.
     flow = {(wire.tail, wire.net) for wire in level.wires if wire.label}
+    against_stubs = 16 if any(wire.is_stub for wire in level.wires) else 1
     for index, wire in enumerate(level.wires):
         tail = _end(wire.tail, f"o{wire.tail_port}", "s", tables) if wire.tail_port >= 0 else f"n{wire.tail}"
         head = _end(wire.head, f"i{wire.head_port}", "n", tables) if wire.head_port >= 0 else f"n{wire.head}"
-        lines.append(
-            f"{tail} -> {head} [id=e{index}{', weight=4' if (wire.tail, wire.net) in flow else ''}];"
-        )
+        weight = (4 if (wire.tail, wire.net) in flow else 1) * (1 if wire.is_stub else against_stubs)
+        lines.append(f"{tail} -> {head} [id=e{index}{f', weight={weight}' * (weight > 1)}];")
     return "\n".join([*lines, "}"])
 
 

@@ -46,6 +46,7 @@ class Wire(NamedTuple):
     """Wires that leave a cell with the same tensor have the same net."""
     label: Size | None = None
     """Room to keep free around its start."""
+    is_stub: bool = False
 
 
 class Level(NamedTuple):

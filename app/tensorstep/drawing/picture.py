@@ -70,6 +70,9 @@ class Picture:
     """By node id: its own box, else that of the nearest scope that is drawn, else -1."""
     hidden: frozenset[int]
     """Nodes that would have a box of their own in the full view."""
+    stubs: list[str]
+    """The texts that stand in for the far end of an edge, which would be too long to draw."""
+    stub_rects: Floats
     sideways: bool = False
 
     @cached_property

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from tensorstep.graph import groups
 from tensorstep.graph.flow import Stage, stages_of
@@ -14,6 +15,9 @@ from tensorstep.graph.model import Node
 AGGREGATE_FROM = 5
 _MOST_LOOSE_OPS = 24
 """Beside the scopes of a graph's first picture."""
+_MOST_LOOSE_ENDS = 8
+_ENDS = ("input", "output")
+_NUMBER = re.compile(r"\d+")
 
 
 class Arranger:
@@ -22,13 +26,18 @@ class Arranger:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._nodes = nodes
         self._aggregates = 0
+        self._starts: dict[Item, int] = {}
+        self._computing: set[Item] = set()
 
     def arrange(self, folder: Item) -> None:
+        folder.children = self._folded(sorted(folder.children, key=self._start))
         scope_names = {child.label for child in folder.children if child.kind == "scope"}
         for child in folder.children:
             if child.kind == "leaf" and child.label in scope_names:
                 child.label = f"({child.label})"
         overview = 0 < len(scope_names) <= groups.AT_A_GLANCE and folder.kind in ("root", "graph")
+        if overview and any(child.blocks for child in folder.children):
+            folder.children = self._with_lead_in(folder.children)
         if len(folder.children) > (_MOST_LOOSE_OPS if overview else groups.MOST_MEMBERS):
             self._thin_out(folder, overview)
         else:
@@ -36,9 +45,47 @@ class Arranger:
                 folder, self._with_lead_in(folder.children) if overview else folder.children
             )
 
+    def _start(self, item: Item) -> int:
+        """A scope begins with its first real op. Its weights and their copies may come in any order before that."""
+        if item.kind == "leaf":
+            return item.node
+        if item not in self._starts:
+            inner = [(not self._computes(child), self._start(child)) for child in item.children]
+            is_idle, self._starts[item] = min(inner, default=(True, 0))
+            if not is_idle:
+                self._computing.add(item)
+        return self._starts[item]
+
+    def _computes(self, item: Item) -> bool:
+        if item.kind == "leaf":
+            return (node := self._nodes[item.node]).kind == "op" and not node.plumbing
+        self._start(item)
+        return item in self._computing
+
+    def _folded(self, members: list[Item]) -> list[Item]:
+        """Of a long run of numbered blocks the first stays in sight, and the others become one group."""
+        rows = [row for row, member in enumerate(members) if member.kind == "scope"]
+        runs = [list(run) for _, run in groupby(rows, lambda row: _NUMBER.sub("#", members[row].label))]
+        for run in reversed(runs):
+            inside = members[run[1] : run[-1] + 1] if len(run) > groups.AT_A_GLANCE else []
+            has_ends = any(each.kind == "leaf" and self._nodes[each.node].kind in _ENDS for each in inside)
+            if inside and len(inside) <= groups.MOST_MEMBERS and not has_ends:
+                members[run[1] : run[-1] + 1] = [groups.of_blocks(inside)]
+        return members
+
     def _with_lead_in(self, members: list[Item]) -> list[Item]:
         """A chain before the first scope, such as makes a mask, would push the model out of the first picture."""
-        ahead = takewhile(lambda member: member.kind == "leaf", members)
+        ahead = [*takewhile(lambda member: member.kind == "leaf", members)]
+        if any(
+            member.blocks for member in members
+        ):  # a decoder makes its mask after it has embedded the tokens
+            known = {member.node for member in ahead}
+            for member in members[len(ahead) :]:
+                if member.kind == "leaf" and all(
+                    not port or port.node in known for port in self._nodes[member.node].inputs
+                ):
+                    known.add(member.node)
+                    ahead.append(member)
         lead_in = [member for member in ahead if self._nodes[member.node].kind in ("op", "constant")]
         if len(lead_in) < AGGREGATE_FROM or len(self._nodes) <= groups.MOST_MEMBERS:
             return members
@@ -85,10 +132,28 @@ class Arranger:
             else ""
         )
 
+    def _with_families(self, members: list[Item], types: list[str]) -> list[str]:
+        """Numbered inputs and outputs, such as a cache's, are bundled by name. A few others then stay in sight."""
+        for kind in _ENDS:
+            ends = {
+                row: _NUMBER.split(node.name, 1)[0].rstrip("._/:")
+                for row, member in enumerate(members)
+                if member.kind == "leaf" and (node := self._nodes[member.node]).kind == kind
+            }
+            counts = Counter(ends.values())
+            others = {row for row, name in ends.items() if not name or counts[name] < AGGREGATE_FROM}
+            for row, name in ends.items():
+                if row not in others:
+                    types[row] = f"{kind} {name}.*"
+                elif len(others) <= _MOST_LOOSE_ENDS:
+                    types[row] = ""
+        return types
+
     def _bundled(self, folder: Item, members: list[Item]) -> list[Item]:
         if len(members) < AGGREGATE_FROM:
             return members
         types = [self._type(member) for member in members]
+        types = self._with_families(members, types)
         counts = Counter(types)
         bundles: dict[str, Item] = {}
         bundled = []
@@ -97,7 +162,8 @@ class Arranger:
                 bundled.append(member)
                 continue
             if op not in bundles:
-                label = f"{op}[{counts[op]}]_{self._aggregates}"
+                family = op.partition(" ")[2] if op.partition(" ")[0] in _ENDS else ""
+                label = family or f"{op}[{counts[op]}]_{self._aggregates}"
                 key = f"{folder.graph}:{'/'.join(folder.scope)}/[{op}]"
                 bundles[op] = Item("aggregate", label, key, folder.graph, folder.scope)
                 self._aggregates += 1

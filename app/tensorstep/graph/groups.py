@@ -68,6 +68,13 @@ def along_the_flow(stages: Sequence[Stage], nodes: Sequence[Node]) -> list[Item]
     return members
 
 
+def of_blocks(members: list[Item]) -> Item:
+    """For a run of numbered scopes, with whatever lies between them."""
+    group = _group(names.span(members), members)
+    group.blocks = sum(each.kind == "scope" for each in members)
+    return group
+
+
 def _group(label: str, members: list[Item]) -> Item:
     # Keyed by where it starts, which stays the same while a program grows at its end.
     first = members[0]

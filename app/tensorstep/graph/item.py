@@ -28,6 +28,8 @@ class Item:
     first: int = 0
     last: int = 0
     """`Outline.leaves[first:last]` are the nodes under this item."""
+    blocks: int = 0
+    """For a group that folds a run of numbered scopes, how many they are."""
 
     def ancestors(self) -> Iterator[Item]:
         """From the parent outwards, without the root."""

@@ -113,7 +113,7 @@ class Outline:
             boxes += len(shown_in(inner)) - 1
             lone = len(folders) == 1 and work_in(item) - work_in(inner) <= 3
             chief = work_in(inner) > _WRAPPER_SHARE * work_in(item) and boxes <= _FIRST_BOXES
-            if not (lone or chief or inner.kind == "graph"):
+            if inner.blocks or not (lone or chief or inner.kind == "graph"):
                 break
             item = inner
             keys.add(item.key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from tensorstep.graph.model import Frame, Node, Program
 from tensorstep.recording.recording import StoredHit
@@ -31,6 +32,25 @@ def number_text(value: float, digits: int = 5) -> str:
 
 def count_text(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def property_rows(properties: dict[str, Any]) -> list[tuple[str, str]]:
+    """Of a model's file, in words. They may come from a recording, so nothing about them is taken for granted."""
+
+    def listed(key: str) -> list[tuple[str, str]]:
+        given = properties.get(key)
+        return [(str(name), str(value)) for name, value in given.items()] if isinstance(given, dict) else []
+
+    parameters, size = properties.get("parameters"), properties.get("bytes")
+    rows = [
+        ("Producer", properties.get("producer")),
+        ("Opset", ", ".join(map(" ".join, listed("opsets")))),
+        ("IR version", properties.get("ir_version")),
+        ("Parameters", isinstance(parameters, int) and f"{parameters:,}"),
+        ("Size", isinstance(size, int) and bytes_text(size)),
+        ("Description", properties.get("description")),
+    ]
+    return [(name, str(value)) for name, value in rows if value] + listed("metadata")
 
 
 def bytes_text(count: float) -> str:

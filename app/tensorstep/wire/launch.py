@@ -45,6 +45,7 @@ class Capability(Name):
     SET_INPUTS = "set_inputs"
     TAKE_TEXT = "take_text"
     COMPARE_MODELS = "compare_models"
+    EXAMINE = "examine"
     EXTRACT = "extract"
     PLAN_FUSION = "plan_fusion"
     FULL_SPEED = "full_speed"
@@ -123,6 +124,11 @@ class Launch(Record):
     @property
     def is_users_code(self) -> bool:
         return bool(self.command) or is_script(self.target)
+
+    @property
+    def has_inputs(self) -> bool:
+        """The user has said something about a model's."""
+        return bool(self.inputs or self.dims or self.typed or self.text)
 
     @property
     def name(self) -> str:
@@ -205,6 +211,8 @@ class TargetInfo(Record):
     """Its ranks hold different parts of the weights, so they need not agree."""
     edited: list[int] = field(default_factory=list)
     """The steps in which the user changed a value."""
+    properties: dict[str, Any] = field(default_factory=dict)
+    """What a model's file says of itself, as `info --json` gives it."""
     decoded: str = ""
     """The end of what a language model has written so far."""
     first_batches: list[int | None] = field(default_factory=list)

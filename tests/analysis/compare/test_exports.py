@@ -223,3 +223,14 @@ def test_a_sketch_sees_one_value_and_the_order_but_not_the_shape():
 
     assert (distance(values.reshape(100, -1)), distance(changed)) == (0, pytest.approx(5))
     assert distance(values[::-1]) == pytest.approx(np.linalg.norm(values - values[::-1]), rel=0.5)
+
+
+def test_recordings_of_a_model_and_its_export_cannot_tell(tmp_path):
+    script = case("onnx/frozen_length.py")
+    subprocess.run([sys.executable, script, "--export"], cwd=tmp_path, check=True, capture_output=True)
+    tensorstep("check", script, "--record", "a.tstep", cwd=tmp_path)
+    tensorstep("check", "net.onnx", "--inputs", "x.npz", "--record", "b.tstep", cwd=tmp_path)
+    code, found = report("compare", "a.tstep", "b.tstep", cwd=tmp_path)
+    assert (code, found["cause"], found["complete"]) == (4, None, False)
+    assert "Cannot tell" in found["verdict"] and "the script that exports it" in found["verdict"]
+    assert report("compare", script, "--", "--export", cwd=tmp_path)[1]["cause"]["line"] == 8

@@ -58,6 +58,7 @@ class Compared:
     """Of a run that failed."""
     step: int | None = None
     """For two runs, the step that the pairs are of."""
+    is_export: bool = False
     source: SourceCause | None = None
     complete: bool = True
     """False if the verdict is that it cannot tell."""
@@ -74,6 +75,7 @@ class Compared:
             "cause": cause
             and {**cause, **(self.source.to_json() if self.source else {}), "explanation": found.verdict},
             "complete": self.complete,
+            "is_export": self.is_export,
             "verdict": found.verdict,
             "step": self.step,
             "ranking": [self._suspect(found.pairs[index]) for index in found.ranking],

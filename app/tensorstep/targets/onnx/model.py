@@ -9,6 +9,7 @@ from tensorstep.graph.model import Program
 from tensorstep.targets.onnx.calls import call_problem
 from tensorstep.targets.onnx.describe import unwrapped
 from tensorstep.targets.onnx.plan import Plan, plan_model
+from tensorstep.targets.onnx.protos import ModelProto
 from tensorstep.targets.onnx.reader import expecting_text, read_model
 from tensorstep.targets.onnx.scopes import place_unscoped_ops
 from tensorstep.targets.onnx.stored import Storage
@@ -24,6 +25,11 @@ class Model:
             self.plans = plan_model(proto, program)
             _join_names(self.plans, program)
         place_unscoped_ops(program)
+        # Not the whole file, whose weights would then stay in memory twice.
+        self.header = ModelProto(ir_version=proto.ir_version, metadata_props=proto.metadata_props)
+        for name in ("producer_name", "producer_version", "doc_string"):
+            if isinstance(text := getattr(proto, name), str):
+                setattr(self.header, name, text)
         self.main = self.plans[0]
         self.functions = [plan.function for plan in self.plans if plan.function is not None]
 

@@ -41,9 +41,9 @@ def place_unscoped_ops(program: Program) -> None:
 
 
 def _move_stored(program: Program, ops: list[Node]) -> None:
-    """To their first reader."""
+    """To their first reader. Exporters put their copies of a shared weight before all real ops."""
     placed = set()
-    for node in ops:
+    for node in sorted(ops, key=lambda each: each.plumbing):
         for port in filter(None, node.inputs):
             source = program.nodes[port.node]
             if not source.scope and not _computes(source) and source.id not in placed:

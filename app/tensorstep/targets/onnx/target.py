@@ -14,6 +14,7 @@ from typing import Any
 from tensorstep.agent.jobs import Jobs
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
+from tensorstep.targets.onnx import about
 from tensorstep.targets.onnx.executor import Executor
 from tensorstep.targets.onnx.feed import Feed
 from tensorstep.targets.onnx.job_context import JobContext
@@ -62,6 +63,8 @@ class OnnxTarget(Target):
         self.services.update(
             set_inputs=self._set_inputs,
             providers=self._providers,
+            examine=lambda: about.examine(self.model, self.info.properties["bytes"], self.launch.threads),
+            document=lambda node: about.operator_documentation(self.model, node),
             begin_job=jobs.begin,
             advance_job=jobs.advance,
         )
@@ -75,9 +78,12 @@ class OnnxTarget(Target):
                 Capability.SET_INPUTS,
                 Capability.COMPARE_MODELS,
                 Capability.EXTRACT,
+                Capability.EXAMINE,
                 Capability.PLAN_FUSION,
                 *[Capability.TAKE_TEXT] * self.feed.takes_text,
             ],
+            properties=about.properties(self.model),
+            notes=[*filter(None, [about.duplicate_names(self.model)])],
             symbols=self.feed.symbols,
             cannot_run=self.model.obstacle(),
         )

@@ -192,7 +192,7 @@ class TorchAdapter(TensorAdapter):
         try:
             size = value.untyped_storage().nbytes()
             # The tensor itself would keep autograd's graph alive, and with it the model.
-            return (value.data, size) if size <= most_bytes else (None, 0)
+            return (getattr(value, _STANDS_FOR, value).data, size) if size <= most_bytes else (None, 0)
         except RuntimeError:  # sparse and wrapped tensors
             return None, 0
 

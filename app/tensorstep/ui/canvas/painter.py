@@ -8,7 +8,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
-from tensorstep.drawing.captions import TOGGLE_WIDTH
+from tensorstep.drawing.captions import STUB_PADDING, TOGGLE_WIDTH
 from tensorstep.drawing.picture import (
     TITLE_HEIGHT,
     Flags,
@@ -107,6 +107,7 @@ class _Frame:
                 chosen = [self.picture.boxes[index] for index in group.tolist()]
                 boxes.paint(chosen, self.picture.rects[group].tolist(), box_colors)
             self._edge_labels(boxes)
+            self._stubs(boxes)
             boxes.write()
         else:
             self._scopes_from_afar(scopes)
@@ -184,6 +185,15 @@ class _Frame:
             left, _, _, bottom = picture.label_rects[index].tolist()
             style = self._style_of(picture.label_edge[index], self.box_marks.dim_edges)
             boxes.text(left, bottom - 2.5, picture.labels[index], "detail", style.muted)
+
+    def _stubs(self, boxes: BoxPainter) -> None:
+        picture = self.picture
+        self.painter.setPen(self._pen(self.style.frame))
+        self.painter.setBrush(_NO_BRUSH)
+        for index in np.flatnonzero(touching(picture.stub_rects, self.area)).tolist():
+            left, top, right, bottom = picture.stub_rects[index].tolist()
+            self.painter.drawRoundedRect(QRectF(left, top, right - left, bottom - top), 9, 9)
+            boxes.text(left + STUB_PADDING, bottom - 5.5, picture.stubs[index], "detail", self.style.muted)
 
     def _edges(self) -> None:
         picture, colors = self.picture, self.style.colors

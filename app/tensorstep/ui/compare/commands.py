@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from tensorstep.session.state import State
 from tensorstep.ui.state.session_model import SessionModel
-from tensorstep.wire.launch import Capability, Launch
+from tensorstep.wire.launch import Capability, Launch, is_script
 
 if TYPE_CHECKING:
     from tensorstep.analysis.compare.comparer import Request
@@ -36,6 +36,10 @@ class CompareCommands(QObject):
             launch = Launch(session.launch.target)
         elif session is not None and session.info.can(Capability.COMPARE_MODELS):
             launch, symbols = session.launch, session.info.symbols
+        elif (running := self._session_model.launch) is not None and is_script(running.target):
+            launch = Launch(
+                running.target, python=running.python, arguments=running.arguments, folder=running.folder
+            )
         self._ask(self._main, Request(launch, ""), symbols)
 
     def compare(self, request: Request) -> None:
@@ -44,6 +48,7 @@ class CompareCommands(QObject):
         self._close()
         self.windows.append(window := CompareWindow(request, self._session_model))
         window.change_wanted.connect(lambda: self._ask(window, request, {}))
+        window.other_wanted.connect(self.compare, Qt.ConnectionType.QueuedConnection)
         window.gone.connect(self._forget, Qt.ConnectionType.QueuedConnection)
         window.resize(self._main.size())
         window.show()
@@ -58,7 +63,8 @@ class CompareCommands(QObject):
             # An extraction ends in its own time, and its dialog must last until then.
             for dialog in window.findChildren(QDialog):
                 dialog.reject()
-                dialog.setParent(self._main, dialog.windowFlags())
+                if dialog not in window.repairs:
+                    dialog.setParent(self._main, dialog.windowFlags())
             window.close()
 
     @Slot(object)

@@ -25,11 +25,12 @@ from tensorstep.analysis.compare.comparer import Request
 from tensorstep.analysis.compare.models import LEVELS
 from tensorstep.errors import TensorstepError
 from tensorstep.recording.schema import SUFFIX
+from tensorstep.session.interpreter import with_script_options
 from tensorstep.ui.widgets.basic import ElidedLabel, label, named, row_of, shortened, stack
 from tensorstep.ui.widgets.file_dialogs import choose_file, choose_folder
-from tensorstep.wire.launch import read_dims
+from tensorstep.wire.launch import is_script, read_dims
 
-_TARGETS = f"Models and recordings (*.onnx *{SUFFIX})"
+_TARGETS = f"Models, recordings and scripts (*.onnx *{SUFFIX} *.py)"
 
 
 class CompareDialog(QDialog):
@@ -43,7 +44,9 @@ class CompareDialog(QDialog):
         self.setMinimumWidth(640)
         self._launch, self._then = request.a, then
         self._usual_sizes = _sizes_text(symbols)
-        self.a = _field("A", request.a.target, "The model or recording that is taken to be right")
+        self.a = _field(
+            "A", request.a.target, "The model or recording that is taken to be right, or an export script"
+        )
         self.b = _field("B", request.b or "", "The one under suspicion")
         self.other_file, self.optimised = (
             QRadioButton("&File"),
@@ -66,7 +69,9 @@ class CompareDialog(QDialog):
         buttons.addButton("Compare", QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
         buttons.accepted.connect(self._apply)
         buttons.rejected.connect(self.reject)
-        about = label("Find the op at which two models, two recordings or two dumps part.", "muted")
+        about = label(
+            "Find the op at which two models, two runs, or a PyTorch model and its export part.", "muted"
+        )
         stack(self, about, self._make_form(), self.problem, buttons, margin=14, spacing=8)
         self.b.textChanged.connect(lambda: self.other_file.setChecked(True))
         for signal in (self.a.textChanged, self.inputs.textChanged, self.optimised.toggled):
@@ -113,9 +118,15 @@ class CompareDialog(QDialog):
         runs = not (_path(self.a).lower().endswith(SUFFIX) or os.path.isdir(_path(self.a)))
         if not runs:
             self.other_file.setChecked(True)
-        for part in (self.optimised, self._inputs_row):
-            part.setEnabled(runs)
-        self.level.setEnabled(self.optimised.isChecked())
+        exports = is_script(_path(self.a))
+        if exports and not _path(self.b):
+            self.optimised.setChecked(True)
+        self.optimised.setText(
+            "The ONNX file that A exp&orts" if exports else "A under the runtime's &optimisations"
+        )
+        self.optimised.setEnabled(runs)
+        self._inputs_row.setEnabled(runs := runs and not exports)
+        self.level.setEnabled(self.optimised.isChecked() and not exports)
         self.sizes.setEnabled(runs and not _path(self.inputs))
         known = self._usual_sizes if _path(self.a) == self._launch.target else ""
         self.sizes.setPlaceholderText(shortened(known, 200) or "Such as batch=2, length=128")
@@ -137,7 +148,10 @@ class CompareDialog(QDialog):
         inputs = _path(self.inputs) if self.inputs.isEnabled() else ""
         sizes = self.sizes.text().split(",") if self.sizes.isEnabled() else []
         dims = read_dims([each.strip() for each in sizes if each.strip()], "Symbolic sizes")
-        launch = replace(self._launch, target=a, inputs=inputs or None, dims=dims)
+        launch = self._launch if a == self._launch.target else replace(self._launch, typed={}, text=None)
+        if is_script(a):
+            launch = with_script_options(replace(launch, target=a), launch.python, launch.arguments)
+        launch = replace(launch, target=a, inputs=inputs or None, dims=dims)
         return Request(launch, b, self.level.currentText(), _limit(self.rtol), _limit(self.atol))
 
 

@@ -81,13 +81,17 @@ class Lists(QTabWidget):
             return min((pairs[row].own or pairs[row].total).size, pairs[row].reach)
 
         def lasting_cell(row: int) -> Cell:
-            return Cell(percent_text(lasting(row)), tip="How much of it lasts to an output.", right=True)
+            return Cell(
+                percent_text(lasting(row)),
+                tip="How much of its own error is still there at an output.",
+                right=True,
+            )
 
         return [
             _number("#", lambda row: ranking.index(row) + 1, 2),
             Column("Op in B", lambda row: nodes[culprit(pairs[row])].name, name),
             Column("Type", lambda row: nodes[culprit(pairs[row])].op, width=15),
-            *[Column("Lasts", lasting, lasting_cell, 8)] * (OWN in links.shadings),
+            *[Column("At output", lasting, lasting_cell, 10)] * (OWN in links.shadings),
             *self._errors(),
         ]
 
@@ -108,14 +112,14 @@ class Lists(QTabWidget):
                     return Cell(f"≥ {text}", tip="From statistics, as the values were not kept.", right=True)
                 return Cell(text, right=True)
 
-            return Column(title, lambda row: -math.inf if math.isnan(value(row)) else value(row), cell, 10)
+            return Column(title, lambda row: -math.inf if math.isnan(value(row)) else value(row), cell, 11)
 
         return [
             _number("#", lambda row: row, len(str(len(pairs)))),
             Column("Tensor in B", lambda row: pairs[row].name, name),
             *self._errors(),
-            figure("Max |Δ|", lambda row: pairs[row].total.max_abs, 4),
-            figure("Cosine", lambda row: pairs[row].total.cosine, 6),
+            figure("Largest gap", lambda row: pairs[row].total.max_abs, 4),
+            figure("Similarity", lambda row: pairs[row].total.cosine, 6),
         ]
 
     def _unpaired(self) -> list[Column]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 from PySide6.QtCore import Qt
@@ -17,13 +18,16 @@ from tensorstep.ui.compare.links import MEANINGS, OWN, SIDE_NAMES, SIDES, A, B, 
 from tensorstep.ui.compare.lists import Lists
 from tensorstep.ui.compare.pair_viewer import NO_PAIR, NOTHING_SELECTED, PairViewer
 from tensorstep.ui.compare.plot import ErrorPlot
+from tensorstep.ui.compare.source_view import SourceView
 from tensorstep.ui.widgets.banner_frame import BannerFrame
-from tensorstep.ui.widgets.basic import named, row_of, stack
+from tensorstep.ui.widgets.basic import label, named, row_of, stack, tooltip
 from tensorstep.ui.widgets.icons import icon
 from tensorstep.ui.widgets.theme import theme
 from tensorstep.ui.worker import Worker
+from tensorstep.watch.mismatch import percent_text
 
 ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
+_NODES_SEARCHED = 10_000
 
 
 class Results(QWidget):
@@ -44,7 +48,13 @@ class Results(QWidget):
         graphs = _split(ACROSS, dict.fromkeys(self.graphs, 1))
         graphs.setHandleWidth(4)  # a hairline would pass for a scope's border
         left = _split(DOWN, {graphs: 5, self.lists: 3})
-        right = _split(DOWN, {self.viewer: 7, self.plot.with_key(): 3})
+        self.source = SourceView(links, worker)
+        has_source = any(node.stack for program in links.programs for node in program.nodes[:_NODES_SEARCHED])
+        right = _split(DOWN, {self.source: 5, self.viewer: 7, (plot := self.plot.with_key()): 3})
+        self.source.setVisible(has_source)
+        plot.setVisible(not links.compared.is_export)  # an export's fault has one place
+        self.figure = label(role="title")
+        self.banner.row.insertWidget(2, self.figure)
         body = _split(ACROSS, {left: 8, right: 5})
         stack(self, self.banner, body).setStretchFactor(body, 1)
         for side, graph in enumerate(self.graphs):
@@ -82,9 +92,18 @@ class Results(QWidget):
         found, cause, output = self.links.found, self.links.cause, self.links.worst_output
         is_off = output is not None and found.pairs[output].total.beyond
         tone = "good" if found.pairs and not is_off else "info"
+        if output is not None:
+            error = found.pairs[output].total
+            self.figure.setText(f"{percent_text(error.relative)} off")
+            self.figure.setToolTip(tooltip(f"The worst output is {found.pairs[output].name}: {error.text}."))
+        self.figure.setVisible(output is not None and math.isfinite(found.pairs[output].total.relative))
+        if not self.links.compared.complete:
+            tone = "info"
         if cause is not None or self.links.compared.error:
             tone = "origin"
         first, stop, rest = found.verdict.partition(". ")
+        if (source := self.links.compared.source) is not None and source.advice:
+            rest += f" Try: {source.advice}"
         self.banner.say(tone, first + stop.strip(), rest, "Show" * (cause is not None))
 
     def _leaf(self, side: int, node: int | None) -> Item | None:
@@ -110,6 +129,7 @@ class Results(QWidget):
     def _show(self, a: Item | None, b: Item | None, index: int | None) -> None:
         for graph, item in zip(self.graphs, (a, b)):
             graph.select(item)
+        self.source.show_nodes(a, b, index)
         self.lists.show_pair(index)
         self.plot.show_pair(index)
         self.viewer.show_pair(index, NO_PAIR if a or b else NOTHING_SELECTED)

@@ -62,6 +62,7 @@ class GraphPanel(QWidget):
         stack(self, self.bar, self.view)
         self.bar.breadcrumb.chosen.connect(self._go_up)
         highlights.values.real_changed.connect(lambda: self.view.set_real(highlights.values.real))
+        self.view.drawn.connect(highlights.values.infer_shapes)
         self.view.clicked.connect(self._clicked)
         self.view.toggled.connect(cursor.toggle)
         self.view.context_requested.connect(self._offer_menu)

@@ -7,20 +7,32 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QPushButton, QTreeWidget, QTreeWidgetItem, QWidget
 
 from tensorstep.graph.flow import is_plumbing
 from tensorstep.graph.model import Node, Port, TensorSpec, shape_text
 from tensorstep.graph.outline import Item, Outline
 from tensorstep.queries.node_tensors import Run, run_of
-from tensorstep.queries.text import with_pass
+from tensorstep.queries.text import property_rows, with_pass
+from tensorstep.session.state import Command
 from tensorstep.ui.canvas.item_text import full_name, size_text
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.node_values import NodeValues
 from tensorstep.ui.state.session_model import SessionModel
-from tensorstep.ui.widgets.basic import ElidedLabel, EmptyState, Role, named, shortened, stack, tooltip
+from tensorstep.ui.widgets.basic import (
+    ElidedLabel,
+    EmptyState,
+    Role,
+    named,
+    row_of,
+    shortened,
+    show_text,
+    stack,
+    tooltip,
+)
 from tensorstep.ui.widgets.theme import theme
 from tensorstep.wire.events import Place
+from tensorstep.wire.launch import Capability
 
 _MOST_ROWS = 200
 _MOST_NODES_SEARCHED = 10_000
@@ -39,7 +51,11 @@ class NodePanel(QWidget):
         self._run: Run | None = None
         self.title, self.subtitle = ElidedLabel("heading"), ElidedLabel("muted")
         self._head = QWidget()
-        stack(self._head, self.title, self.subtitle, margin=8, spacing=2)
+        self.document = QPushButton("Docs…")
+        self.document.setProperty("role", "chip")
+        self.document.setToolTip("What this operator does, and what its inputs and attributes mean")
+        self.document.clicked.connect(self._ask_for_documentation)
+        stack(self._head, self.title, row_of(self.subtitle, self.document), margin=8, spacing=2)
         self.rows = named(QTreeWidget(), "Node details")
         self.rows.setColumnCount(2)
         self.rows.setHeaderHidden(True)
@@ -54,10 +70,22 @@ class NodePanel(QWidget):
         # Queued, because the row that was clicked must outlive its own signal.
         cursor.selection_changed.connect(self._show, Qt.ConnectionType.QueuedConnection)
         theme.changed.connect(self._show)
+        cursor.outline_changed.connect(lambda: None if cursor.selected else self._show())
         values.real_changed.connect(self._show)
         for signal in (cursor.selection_changed, cursor.step_changed, session_model.stopped):
             signal.connect(self._read_run)
         self._show()
+
+    def _ask_for_documentation(self) -> None:
+        if (node := self._cursor.node) is not None:
+            missing = (
+                f"ONNX has no documentation of {node.op}: it is a function, or belongs to another domain."
+            )
+            self._session_model.pull(
+                "document",
+                lambda session: session.call("document", node=node.id)["text"],
+                lambda text: show_text(self, node.op, text or missing),
+            )
 
     def _read_run(self) -> None:
         node, step, occurrence = self._cursor.node, self._cursor.step, self._cursor.occurrence
@@ -78,7 +106,12 @@ class NodePanel(QWidget):
         item, node, outline = self._cursor.selected, self._cursor.node, self._cursor.outline
         self.rows.clear()
         self._head.setVisible(item is not None)
-        self._empty.setText("" if item else "Select a node in the graph or the tree.")
+        session = self._session_model.session
+        facts = property_rows(session.info.properties) if session and item is None else []
+        self._section("Model", [(name, value, None) for name, value in facts])
+        self._empty.setText("" if item or facts else "Select a node in the graph or the tree.")
+        can_ask = self._session_model.offers(Capability.EXAMINE) and self._session_model.can(Command.ASK)
+        self.document.setVisible(can_ask and node is not None and node.kind == "op")
         if outline is not None and node is not None:
             self._show_node(node, outline)
         elif outline is not None and item is not None:

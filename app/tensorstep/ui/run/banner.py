@@ -25,6 +25,7 @@ from tensorstep.ui.widgets.banner_frame import BannerFrame
 from tensorstep.ui.widgets.basic import named
 from tensorstep.ui.widgets.icons import icon
 from tensorstep.wire.events import FAULTS, Finding, FindingKind, Place, StopReason
+from tensorstep.wire.launch import Capability
 
 
 class BannerContent(NamedTuple):
@@ -229,6 +230,9 @@ def _content(session: Session, group: Group, status: Status, muted: list[str]) -
         return BannerContent("origin", *_words(fault, session), fault, input_buttons_of(recording, fault))
     if session.info.cannot_run and status.reason is StopReason.OPENED:
         return BannerContent("info", session.info.cannot_run, " ".join(session.info.notes))
+    if status.reason is StopReason.OPENED and session.info.can(Capability.EXAMINE):
+        told = recording.findings(FindingKind.NOTICE, limit=1)
+        return BannerContent("info", told[0].explanation, "It can still be run op by op.") if told else None
     if status.state is State.FINISHED and group.goes_on:
         return BannerContent("info", "This process has ended. The rest of the job has not.")
     gaps = [gap for each in findings.opened(group) for gap in report.gaps(each)] if at_fault else []
@@ -239,6 +243,7 @@ def _content(session: Session, group: Group, status: Status, muted: list[str]) -
     if over and status.begun and not recording.hits(1):
         notices = " ".join(each.explanation for each in recording.findings(FindingKind.NOTICE, limit=1))
         absorbed = bool(recording.findings(FindingKind.ABSORBED, limit=1))
+        notices = f"Decoded so far: {session.info.decoded[-300:]}" if session.info.decoded else notices
         details = f"{notices} {'Some NaN or Inf arose, and did no harm.' * absorbed}".strip()
         return BannerContent("good", verdict_text(status.begun, complete=True), details, absorbed=absorbed)
     return None

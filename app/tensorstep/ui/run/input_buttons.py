@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import partial
 from typing import NamedTuple
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QHBoxLayout, QPushButton, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
 from tensorstep.graph.model import shape_text
 from tensorstep.queries.node_tensors import node_tensors
 from tensorstep.queries.text import count_text, with_pass
 from tensorstep.recording.recording import Recording
-from tensorstep.ui.widgets.basic import code_view, shortened, stack, tooltip
+from tensorstep.ui.widgets.basic import shortened, show_text, tooltip
 from tensorstep.ui.widgets.icons import icon
 from tensorstep.wire.events import Finding, FindingKind, Place
 
@@ -103,13 +103,5 @@ class InputButtonRow(QWidget):
         self.chosen.emit(self._input_buttons[number])
 
     def _show_traceback(self) -> None:
-        dialog, text = QDialog(self.window()), code_view("Traceback")
-        dialog.setWindowTitle("Traceback")
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        text.setPlainText(shortened(self._traceback, 100_000))
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
-        buttons.rejected.connect(dialog.reject)
-        stack(dialog, text, buttons, margin=10, spacing=8)
-        dialog.resize(900, 480)
-        dialog.open()
+        text = show_text(self, "Traceback", self._traceback)
         text.moveCursor(text.textCursor().MoveOperation.End)

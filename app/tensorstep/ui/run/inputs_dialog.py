@@ -1,4 +1,4 @@
-"""Choose a model's inputs: a file, or made-up values with the sizes of its symbolic dimensions."""
+"""Choose a model's inputs: a file, typed values or text, and the sizes in which the rest is made up."""
 
 from __future__ import annotations
 
@@ -21,12 +21,14 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import shape_text
 from tensorstep.session.session import Session
+from tensorstep.session.state import State
 from tensorstep.ui.state.session_model import SessionModel
 from tensorstep.ui.widgets.basic import label, named, shortened, stack
 from tensorstep.ui.widgets.file_dialogs import choose_file, choose_folder
-from tensorstep.wire.launch import provider_text
+from tensorstep.wire.launch import Capability, provider_text, read_typed
 
 _INPUTS_LISTED = 8
 
@@ -46,6 +48,13 @@ class InputsDialog(QDialog):
         self.path = named(QLineEdit(session.launch.inputs or ""), "Inputs file")
         self.path.textEdited.connect(lambda: self.from_file.setChecked(True))
         self.sizes: dict[str, QSpinBox] = {}
+        self.text = named(
+            QLineEdit(session.launch.text or "", placeholderText="For the model's tokenizer"), "Text"
+        )
+        typed = "; ".join(f"{name}={values}" for name, values in session.launch.typed.items())
+        self.typed = named(
+            QLineEdit(typed, placeholderText="Such as input_ids=1, 2, 3; scale=0.5"), "Typed inputs"
+        )
         self.provider = named(QComboBox(), "Execution provider")
         session_model.pull("providers", lambda session: session.call("providers"), self._list_providers)
         self.problem = label(role="error", wrap=True)
@@ -109,6 +118,9 @@ class InputsDialog(QDialog):
         box = QWidget()
         form = QFormLayout(box)
         form.setContentsMargins(0, 6, 0, 0)
+        form.addRow("&Text", self.text)
+        form.setRowVisible(self.text, self._session.info.can(Capability.TAKE_TEXT))
+        form.addRow("T&yped values", self.typed)
         form.addRow("Execution &provider", self.provider)
         return box
 
@@ -128,16 +140,26 @@ class InputsDialog(QDialog):
             self.problem.setText("Choose the file that holds the inputs.")
             return
 
+        try:
+            typed = read_typed(filter(str.strip, self.typed.text().split(";")), "Typed values")
+        except TensorstepError as error:
+            self.problem.setText(str(error))
+            return
+        if typed or self.text.text():  # they bring their own sizes
+            dims = {name: size for name, size in dims.items() if size != self._session.info.symbols.get(name)}
         provider = self.provider.currentData() or self._session.launch.provider
+        choices = {"inputs": inputs, "dims": dims, "typed": typed, "text": self.text.text() or None}
 
         def applied(_: object) -> None:
             self._session_model.launch_changed.emit()
+            if self._session.status.state is State.FAILED:  # a failed run cannot go on
+                self._session_model.restart()
             self.accept()
             self._then()
 
         self._session_model.pull(
             "inputs",
-            lambda session: session.set_inputs(inputs=inputs, dims=dims, provider=provider),
+            lambda session: session.set_inputs(provider=provider, **choices),
             applied,
             self.problem.setText,
         )

@@ -122,7 +122,7 @@ class RunControls(QObject):
             session is not None
             and session.can(Command.RUN)
             and session.info.can(Capability.SET_INPUTS)
-            and not (session.launch.inputs or session.launch.dims)
+            and not session.launch.has_inputs
             and self._inputs_settled_for != session.launch.target
         ):
             self.choose_inputs(then)

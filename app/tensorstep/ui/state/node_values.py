@@ -10,9 +10,11 @@ from tensorstep.graph.model import Port, TensorSpec
 from tensorstep.queries.colour_scale import Shading
 from tensorstep.queries.node_measures import real_specs, shading_at
 from tensorstep.session.session import Session
-from tensorstep.session.state import State
+from tensorstep.session.state import Command, State
 from tensorstep.ui.state.cursor import Cursor
 from tensorstep.ui.state.session_model import SessionModel
+from tensorstep.wire.events import FindingKind
+from tensorstep.wire.launch import Capability
 
 _RUNNING_MS = 500
 
@@ -30,6 +32,7 @@ class NodeValues(QObject):
         super().__init__(session_model)
         self._session_model, self._cursor = session_model, cursor
         self.real: Mapping[Port, TensorSpec] = {}
+        self._examined = False
         self.measure = ""
         """A key of MEASURES, or "" to colour by the kind of op."""
         self.shading: Shading | None = None
@@ -44,7 +47,33 @@ class NodeValues(QObject):
         self.measure = measure
         self._read_shading()
 
+    def infer_shapes(self) -> None:
+        """Call it once the graph is drawn. Until the first run, the inferred shapes stand in for the real ones."""
+        session_model = self._session_model
+        if self._examined or not (
+            session_model.offers(Capability.EXAMINE) and session_model.can(Command.RUN)
+        ):
+            return
+        self._examined = True
+
+        def examine(session: Session) -> dict[Port, TensorSpec]:
+            answer = session.call("examine")
+            if answer["refusal"]:
+                session.add_finding(FindingKind.NOTICE, answer["refusal"])
+            return {
+                Port(node, slot): TensorSpec("", dtype, None if shape is None else tuple(shape))
+                for node, slot, dtype, shape in answer["shapes"]
+            }
+
+        session_model.pull(
+            "examine",
+            examine,
+            lambda specs: None if session_model.status.begun or not specs else self._take_real(specs),
+            lambda _: None,  # the target has ended, which the banner says
+        )
+
     def _reset(self) -> None:
+        self._examined = False
         self._take_real({})
         self._take_shading(None)
 

@@ -148,6 +148,19 @@ def ask_for_text(
     dialog.open()
 
 
+def show_text(parent: QWidget, title: str, text: str) -> QPlainTextEdit:
+    dialog, view = QDialog(parent.window()), code_view(shortened(title, 100))
+    dialog.setWindowTitle(shortened(title, 100))
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    view.setPlainText(shortened(text, 100_000))
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+    buttons.rejected.connect(dialog.reject)
+    stack(dialog, view, buttons, margin=10, spacing=8)
+    dialog.resize(900, 480)
+    dialog.open()
+    return view
+
+
 class ElidedLabel(QLabel):
     """One line that gives way in the middle when there is no room."""
 

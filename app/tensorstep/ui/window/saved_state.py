@@ -21,6 +21,8 @@ from tensorstep.ui.window.full_screen import FullScreen
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.launch import Capability, Launch, provider_text
 
+_KINDS = {"inputs": str, "dims": dict, "threads": int, "provider": str, "typed": dict, "text": str}
+
 
 class SavedLayout(QObject):
     """Restores the window's size and docks from the settings, and stores them again. GUI thread."""
@@ -121,21 +123,25 @@ class SavedTargetState(QObject):
 
 def _choices(launch: Launch) -> dict[str, Any]:
     inputs = launch.inputs and os.path.abspath(launch.inputs)
-    choices = {"inputs": inputs, "dims": launch.dims, "threads": launch.threads, "provider": launch.provider}
+    choices = {name: getattr(launch, name) for name in _KINDS} | {"inputs": inputs}
     return {name: value for name, value in choices.items() if value}
 
 
 def _checked(stored: object) -> dict[str, Any]:
-    kinds = {"inputs": str, "dims": dict, "threads": int, "provider": str}
     given = stored if isinstance(stored, dict) else {}
-    choices = {name: given[name] for name, kind in kinds.items() if type(given.get(name)) is kind}
-    return choices if all(type(size) is int for size in choices.get("dims", {}).values()) else {}
+    choices = {name: given[name] for name, kind in _KINDS.items() if type(given.get(name)) is kind}
+    parts = [
+        (each, kind)
+        for name, kind in (("dims", int), ("typed", str))
+        for each in choices.get(name, {}).values()
+    ]
+    return choices if all(type(each) is kind for each, kind in parts) else {}
 
 
 def _apply(choices: dict[str, Any], session: Session) -> list[str]:
     """Returns what the target said of those that it did not take. Inputs go last, as each call replaces them."""
     problems = []
-    for names in (["threads"], ["provider"], ["inputs", "dims"]):
+    for names in (["threads"], ["provider"], ["inputs", "dims", "typed", "text"]):
         if part := {name: choices[name] for name in names if name in choices}:
             try:
                 session.set_inputs(**part)
@@ -148,6 +154,8 @@ def _described(launch: Launch) -> str:
     parts = [
         launch.inputs and os.path.basename(launch.inputs),
         *(f"{name} = {size:,}" for name, size in launch.dims.items()),
+        launch.text and "the text",
+        *launch.typed,
         launch.threads and count_text(launch.threads, "thread"),
         launch.provider and provider_text(launch.provider),
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import shutil
 import tempfile
 from pathlib import Path
@@ -16,7 +15,7 @@ from tensorstep.analysis.compare.export.trials import Trial, Trials, feeding
 from tensorstep.analysis.compare.result import Compared, SourceCause
 from tensorstep.analysis.jobs import Progress, run_job
 from tensorstep.errors import TensorstepError
-from tensorstep.graph.model import Port
+from tensorstep.graph.model import Port, Program
 from tensorstep.queries.text import count_text
 from tensorstep.session.session import Session
 from tensorstep.watch.mismatch import Mismatch, percent_text, unlike
@@ -153,6 +152,9 @@ class ExportCheck:
             )
         errors = self._errors(attempt, partners)
         found = Comparison(notes=self._notes, twins=[(a.node, b.node) for b, a in partners.items()])
+        found.unpaired_a = _unpaired(eager.program, {*attempt.twins, *partners.values()})
+        found.unpaired_b = _unpaired(attempt.program, set(partners))
+        reach = max((each.error.size for each in attempt.outputs), default=0.0)
         for b, a in sorted(partners.items()):
             total, node = errors.get(b), attempt.program.nodes[b.node]
             if cause is not None and b == twin:
@@ -170,7 +172,7 @@ class ExportCheck:
                         own,
                         None,
                         node.kind == "output",
-                        math.inf,
+                        reach,
                     )
                 )
         if cause is not None:
@@ -189,7 +191,9 @@ class ExportCheck:
                 self._file.call("save_tensor", folder=str(eager.folder), port=pair.b.port, path=str(path))
                 return np.load(ours), np.load(path)
 
-        return Compared(eager.program, attempt.program, found, values, source=source, complete=complete)
+        return Compared(
+            eager.program, attempt.program, found, values, is_export=True, source=source, complete=complete
+        )
 
     def _errors(self, attempt: Attempt, partners: dict[Port, Port]) -> dict[Port, Mismatch]:
         eager, (rtol, atol) = attempt.eager, self._limits
@@ -199,6 +203,12 @@ class ExportCheck:
         )
         found = {Port(node, slot): Mismatch(*each) for node, slot, each in answer["found"]}
         return found | {Port(each.node.id): each.error for each in attempt.outputs}
+
+
+def _unpaired(program: Program, paired: set[Port]) -> list[str]:
+    ops = (node for node in program.nodes if node.kind == "op" and not node.plumbing)
+    ports = (Port(node.id, slot) for node in ops for slot in range(len(node.outputs)))
+    return [program.tensor_name(port) for port in ports if port not in paired]
 
 
 def _has_nan(eager: Eager) -> bool:

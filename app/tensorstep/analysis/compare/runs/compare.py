@@ -16,6 +16,7 @@ from tensorstep.analysis.compare.runs.notes import (
     doubt_note,
     extent_notes,
     name_of,
+    too_few_pairs,
     undumped_input,
 )
 from tensorstep.analysis.compare.runs.op_traits import is_result
@@ -112,8 +113,10 @@ class _Runs:
         positions = {at: index for index, at in enumerate(pairs)}
         found.pairs = list(pairs.values())
         suspects = [at for at in pairs if at in judged.own and pairs[at].total.beyond]
-        sentences = []
-        if origin is not None:
+        sentences, doubt = [], too_few_pairs(a, b, pairing.in_a) if pairs and not origin else ""
+        if doubt:
+            sentences, suspects = [doubt], []
+        elif origin is not None:
             found.cause, found.pairs, sentences = len(pairs), [*found.pairs, origin[0]], [origin[1]]
         elif divergence is not None:
             blamed, found.cause = (
@@ -152,7 +155,17 @@ class _Runs:
         found.notes = [
             note for note in notes if note and not (found.failure and note.endswith(found.failure[1]))
         ]
-        return Compared(a.program, b.program, found, self._values, b.rank, by_statistics, error, step.number)
+        return Compared(
+            a.program,
+            b.program,
+            found,
+            self._values,
+            b.rank,
+            by_statistics,
+            error,
+            step.number,
+            complete=not doubt,
+        )
 
     def _pairs(self, judged: Judged, hidden: set[int]) -> dict[int, Pair]:
         step, pairs = judged.step, {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from tensorstep.analysis.compare.runs.search import Divergence, Judged
 from tensorstep.queries.text import count_text
@@ -12,6 +12,8 @@ from tensorstep.session.session import Session
 from tensorstep.wire.comparison import Pair
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import steps_text
+
+_PAIRED, _PAIRED_ACROSS_FORMATS = 0.3, 0.8
 
 
 def name_of(session: Session) -> str:
@@ -77,3 +79,19 @@ def extent_notes(a: Session, b: Session, steps: int) -> Iterator[str]:
             yield f"{side} ends with a failure. {errors[0].explanation}"
         elif status.completed < status.begun <= min(lengths):
             yield f"{side} stops within step {status.step:,}, so the rest of that step is left out."
+
+
+def too_few_pairs(a: Session, b: Session, twins: Mapping[int, int]) -> str:
+    """Whatever differs first among a few pairs has only inherited that from the ops between them."""
+    ours, theirs = (
+        [node for node in each.program.nodes if node.kind == "op" and not node.plumbing] for each in (a, b)
+    )
+    paired, least = sum(node.id in twins for node in theirs), min(len(ours), len(theirs))
+    is_foreign = a.info.format != b.info.format
+    if paired >= least * (_PAIRED_ACROSS_FORMATS if is_foreign else _PAIRED):
+        return ""
+    instead = "Record both runs from the same code, or compare parts that they share."
+    if {a.info.format, b.info.format} == {"pytorch", "onnx"}:
+        instead = "To check an export, run `tensorstep compare` on the script that exports it."
+    share = f"{paired:,} of B's {count_text(len(theirs), 'op')}"
+    return f"Cannot tell where the runs part: only {share} could be paired. {instead}"

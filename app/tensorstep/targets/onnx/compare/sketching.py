@@ -7,16 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime as ort
 
 from tensorstep.agent.jobs import Job
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node
-from tensorstep.targets.onnx.error_text import plain_message
+from tensorstep.targets.onnx.about import runtime_refusal
 from tensorstep.targets.onnx.executor import Observer
 from tensorstep.targets.onnx.job_context import JobContext
 from tensorstep.targets.onnx.protos import numpy_dtype
-from tensorstep.targets.onnx.sessions import CPU, session_options
 from tensorstep.targets.onnx.values import dense, shown
 from tensorstep.watch.mismatch import Precision, Tolerance, mismatch
 from tensorstep.watch.sketch import sketch
@@ -28,11 +26,7 @@ def begin_sketching(context: JobContext) -> Job:
     runner = _Runner(context)
     context.services.update(run_file=runner.run, measure_file=runner.measure, save_tensor=runner.save)
     yield 0.0, "Loading the file"
-    try:
-        ort.InferenceSession(context.model.path, session_options(context.launch.threads), [CPU])
-    except Exception as error:  # the runtime's errors share no narrower base
-        return {"refusal": plain_message(error)}
-    return {"refusal": ""}
+    return {"refusal": runtime_refusal(context.model, context.launch.threads)}
 
 
 class _Runner(Observer):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from tensorstep.session.state import Command
+from tensorstep.session.state import Command, State
 from tensorstep.ui.run.rescue_command import can_rescue
 from tensorstep.ui.run.run_controls import RunControls
 from tensorstep.ui.state.context import Context
@@ -50,11 +50,8 @@ def entries(context: Context, run: RunControls, files: FileCommands) -> list[Ent
         return can_run() and session.program.graphs[session.program.nodes[current].graph].kind != "main"
 
     def takes_inputs() -> bool:
-        return (
-            can_run()
-            and session_model.session is not None
-            and session_model.session.info.can(Capability.SET_INPUTS)
-        )
+        has_failed = session_model.status.state is State.FAILED and session_model.can(Command.ASK)
+        return (can_run() or has_failed) and session_model.offers(Capability.SET_INPUTS)
 
     return [
         Entry("continue", "&Continue", run.resume, can_run, "F5", "continue", "current"),

@@ -84,6 +84,8 @@ class UpdateRoundedAway(Kind):
             return
         trained = self.facts.trained()
         weights = [trained[each.parameter] for each in _near(source) if each.parameter in trained]
+        # `weight.data` is no op, so only its memory shows whose it is.
+        weights += [each for each in trained.values() if memory_of(each) == memory_of(call.tensors[-1])]
         if weights and weights[0].shape == average.shape and memory_of(weights[0]) != memory_of(average):
             now, (earlier, repeats) = _sample(average), self._averages.get(average.data_ptr(), (None, 0))
             differs = now != _sample(weights[0]).to(now)
