@@ -22,6 +22,7 @@ import tensorstep.ui
 from accessibility import barriers
 from tensorstep.analysis.compare.comparer import Request
 from tensorstep.analysis.fusion import planner
+from tensorstep.ui.compare.repair_dialog import RepairDialog
 from tensorstep.ui.widgets.basic import stack
 from tensorstep.ui.window.report_dialogs import ErrorDialog
 from tensorstep.ui.window.start_page import EXAMPLE
@@ -134,6 +135,8 @@ def test_every_dialog(user, tmp_path):
     window.files.open(EXAMPLE)
     look_and_leave()
     ErrorDialog(window, "KeyError: " + "long " * 40, logged=True).open()
+    look_and_leave()
+    RepairDialog(window, window.session_model, Request(Launch("a.onnx"), "b.onnx")).open()
     look_and_leave()
     assert found == []
     assert _dialog_classes() <= seen

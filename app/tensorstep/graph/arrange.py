@@ -36,8 +36,6 @@ class Arranger:
             if child.kind == "leaf" and child.label in scope_names:
                 child.label = f"({child.label})"
         overview = 0 < len(scope_names) <= groups.AT_A_GLANCE and folder.kind in ("root", "graph")
-        if overview and any(child.blocks for child in folder.children):
-            folder.children = self._with_lead_in(folder.children)
         if len(folder.children) > (_MOST_LOOSE_OPS if overview else groups.MOST_MEMBERS):
             self._thin_out(folder, overview)
         else:
@@ -71,21 +69,30 @@ class Arranger:
             has_ends = any(each.kind == "leaf" and self._nodes[each.node].kind in _ENDS for each in inside)
             if inside and len(inside) <= groups.MOST_MEMBERS and not has_ends:
                 members[run[1] : run[-1] + 1] = [groups.of_blocks(inside)]
-        return members
+        first = next((row for row, member in enumerate(members) if member.blocks), None)
+        return members if first is None else [*self._with_mask_boxed(members[:first]), *members[first:]]
+
+    def _with_mask_boxed(self, members: list[Item]) -> list[Item]:
+        """Before its layers a decoder makes a mask, from inputs and shapes. Those ops would push them out of view."""
+        known: set[int] = set()
+        mask: dict[Item, None] = {}
+        for member in (each for each in members if each.kind == "leaf"):
+            node = self._nodes[member.node]
+            sources = [self._nodes[port.node] for port in node.inputs if port]
+            if node.kind in ("op", "constant") and (
+                node.plumbing
+                or all(each.id in known or each.kind == "input" or each.plumbing for each in sources)
+            ):
+                known.add(node.id)
+                mask[member] = None
+        if sum(map(self._computes, mask)) < AGGREGATE_FROM:
+            return members
+        rest = [member for member in members if member not in mask]
+        return [*rest[:-1], *groups.along_the_flow(stages_of([*mask], self._nodes), self._nodes), *rest[-1:]]
 
     def _with_lead_in(self, members: list[Item]) -> list[Item]:
         """A chain before the first scope, such as makes a mask, would push the model out of the first picture."""
         ahead = [*takewhile(lambda member: member.kind == "leaf", members)]
-        if any(
-            member.blocks for member in members
-        ):  # a decoder makes its mask after it has embedded the tokens
-            known = {member.node for member in ahead}
-            for member in members[len(ahead) :]:
-                if member.kind == "leaf" and all(
-                    not port or port.node in known for port in self._nodes[member.node].inputs
-                ):
-                    known.add(member.node)
-                    ahead.append(member)
         lead_in = [member for member in ahead if self._nodes[member.node].kind in ("op", "constant")]
         if len(lead_in) < AGGREGATE_FROM or len(self._nodes) <= groups.MOST_MEMBERS:
             return members

@@ -53,7 +53,7 @@ def test_the_command_finds_measures_and_writes_libsvm(tmp_path):
     again = tensorstep("fuse", model).stdout
     assert " ".join(LAYER_NORM) in again
     assert "Calibrated" not in again
-    assert "own fusions already give" in again.splitlines()[0]
+    assert again.startswith("Nothing is left to gain: ONNX Runtime already fuses")
 
 
 def test_a_damaged_cache_is_made_again(tmp_path):

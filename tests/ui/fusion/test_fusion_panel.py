@@ -120,8 +120,9 @@ def test_a_plan_is_listed_sorted_outlined_and_extracted(user, opened, tmp_path):
     assert panel.notes.text().startswith("batch=128, CPU, 1 thread.")
     assert sum(NORM in each for each in column(groups, "Op types")) == 2
     assert panel.plans.count() == len(plans) > 1
-    total = float(panel.plans.currentText().split(", ")[1].split()[0].replace(",", ""))
-    assert total == pytest.approx(sum(figures(groups, "Predicted gain")), abs=0.5)
+    left = float(panel.plans.currentText().split()[2].replace(",", ""))
+    gains = [each.predicted_gain for each in plans[0] if each.already_fused != "yes"]
+    assert left == pytest.approx(sum(gains), abs=0.1) and left < sum(figures(groups, "Predicted gain"))
 
     # The scopes are closed, and tell how many groups they hide.
     layer = view.picture.box_of_node[user.node("/layer.1/norm/Sub").id]
