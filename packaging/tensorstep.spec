@@ -1,5 +1,6 @@
 """PyInstaller's recipe for all three systems. build.py runs it."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -13,10 +14,10 @@ from tensorstep.desktop.entry import NAME, bundle_info, icon
 
 analysis = Analysis(
     [str(Path(SPECPATH, "start.py"))],
-    # Targets and panels are imported by name. A script's interpreter runs the PyTorch target from its source.
-    hiddenimports=collect_submodules("tensorstep", lambda name: ".pytorch." not in name),
+    # Targets and panels are imported by name. A script's interpreter runs a framework's target from its source.
+    hiddenimports=collect_submodules("tensorstep", lambda name: not re.search(r"\.(pytorch|jax|mindspore_script)\.", name)),
     datas=collect_data_files("tensorstep", include_py_files=True) + copy_metadata("tensorstep", recursive=True),
-    excludes=["torch", "tkinter", "setuptools", "pkg_resources", "PyInstaller", "pip"],
+    excludes=["torch", "jax", "mindspore", "tkinter", "setuptools", "pkg_resources", "PyInstaller", "pip"],
 )
 analysis.datas += gather(analysis.binaries, Path(workpath, "licences"))
 # This hook would load Graphviz into the window's process, where its own libxcb crashes Qt.

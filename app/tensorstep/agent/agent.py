@@ -114,6 +114,11 @@ class Agent:
             self._detach()
             self._target.interrupt()
 
+    def change_framework(self) -> None:
+        """The target has another adapter now. Whatever step the framework before had begun does not count."""
+        self._inspector = self._answers.inspector = self._inspector.fresh(self._target)
+        self._begun, self._trains = self._completed, False
+
     def begin_step(self, step: int | None = None) -> None:
         self.step = self._completed if step is None else step
         self._begun += 1
@@ -549,7 +554,9 @@ class Agent:
         elif kind == "watch":
             self._inspector.set_watchpoints([Watchpoint.from_json(each) for each in command["watchpoints"]])
         elif kind == "speed":
-            self._target.launch = replace(self._target.launch, guard=command["guard"], from_step=0)
+            self._target.launch = replace(
+                self._target.launch, guard=command["guard"], trace=not command["guard"], from_step=0
+            )
         elif kind == "breakpoints":
             self._target.launch = replace(self._target.launch, breakpoints=command["breakpoints"])
             self._target.follow_lines(self, None)

@@ -20,7 +20,7 @@ from tensorstep.wire.events import Place
 
 class Answers:
     def __init__(self, channel: Channel, target: Target, inspector: Inspector) -> None:
-        self._channel, self._target, self._inspector = channel, target, inspector
+        self._channel, self._target, self.inspector = channel, target, inspector
         self.at_hand: AtHand | None = None
         """The op at which the run is paused."""
         self.edited_outputs: dict[int, Any] = {}
@@ -41,7 +41,7 @@ class Answers:
                     reply["array"], payload = arrays.pack(array)
             elif name == "send_recent":
                 reply["result"] = {}
-                self._inspector.send_recent()
+                self.inspector.send_recent()
             elif name in self._target.services:
                 reply["result"] = self._target.services[name](**arguments)
             else:
@@ -72,19 +72,19 @@ class Answers:
             raise TensorstepError(f"'{text}' is not a number that fits {old.dtype}.") from None
         self.at_hand = at_hand._replace(outputs=[new if each is old else each for each in at_hand.outputs])
         self.edited_outputs[place.slot] = new
-        self._inspector.tracer.carry([old], new)
-        self._inspector.tracer.found(new, at_hand.node, place.step)
+        self.inspector.tracer.carry([old], new)
+        self.inspector.tracer.found(new, at_hand.node, place.step)
         self.show(place, new)
         return at_hand.node, new[tuple(index)]
 
     def show(self, place: Place, value: Any) -> None:
         self.forget()
-        self._inspector.replace_value(place, value)
+        self.inspector.replace_value(place, value)
 
     def _outputs(self) -> dict[Place, Any]:
         if (at_hand := self.at_hand) is None:
             return {}
-        occurrence = self._inspector.latest.get(at_hand.node.id, (0, 0))[1]
+        occurrence = self.inspector.latest.get(at_hand.node.id, (0, 0))[1]
         return {
             Place(at_hand.step, at_hand.node.id, slot, occurrence): each
             for slot, each in enumerate(at_hand.outputs)
@@ -103,8 +103,8 @@ class Answers:
         return self._last_pulled[place]
 
     def _find(self, place: Place) -> Any:
-        value, at_hand = self._inspector.recent.get(place), self.at_hand
+        value, at_hand = self.inspector.recent.get(place), self.at_hand
         if value is None and at_hand is not None:
-            inputs = self._inspector.input_places(at_hand.node, at_hand.step, at_hand.inputs)
+            inputs = self.inspector.input_places(at_hand.node, at_hand.step, at_hand.inputs)
             value = {**dict(inputs), **self._outputs()}.get(place)
         return self._target.value(place) if value is None else value

@@ -54,6 +54,10 @@ class Provenance:
         """The one record of the data that this NaN or Inf goes back to, if there is one."""
         return None
 
+    def in_own_words(self, advice: str) -> str:
+        """Code in advice is written as PyTorch has it."""
+        return advice
+
     def is_by_design(self, node: Node, step: int, stats: Stats, inputs: Sequence[Any]) -> bool:
         """Whether it is normal that this tensor is zero or has not changed."""
         return False

@@ -34,20 +34,20 @@ def missed_processes(folder: Path, shut_out: Sequence[str]) -> list[str]:
         elif kind == "failed":
             sentences.append(f"A process could not be watched, in {rest.rstrip('.')}.")
     if shut_out and not sentences:
-        sentences.append(f"PyTorch ran unwatched in `{shut_out[0]}`. {_SHUT_OUT}")
+        sentences.append(f"A framework ran unwatched in `{shut_out[0]}`. {_SHUT_OUT}")
     return list(dict.fromkeys(sentences))
 
 
 def why_nothing_was_watched(folder: Path, imported: bool) -> str:
     versions = [rest for kind, rest in _notes(folder) if kind == "started"]
     if imported:
-        return f"Nothing was watched: PyTorch was imported, but ran no op. {_SHUT_OUT}"
+        return f"Nothing was watched: a framework was imported, but ran no op. {_SHUT_OUT}"
     if not versions:
         return f"Nothing was watched: the command started no Python that let Tensorstep in. {_SHUT_OUT}"
     old = next((each for each in versions if [*map(int, each.split(".")[:2])] < [3, 10]), None)
     if old is not None:
         return f"Nothing was watched: the command ran Python {old}, which is too old, since 3.10 or later is needed."
-    return f"Nothing was watched: no Python process under the command imported PyTorch. {_SHUT_OUT}"
+    return f"Nothing was watched: no Python process under the command imported PyTorch, JAX or MindSpore. {_SHUT_OUT}"
 
 
 def _notes(folder: Path) -> list[tuple[str, str]]:

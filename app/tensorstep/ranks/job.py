@@ -123,7 +123,7 @@ class Job(Group):
         super().pause()
 
     def set_full_speed(self, on: bool) -> None:
-        self.launch = replace(self.launch or self.main.launch, guard=on, from_step=0)
+        self.launch = replace(self.launch or self.main.launch, guard=on, trace=not on, from_step=0)
         for session in (self.main, *self._followers):
             session.set_full_speed(on)
 

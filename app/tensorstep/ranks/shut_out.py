@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import psutil
 
 SECONDS_BETWEEN_LOOKS = 0.5
 """Importing a framework takes longer."""
-_LIBRARY = b"/libtorch_python"
+_LIBRARIES = re.compile(rb"/libtorch_python|/jaxlib/|/libmindspore")
 
 
 class ShutOut:
@@ -37,7 +38,7 @@ class ShutOut:
         if process.pid in self.called_in or process.pid in self._loaded:
             return
         with contextlib.suppress(psutil.Error, OSError):
-            if _LIBRARY in Path(f"/proc/{process.pid}/maps").read_bytes():
+            if _LIBRARIES.search(Path(f"/proc/{process.pid}/maps").read_bytes()):
                 if words := process.cmdline():
                     self._loaded[process.pid] = " ".join([Path(words[0]).name, *words[1:]])[:200]
                 return

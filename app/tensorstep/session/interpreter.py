@@ -78,7 +78,9 @@ def check_interpreter(python: str) -> None:
             f"{python} is Python {major}.{minor}, and a script needs {_OLDEST[0]}.{_OLDEST[1]} or later to be debugged."
         )
     if b"numpy found" not in answer:
-        raise TensorstepError(f"NumPy is not installed in {python}, and Tensorstep needs it beside PyTorch.")
+        raise TensorstepError(
+            f"NumPy is not installed in {python}, and Tensorstep needs it beside the framework."
+        )
 
 
 def with_script_options(launch: Launch, python: str | None, arguments: Iterable[str] | None) -> Launch:

@@ -200,7 +200,7 @@ class Session:
 
     def set_full_speed(self, on: bool) -> None:
         """Guard the steps after the present one, or trace them."""
-        self.launch = replace(self.launch, guard=on, from_step=0)
+        self.launch = replace(self.launch, guard=on, trace=not on, from_step=0)
         self._connection.send({"type": "speed", "guard": on})
 
     def set_breakpoints(self, breakpoints: list[list[Any]]) -> None:

@@ -13,6 +13,7 @@ from tensorstep.agent.inbox import Inbox
 from tensorstep.targets.registry import open_running_code
 from tensorstep.targets.script.frames import add_own_packages
 from tensorstep.targets.script.own_packages import installed_package
+from tensorstep.targets.script.supported import FRAMEWORKS
 from tensorstep.targets.script.target import ScriptTarget
 from tensorstep.wire.channel import FOLLOW_VARIABLE, Message
 from tensorstep.wire.handshake import TargetChannel
@@ -31,9 +32,7 @@ class Block:
         self._agent = Agent(self._channel, self._inbox, self._target)
         self._inbox.on_command.append(self._answer_ping)
         self._inbox.start()
-        will_be_followed = FOLLOW_VARIABLE in os.environ and sys.modules.keys().isdisjoint(
-            self._target.frameworks
-        )
+        will_be_followed = FOLLOW_VARIABLE in os.environ and sys.modules.keys().isdisjoint(FRAMEWORKS)
         self.watches = ScriptTarget.hooked is None and not will_be_followed
 
     def start(self) -> None:
@@ -59,7 +58,7 @@ class Block:
                 return False
             target.end_last_step()
             if self.watches and not target.program.nodes:
-                agent.unwatched(f"The block ran no {target.info.device} op, so nothing was watched.")
+                agent.unwatched(f"The block ran no {target.watched} op, so nothing was watched.")
             agent.finish()
         return False
 

@@ -22,8 +22,8 @@ _MINDSPORE = "tensorstep.targets.mindspore.target:MindSporeTarget"
 _EXPORTS = "tensorstep.targets.pytorch.export.target:ExportTarget"
 _BY_SUFFIX = {
     ".onnx": "tensorstep.targets.onnx.target:OnnxTarget",
-    ".py": "tensorstep.targets.pytorch.target:PyTorchTarget",
-    ".ipynb": "tensorstep.targets.pytorch.target:PyTorchTarget",
+    ".py": "tensorstep.targets.script.target:ScriptTarget",
+    ".ipynb": "tensorstep.targets.script.target:ScriptTarget",
 }
 
 

@@ -127,6 +127,9 @@ def ctc_shortfall(inputs: Inputs) -> str | None:
 
 _RULES: dict[str, Callable[[Inputs, np.ndarray], str | None]] = {
     "sqrt": _root,
+    "gather": lambda inputs, _: (
+        "an index is out of range, for which it gives NaN" if np.isfinite(inputs[0]).all() else None
+    ),
     "div": _divide,
     "addcdiv": lambda inputs, output: _divide(inputs[1:], output),
     "mul": _multiply,

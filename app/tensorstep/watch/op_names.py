@@ -13,6 +13,9 @@ _SYNONYMS = {
     "realdiv": "div", "truedivide": "div", "divide": "div", "multiply": "mul", "addv2": "add", "biasadd": "add",
     "subtract": "sub", "inv": "reciprocal", "tocopy": "cast", "castlike": "cast", "clip": "clamp",
     "safesoftmax": "softmax", "arccos": "acos", "arcsin": "asin", "arctanh": "atanh",
+    "addext": "add", "subext": "sub", "adds": "add", "subs": "sub", "muls": "mul", "divs": "div", "sumext": "sum",
+    "meanext": "mean", "powtensorscalar": "pow", "clampscalar": "clamp", "matmulext": "matmul",
+    "logsoftmaxext": "logsoftmax", "acosext": "acos", "asinext": "asin",
     "power": "pow", "reluv2": "relu",
 }  # fmt: skip
 

@@ -49,6 +49,7 @@ class Capability(Name):
     EXTRACT = "extract"
     PLAN_FUSION = "plan_fusion"
     FULL_SPEED = "full_speed"
+    FULL_SPEED_BY_DEFAULT = "full_speed_by_default"
     RESCUE = "rescue"
     CONSOLE = "console"
     EDIT_TENSORS = "edit_tensors"
@@ -103,6 +104,8 @@ class Launch(Record):
     """This rank is in no process group, so its weights need not agree with those of the others."""
     guard: bool = False
     """Run at full speed, and trace only a step that goes wrong."""
+    trace: bool = False
+    """The user has switched full speed off, which matters for a target that would choose it."""
     from_step: int = 0
     """Trace from this step on. Those before it are guarded with `guard`, and otherwise not watched at all."""
     rescue: str | None = None
@@ -213,6 +216,8 @@ class TargetInfo(Record):
     """The steps in which the user changed a value."""
     properties: dict[str, Any] = field(default_factory=dict)
     """What a model's file says of itself, as `info --json` gives it."""
+    doing: str = ""
+    """Long work that the run is waiting for, with how far it is."""
     decoded: str = ""
     """The end of what a language model has written so far."""
     first_batches: list[int | None] = field(default_factory=list)

@@ -96,7 +96,13 @@ class Accounts:
         # A NaN in the data may be born long before its batch is made.
         sample = self._target.provenance.sample(source) if node.phase == "data" else account.sample
         why = [each for each, _ in links]
-        finding = replace(finding, headline=headline, why=why, advice=cause.advice, sample=sample)
+        finding = replace(
+            finding,
+            headline=headline,
+            why=why,
+            advice=self._target.provenance.in_own_words(cause.advice),
+            sample=sample,
+        )
         return self._with_stack(finding, node), kept
 
     def told_unseen(self, finding: Finding, node: Node) -> Finding:

@@ -232,7 +232,11 @@ def _infinite_slope(birth: Birth) -> Cause | None:
     exponent = float(forward.attributes.get("exponent", "0.5"))
     lead = _forward_run(birth, lambda values: values == 0, int(name == "div"))
     # With a zero among its operands or none, a gradient that overflows has another reason.
-    divides = birth.at(1) == 0 if birth.run.name == "div" else birth.run.name in ("pow", "reciprocal", "mul")
+    divides = (
+        birth.at(1) == 0
+        if birth.run.name == "div"
+        else birth.run.name in ("pow", "reciprocal", "mul", f"{name}grad")
+    )
     if (
         lead is None
         or exponent >= 1

@@ -20,12 +20,13 @@ _OPERATORS = {
     ast.Pow: "pow",
     ast.Mod: "remainder",
 }
-_MODULES = ("torch", "F", "functional", "linalg", "special")
+_MODULES = ("torch", "F", "functional", "linalg", "special", "jnp", "lax", "numpy", "np", "nn", "ops", "mint")
 _SPOKEN = {
     "div": "a division", "mul": "a multiplication", "add": "an addition", "sub": "a subtraction",
     "rsub": "a subtraction", "pow": "a power", "mm": "a matrix product", "bmm": "a matrix product",
-    "addmm": "a matrix product", "liftfresh": "the data", "scalartensor": "a constant", "copy": "a copy",
-    "nlllossforward": "nll_loss", "linalgvectornorm": "norm", "linalgslogdet": "slogdet",
+    "addmm": "a matrix product", "matmul": "a matrix product",
+    "liftfresh": "the data", "scalartensor": "a constant", "copy": "a copy",
+    "reducesum": "sum", "nlllossforward": "nll_loss", "linalgvectornorm": "norm", "linalgslogdet": "slogdet",
 }  # fmt: skip
 
 

@@ -12,9 +12,10 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch import device_stats
-from tensorstep.targets.pytorch.producers import Recent, memory_of
+from tensorstep.targets.pytorch.producers import memory_of
 from tensorstep.targets.pytorch.storage import stored
 from tensorstep.targets.pytorch.tensors import BATCH_ON_CPU, can_be_faulty, is_stand_in, stand_in, total
+from tensorstep.targets.script.recent import Recent
 from tensorstep.watch.stats import Stats
 
 _OPS_PER_BATCH = 512

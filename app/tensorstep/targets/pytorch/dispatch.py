@@ -23,8 +23,8 @@ from tensorstep.targets.pytorch.provenance import TorchProvenance
 from tensorstep.targets.pytorch.storage import hides_values, mark_packed, stored, unwrapped
 from tensorstep.targets.pytorch.tensors import dtype_name, shape_of, stand_in
 from tensorstep.targets.pytorch.threads import ThreadState
-from tensorstep.targets.pytorch.weights import GRADIENTS, Weights
-from tensorstep.targets.script.call_sites import Context, Site
+from tensorstep.targets.pytorch.weights import Weights
+from tensorstep.targets.script.call_sites import GRADIENTS, Context, Site
 from tensorstep.targets.script.frames import Position, positions, user_stack
 from tensorstep.watch.op_names import ACTIVATIONS, names
 

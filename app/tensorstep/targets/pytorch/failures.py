@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.steps import Steps
-from tensorstep.targets.script.frames import is_ours, is_users, user_stack
+from tensorstep.targets.script.exits import raising_call
 
 
 class FailedOp(NamedTuple):
@@ -51,16 +50,10 @@ class Failures:
             self._agent.taints.blame_latest(node, self._agent.step, "the script failed")
 
     def _raising_call(self, error: BaseException) -> tuple[Node, Sequence[Any]]:
-        frames = [
-            each for each in traceback.walk_tb(error.__traceback__) if not is_ours(each[0].f_code.co_filename)
-        ]
-        path = [(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in reversed(frames)]
-        code, variables = frames[-1][0].f_code, frames[-1][0].f_locals
-        given = [variables.get(name) for name in code.co_varnames[: code.co_argcount]]
+        op, given, stack = raising_call(error)
         inputs = [each for each in given if isinstance(each, torch.Tensor)]
-        op = "raise" if is_users(code.co_filename) else code.co_name
         ports = tuple(self._ops.producers.of(each) for each in inputs)
         phase = self._agent.current.phase if self._agent.current else "forward"
         return self._target.program.add(
-            Node("", op, label=op, inputs=ports, phase=phase, stack=user_stack(path))
+            Node("", op, label=op, inputs=ports, phase=phase, stack=stack)
         ), inputs

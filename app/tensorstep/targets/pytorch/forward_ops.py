@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from tensorstep.graph.model import Node
-from tensorstep.targets.pytorch.producers import Recent
 from tensorstep.targets.pytorch.threads import ThreadState
+from tensorstep.targets.script.recent import Recent
 from tensorstep.watch.op_names import plain_name
 
 _NUMBERS_KEPT = 100_000

@@ -24,7 +24,6 @@ from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.rescue.rescue import Rescue
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.training import Training
-from tensorstep.targets.pytorch.versions import refuse_old_torch
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Capability
 
@@ -33,7 +32,6 @@ class PyTorch:
     """Puts the parts together, and hooks them into torch as soon as the script has imported it."""
 
     def __init__(self, target: Target, agent: AgentApi) -> None:
-        refuse_old_torch(torch.__version__)
         self._agent = agent
         self._steps = steps = Steps(target, agent)
         workers = LoaderWorkers(target.adapter)

@@ -24,12 +24,12 @@ from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.modes import Modes
 from tensorstep.targets.pytorch.optimizers import KERAS
 from tensorstep.targets.pytorch.pace import PaceSwitch
-from tensorstep.targets.pytorch.patches import Patches
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.tracers import Tracers
 from tensorstep.targets.pytorch.training import Training
 from tensorstep.targets.script.imports import after_import
+from tensorstep.targets.script.patches import Patches
 
 Call = Callable[[], Any]
 

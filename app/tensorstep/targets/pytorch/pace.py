@@ -12,11 +12,11 @@ from typing import Any
 from tensorstep.agent.target import Pace
 from tensorstep.targets.pytorch.guard.guard import Guard
 from tensorstep.targets.pytorch.modes import Modes
-from tensorstep.targets.pytorch.patches import Patches
 from tensorstep.targets.pytorch.steps import Steps, is_building
 from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.tracers import Tracers
 from tensorstep.targets.pytorch.weights import has_parameters, is_parametrization
+from tensorstep.targets.script.patches import Patches
 
 Handler = Callable[..., Any]
 _OTHER_THREAD = "The guard follows one thread, so what a second thread ran on a model went unchecked."

@@ -17,10 +17,10 @@ import torch
 from tensorstep.targets.pytorch import modes
 from tensorstep.targets.pytorch.interceptor import Interceptor
 from tensorstep.targets.pytorch.operators import tensors_in
-from tensorstep.targets.pytorch.patches import Patches
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.script.frames import caller, is_ours, is_users, walk
 from tensorstep.targets.script.imports import after_import
+from tensorstep.targets.script.patches import Patches
 
 _EAGER = "torch.compile is switched off while tracing, so the model runs eagerly, op by op. The guard leaves it on."
 _REPLAYED = "The ops of a CUDA graph went unchecked, since a replay runs them outside PyTorch's dispatcher."

@@ -20,8 +20,8 @@ from tensorstep.targets.pytorch.operators import MOST_ENDS, tensors_in
 from tensorstep.targets.pytorch.optimizers import parameters_of
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.threads import ThreadState
-from tensorstep.targets.pytorch.weights import GRADIENTS, is_parametrization
-from tensorstep.targets.script.call_sites import Context
+from tensorstep.targets.pytorch.weights import is_parametrization
+from tensorstep.targets.script.call_sites import GRADIENTS, Context
 from tensorstep.targets.script.frames import caller
 
 Call = Callable[[], Any]

@@ -20,11 +20,11 @@ from tensorstep.targets.pytorch.introspection import attributes
 from tensorstep.targets.pytorch.producers import Producers
 from tensorstep.targets.pytorch.storage import mark_packed, stored, unwrapped
 from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
+from tensorstep.targets.script.call_sites import GRADIENTS
 from tensorstep.targets.script.frames import is_users, walk
 from tensorstep.wire.events import INITIAL_STEP, Place
 
 Scope = tuple[str, ...]
-GRADIENTS = "Gradients"
 _WRAPPERS = ("DistributedDataParallel", "DataParallel", "FullyShardedDataParallel", "OptimizedModule")
 
 

@@ -8,6 +8,8 @@ from typing import Any
 from tensorstep.graph.model import Frame, Node, Phase
 
 MOST_REPEATS = 64
+GRADIENTS = "Gradients"
+"""The scope of the backward pass."""
 
 
 @dataclass(eq=False, slots=True)

@@ -8,8 +8,21 @@ import io
 import signal
 import sys
 import traceback
+from typing import Any
 
-from tensorstep.targets.script.frames import is_ours
+from tensorstep.graph.model import Frame
+from tensorstep.targets.script.frames import is_ours, is_users, user_stack
+
+
+def raising_call(error: BaseException) -> tuple[str, list[Any], tuple[Frame, ...]]:
+    """The function that an exception came out of, or `raise` if that is the user's; its arguments; the user's frames."""
+    frames = [
+        each for each in traceback.walk_tb(error.__traceback__) if not is_ours(each[0].f_code.co_filename)
+    ]
+    path = [(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in reversed(frames)]
+    code, variables = frames[-1][0].f_code, frames[-1][0].f_locals
+    given = [variables.get(name) for name in code.co_varnames[: code.co_argcount]]
+    return "raise" if is_users(code.co_filename) else code.co_name, given, user_stack(path)
 
 
 def exit_code_of(error: BaseException | None) -> int | str | None:

@@ -29,21 +29,18 @@ from tensorstep.targets.script.imports import after_import
 from tensorstep.targets.script.lines import Lines
 from tensorstep.targets.script.notebook import Notebook
 from tensorstep.targets.script.runner import Script
+from tensorstep.targets.script.supported import FRAMEWORKS, HELPER_FOLDERS, Supported, likeliest
 from tensorstep.wire.events import Place
-from tensorstep.wire.launch import Capability, Launch, is_notebook
+from tensorstep.wire.launch import Capability, Launch, TargetInfo, is_notebook
 from tensorstep.wire.ranks import launcher_rank
 
 
 class ScriptTarget(Target):
     """Runs the user's script on the main thread, as Python would, and lets each framework that it imports report.
 
-    A subclass names the frameworks.
+    One framework is watched at a time. Where a script imports several, it is the one that trains.
     """
 
-    frameworks: ClassVar[dict[str, str]]
-    """By the package's name, its `Framework` as `module:class`. Neither may be imported before the script does."""
-    helper_folders: ClassVar[tuple[str, ...]] = ()
-    """Parts of the paths of a framework's code that starts or runs helper processes, which never train."""
     hooked: ClassVar[ScriptTarget | None] = None
     """The one that watches this process. There can be no second."""
 
@@ -55,6 +52,11 @@ class ScriptTarget(Target):
         self._imports_awaited: list[Callable[[], None]] = []
         self.program.add_graph(Graph(launch.target if launch.command else os.path.basename(launch.target)))
         self._framework: Framework | None = None
+        self._hooked: dict[str, Framework] = {}
+        """By package. All but `_framework` only wait for their first gradient."""
+        self._has_trained = False
+        self.info = TargetInfo(device="Python", grows=True, runs_user_code=True)
+        self._describe(likeliest())
         self._refusal: TensorstepError | None = None
         self._lines: Lines | None = None
         self._console: Console | None = None
@@ -84,13 +86,13 @@ class ScriptTarget(Target):
         threading._shutdown()  # type: ignore[attr-defined]  # Python waits for the script's threads, which may train
         self.end_last_step()
         if not self.program.nodes:
-            agent.unwatched(f"The script ran no {self.info.device} op, so nothing was watched.")
+            agent.unwatched(f"The script ran no {self.watched} op, so nothing was watched.")
         self._script.finish()
 
     def hook_frameworks(self, agent: AgentApi) -> None:
         """Each is hooked now if it has been imported, and otherwise as soon as it is."""
         ScriptTarget.hooked = self
-        for package in self.frameworks:
+        for package in FRAMEWORKS:
             self._imports_awaited.append(after_import(package, partial(self._attach, package, agent)))
 
     def follow_lines(self, agent: AgentApi, move: str | None) -> None:
@@ -138,27 +140,67 @@ class ScriptTarget(Target):
             self._lines.remove()
         for stop_waiting in self._imports_awaited:
             stop_waiting()
-        if self._framework is not None:
-            self._framework.release()
+        while self._hooked:
+            self._hooked.popitem()[1].release()
 
     def is_helper(self, file: str) -> bool:
-        return any(folder in file.replace(os.sep, "/") for folder in self.helper_folders)
+        return any(folder in file.replace(os.sep, "/") for folder in HELPER_FOLDERS)
+
+    def is_watching(self, framework: object) -> bool:
+        return self._framework is framework
+
+    def take_over(self, framework: Any, agent: AgentApi) -> bool:
+        """This one is about to compute a gradient. False if another is training already."""
+        if self._framework is not framework:
+            package = next(name for name, each in self._hooked.items() if each is framework)
+            if self._has_trained or ("torch" in self._hooked and self.info.trains):
+                agent.unwatched(
+                    f"The script trains with {FRAMEWORKS[package].name} too, and only {self.watched} is watched."
+                )
+                return False
+            if "torch" in self._hooked:
+                self._hooked.pop("torch").release()
+            self._framework = framework
+            self._describe(FRAMEWORKS[package])
+            agent.change_framework()
+        self._has_trained = True
+        return True
+
+    def _describe(self, supported: Supported) -> None:
+        self.watched, self.adapter = supported.name, pkgutil.resolve_name(supported.adapter)()
+        self.update_info(format=supported.name.lower(), capabilities=[*supported.capabilities])
 
     def _attach(self, package: str, agent: AgentApi) -> None:
         if agent.detached:
             return
         add_own_packages(self.launch.packages)
         add_framework_folders(sys.modules[package].__path__)
+        supported = FRAMEWORKS[package]
+        # PyTorch's hooks cannot stand by, and a script that has it beside another may well train with it.
+        is_chosen = self._framework is None or (package == "torch" and not self._has_trained)
+        if package == "torch" and not is_chosen:
+            agent.notice(f"The script also imports {supported.name}. Only {self.watched} is watched.")
+            return
         try:
-            self._framework = pkgutil.resolve_name(self.frameworks[package])(self, agent)
+            supported.refuse(sys.modules[package].__version__)
+            if is_chosen:
+                self._describe(supported)
+                self.update_info(device=supported.name)
+                agent.change_framework()
+            self._hooked[package] = pkgutil.resolve_name(supported.framework)(self, agent)
+            if is_chosen:
+                self._framework = self._hooked[package]
         except TensorstepError as error:
+            if not is_chosen:
+                agent.notice(f"{error} What the script does with it is not watched.")
+                return
             if self._script is None:  # the user started this process, and it is theirs to run
                 agent.unwatched(str(error))
                 return
             self._refusal = error
             raise Terminated from None
         except Exception as error:
-            agent.unwatched(f"{self.info.device} could not be watched: {own_error_text(error)}.", error)
+            agent.unwatched(f"{supported.name} could not be watched: {own_error_text(error)}.", error)
 
     def describe_failure(self, error: BaseException) -> tuple[Node | None, str, Sequence[Any], str]:
         """The node that failed, a message, the node's inputs and a traceback."""

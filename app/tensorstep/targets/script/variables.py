@@ -68,6 +68,14 @@ class Describer:
         return list(islice(self._framework.members_of(value).items(), most))
 
 
+def public_attributes(value: Any) -> dict[str, Any]:
+    try:
+        stored = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    return {name: each for name, each in stored.items() if not name.startswith("_")}
+
+
 def is_code(value: Any) -> bool:
     return issubclass(type(value), _CODE)
 

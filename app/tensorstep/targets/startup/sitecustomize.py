@@ -7,7 +7,7 @@ import os
 import sys
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
-_FRAMEWORKS = ("torch",)
+_FRAMEWORKS = ("torch", "jax", "mindspore")
 _OLDEST = (3, 10)
 
 

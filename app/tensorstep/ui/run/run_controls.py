@@ -163,6 +163,7 @@ class RunControls(QObject):
             if graph.kind != "main" or status.occurrence:
                 parts.append(f"{graph.name}, " * (graph.kind != "main") + f"pass {status.occurrence:,}")
             parts.append(node.name)
+        parts += [session.info.doing] if session and session.info.doing and status.busy else []
         parts += ["edited"] * bool(session and session.info.edited)
         self.state.setText("  ·  ".join(parts))
         self.device.setText(shortened(session.info.device, 60) if session else "")

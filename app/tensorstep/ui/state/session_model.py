@@ -106,7 +106,12 @@ class SessionModel(QObject):
     @property
     def wants_full_speed(self) -> bool:
         launch = self.launch
-        return launch is not None and launch.guard and not 0 < launch.from_step <= self.status.completed
+        if launch is None or self.session is None or 0 < launch.from_step <= self.status.completed:
+            return False
+        by_default = self.offers(Capability.FULL_SPEED_BY_DEFAULT) and not any(
+            each.enabled for each in self.session.watchpoints
+        )
+        return launch.guard or (by_default and not launch.trace)
 
     def toggle_full_speed(self) -> None:
         self.group.set_full_speed(not self.wants_full_speed)

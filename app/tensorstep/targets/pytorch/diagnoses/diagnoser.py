@@ -18,9 +18,9 @@ from tensorstep.targets.pytorch.diagnoses.facts import Facts, Kind
 from tensorstep.targets.pytorch.diagnoses.kinds import KINDS
 from tensorstep.targets.pytorch.diagnoses.record import Loss, ModuleCall, Record
 from tensorstep.targets.pytorch.operators import Call, Invocation, tensors_in
-from tensorstep.targets.pytorch.patches import Patches
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.script.frames import caller, positions
+from tensorstep.targets.script.patches import Patches
 
 Function = Callable[..., Any]
 _CLOSE_UPDATES, _CLOSE_PASSES = 8, 256

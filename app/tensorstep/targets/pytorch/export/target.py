@@ -9,14 +9,9 @@ from tensorstep.agent.target import AgentApi
 from tensorstep.targets.script.frames import add_framework_folders, add_own_packages
 from tensorstep.targets.script.imports import after_import
 from tensorstep.targets.script.target import ScriptTarget
-from tensorstep.wire.launch import Launch, TargetInfo
 
 
 class ExportTarget(ScriptTarget):
-    def __init__(self, launch: Launch) -> None:
-        super().__init__(launch)
-        self.info = TargetInfo(format="pytorch", device="PyTorch", runs_user_code=True)
-
     def hook_frameworks(self, agent: AgentApi) -> None:
         after_import("torch", partial(self._catch_exports, agent))
 

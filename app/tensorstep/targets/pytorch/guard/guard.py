@@ -27,6 +27,7 @@ from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.training import Training
 from tensorstep.targets.pytorch.weights import is_parametrization
 from tensorstep.targets.script.frames import caller, positions
+from tensorstep.targets.script.history import note_pace
 
 Function = Callable[..., Any]
 
@@ -84,15 +85,10 @@ class Guard:
         if self.on == was_on or not self._steps.active:
             return
         self._clear_tape()
-        step, spans = self._agent.next_step, self._target.info.untraced
-        if self.on:
-            self._target.update_info(untraced=[*spans, [step]])
-        else:
+        note_pace(self._target, self._agent.next_step, not self.on)
+        if not self.on:
             self._checks.finish()
             self._weights.catch_up()
-            self._target.update_info(
-                untraced=[*spans[:-1], *[[spans[-1][0], step - 1]] * (spans[-1][0] < step)]
-            )
 
     def settle(self) -> None:
         """The script is about to fall idle, as after a notebook's cell."""

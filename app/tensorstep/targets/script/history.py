@@ -20,6 +20,15 @@ def samples_norms(step: int) -> bool:
     return not step % _gap(step, _NORMS_PER_OCTAVE)
 
 
+def note_pace(target: Target, step: int, traced: bool) -> None:
+    """For the timeline: this is how the steps from here on are watched."""
+    spans = target.info.untraced
+    if traced and target.info.at_full_speed:
+        target.update_info(untraced=[*spans[:-1], *[[spans[-1][0], step - 1]] * (spans[-1][0] < step)])
+    elif not (traced or target.info.at_full_speed):
+        target.update_info(untraced=[*spans, [step]])
+
+
 def _gap(step: int, density: int) -> int:
     return min(1 << max(step.bit_length() - 1 - density, 0), _LONGEST_GAP)
 
