@@ -6,9 +6,11 @@ OLDEST_TESTS := tests/test_api.py tests/recording tests/drawing tests/targets/on
 	-k 'not (minilm or piper or transformers)'
 # The environment that test-ecosystem runs its scripts in. One that you name is used as it is.
 ECOSYSTEM ?= .venv/ecosystem
+# The same for test-mindspore.
+MINDSPORE ?= .venv/mindspore
 APT := $(if $(filter 0,$(shell id -u)),,sudo) apt-get
 
-.PHONY: run test lint app test-shipped test-oldest test-ecosystem qt-libraries
+.PHONY: run test lint app test-shipped test-oldest test-ecosystem test-mindspore qt-libraries
 
 run: .venv/.installed qt-libraries
 	$(BIN)/tensorstep $(TARGET)
@@ -41,9 +43,15 @@ test-shipped: .venv/.installed-for-tests app
 test-ecosystem: .venv/.installed-for-tests $(if $(filter .venv/ecosystem,$(ECOSYSTEM)),.venv/ecosystem/.installed)
 	ECOSYSTEM=$(ECOSYSTEM) $(BIN)/python -m pytest -n 2 tests/ecosystem/test_*.py
 
+test-mindspore: .venv/.installed-for-tests $(if $(filter .venv/mindspore,$(MINDSPORE)),.venv/mindspore/.installed)
+	MINDSPORE=$(MINDSPORE) $(BIN)/python -m pytest -n 2 -k mindspore tests/targets/script tests/targets/mindspore_script \
+		tests/session/test_conformance.py tests/ui/test_frameworks.py
+
 .venv/ecosystem/.installed: tests/ecosystem/requirements.txt
-	$(PYTHON) -m venv .venv/ecosystem
-	.venv/ecosystem/bin/python -m pip install --quiet -r $<
+.venv/mindspore/.installed: tests/targets/mindspore_script/requirements.txt
+.venv/ecosystem/.installed .venv/mindspore/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet -r $^
 	touch $@
 
 .venv/.installed: pyproject.toml constraints.txt

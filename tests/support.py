@@ -1,6 +1,7 @@
 """What tests in several folders use."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,13 @@ def case(name):
     if not path.exists():
         pytest.skip("the shared cases are not here")
     return str(path)
+
+
+def mindspore_python():
+    """MindSpore needs an older NumPy, so it has an environment of its own."""
+    if not (folder := os.environ.get("MINDSPORE")):
+        pytest.skip("`make test-mindspore` runs this")
+    return os.path.abspath(os.path.join(folder, "bin", "python"))
 
 
 def real_model(name):

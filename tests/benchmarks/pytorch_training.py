@@ -1,28 +1,17 @@
 """Whole training steps through `check`, beside a plain run and `detect_anomaly`, on one thread.
 
-Each way of watching runs the same script in a process of its own. The processes take turns, a few steps at a time, so
-that other load on the machine meets them all alike. A ratio is the median over the turns, in CPU time, and includes
-what the `check` command's own process spends meanwhile.
+`turns.py` has the method.
 
 `--memory` instead runs 1,000 steps of the small model and compares the process's size late and early.
 """
 
 import argparse
-import json
-import os
-import socket
-import statistics
-import subprocess
-import sys
-import time
-from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-import psutil
+import turns
 from common import report
 
 STEPS_PER_TURN = {"small": 4, "gpt2": 1, "resnet18": 1, "compiled": 4}
-WARM_UP_STEPS = 4
 
 
 class Way(NamedTuple):
@@ -74,76 +63,28 @@ def workload(name):
 
 
 def train(name, way, port):
-    """The script that is measured. It runs as many steps as each line asks for, and answers with its CPU time."""
     import torch
 
     torch.set_num_threads(1)
     torch.set_anomaly_enabled(way == "detect_anomaly")
     optimizer, loss = workload(name)
-    with socket.create_connection(("127.0.0.1", port)) as connection, connection.makefile("rw") as lines:
-        for line in lines:
-            for _ in range(int(line)):
-                optimizer.zero_grad()
-                loss().backward()
-                optimizer.step()
-            print(json.dumps([os.getpid(), time.process_time()]), file=lines, flush=True)
+
+    def step():
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+
+    turns.serve(step, port)
 
 
-class Trainer:
-    """A running script, which waits for its turn."""
-
-    def __init__(self, command, lines):
-        self._command, self._lines, self._clock = psutil.Process(command.pid), lines, 0.0
-        self.script = None
-        self.seconds_outside = 0.0
-        """What the command's own process spent during the turns. It is counted in ticks, too coarse for one turn."""
-
-    def turn(self, steps):
-        """Seconds of CPU time per step. They include what the script's other threads did since the last turn."""
-        outside = sum(self._command.cpu_times()[:2])
-        print(steps, file=self._lines, flush=True)
-        before, (pid, self._clock) = self._clock, json.loads(self._lines.readline())
-        self.script = self.script or psutil.Process(pid)
-        if self.script != self._command:
-            self.seconds_outside += sum(self._command.cpu_times()[:2]) - outside
-        return (self._clock - before) / steps
-
-
-@contextmanager
 def started(name, way):
-    flags = WAYS[way].flags if way in WAYS else None
-    through = [__file__] if flags is None else ["-m", "tensorstep", "check", *flags, __file__, "--"]
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        own = ["--train", name, way, str(server.getsockname()[1])]
-        environment = {**os.environ, "OMP_NUM_THREADS": "1"}
-        with subprocess.Popen(
-            [sys.executable, *through, *own], stdout=subprocess.DEVNULL, env=environment
-        ) as command:
-            server.settimeout(300)
-            with server.accept()[0] as connection, connection.makefile("rw") as lines:
-                yield Trainer(command, lines)
-    if command.returncode:
-        raise SystemExit(f"{name}, {way}: the command ended with status {command.returncode}.")
+    return turns.started(__file__, ["--train", name, way], WAYS[way].flags if way in WAYS else None)
 
 
-def compare(name, ways, turns):
-    steps = STEPS_PER_TURN[name]
-    with ExitStack() as stack:
-        trainers = {way: stack.enter_context(started(name, way)) for way in ("plain", *ways)}
-        for trainer in trainers.values():
-            trainer.turn(WARM_UP_STEPS)
-            trainer.seconds_outside = 0.0
-        times = {way: [] for way in trainers}
-        for turn in range(turns):
-            for way in reversed(trainers) if turn % 2 else trainers:
-                times[way].append(trainers[way].turn(steps))
-    plain = 1000 * statistics.median(times["plain"])
-    for way in ways:
-        outside = trainers[way].seconds_outside / (turns * steps)
-        ratios = [(own + outside) / base for own, base in zip(times[way], times["plain"])]
-        low, median, high = statistics.quantiles(ratios, n=4)
-        label = f"{name}, {way} (quartiles {low:.2f} to {high:.2f})"
-        report(label, median * plain, plain, "ms", WAYS[way].goals[name])
+def compare(name, ways, count):
+    starters = {way: started(name, way) for way in ("plain", *ways)}
+    for way, (label, watched, plain) in turns.ratios(starters, STEPS_PER_TURN[name], count).items():
+        report(f"{name}, {label}", watched, plain, "ms", WAYS[way].goals[name])
 
 
 def compare_memory(way):

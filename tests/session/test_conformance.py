@@ -8,7 +8,7 @@ import pytest
 
 import mindspore_dumps
 import onnx_models
-from support import run
+from support import mindspore_python, run
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Port
 from tensorstep.session.session import Session
@@ -28,9 +28,28 @@ while True:
 """
 
 
-def script(folder):
-    (folder / "train.py").write_text(TRAINING)
-    return str(folder / "train.py")
+JAX_TRAINING = """
+import jax, numpy as np
+loss = lambda w, x: (jax.nn.relu(x @ w["first"]) @ w["last"]).var()
+train = jax.jit(lambda w, x: jax.tree.map(lambda w, g: w - 0.01 * g, w, jax.grad(loss)(w, x)))
+random = lambda *shape: np.random.randn(*shape).astype("f4")
+weights = {"first": random(4, 8), "last": random(8, 1)}
+while True:
+    weights = train(weights, random(16, 4))
+"""
+MINDSPORE_TRAINING = """
+import mindspore as ms, numpy as np
+model = ms.nn.SequentialCell(ms.nn.Dense(4, 8), ms.nn.ReLU(), ms.nn.Dense(8, 1))
+optimizer = ms.nn.SGD(model.trainable_params(), 0.01)
+gradients = ms.grad(lambda x: model(x).square().mean(), None, optimizer.parameters)
+while True:
+    optimizer(gradients(ms.Tensor(np.random.randn(16, 4).astype("f4"))))
+"""
+
+
+def script(folder, text, **options):
+    (folder / "train.py").write_text(text)
+    return Launch(str(folder / "train.py"), **options)
 
 
 def long_dump(folder):
@@ -41,12 +60,19 @@ def long_dump(folder):
     return str(folder)
 
 
-TARGETS = {"mock": lambda folder: "demo", "onnx": onnx_models.mlp, "pytorch": script, "dump": long_dump}
+TARGETS = {
+    "mock": lambda folder: Launch("demo"),
+    "onnx": lambda folder: Launch(onnx_models.mlp(folder)),
+    "dump": lambda folder: Launch(long_dump(folder)),
+    "pytorch": lambda folder: script(folder, TRAINING),
+    "jax": lambda folder: script(folder, JAX_TRAINING, trace=True),
+    "mindspore": lambda folder: script(folder, MINDSPORE_TRAINING, python=mindspore_python()),
+}
 
 
 @pytest.fixture(params=TARGETS)
 def session(request, tmp_path):
-    with Session(Launch(TARGETS[request.param](tmp_path))) as session:
+    with Session(TARGETS[request.param](tmp_path)) as session:
         assert session.wait().state is State.PAUSED
         yield session
 

@@ -50,7 +50,9 @@ class Hooks(ms.MsDispatchMode):
         patches.wrap(ms.Tensor, "__getitem__", self._index)
         patches.wrap(ms.Parameter, "__init__", self._parameter)
         patches.wrap(_JitExecutor, "__call__", self._jitted)
-        patches.wrap(context._Context, "set_mode", self._set_mode)
+        patches.wrap(nn.Cell, "compile_and_run", self._compiled)
+        setters = context._Context.setters
+        patches.set(context._Context, "setters", {**setters, "mode": partial(self._set_mode, setters["mode"])})
         for name, wrapper in (
             ("new_graph", self._new_graph),
             ("end_graph", self._end_graph),
@@ -62,10 +64,6 @@ class Hooks(ms.MsDispatchMode):
             patches.wrap(kind, "__init__", self._optimizer)
         for name in ("create_tuple_iterator", "create_dict_iterator"):
             patches.wrap(Dataset, name, self._iterator)
-        if context.get_context("mode") == ms.GRAPH_MODE:
-            reporter.agent.unwatched(
-                "MindSpore was in graph mode before it was watched, so its ops cannot be seen."
-            )
         self.__enter__()
         self._is_entered = True
 
@@ -138,6 +136,13 @@ class Hooks(ms.MsDispatchMode):
             return original(executor, *args, **kwargs)
         self._reporter.say_once(_IN_PYNATIVE.format("Code under ms.jit"))
         return executor.fn(*args, **kwargs)
+
+    def _compiled(self, original: Function, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self._hears():
+            self._reporter.agent.unwatched(
+                f"{type(cell).__name__} ran as a compiled graph, whose ops cannot be seen."
+            )
+        return original(cell, *args, **kwargs)
 
     def _set_mode(self, original: Function, settings: Any, mode: int) -> None:
         if mode == ms.GRAPH_MODE and self._take_over():

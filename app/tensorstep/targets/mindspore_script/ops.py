@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import mindspore as ms
 
@@ -24,28 +24,20 @@ _MINDSPORE = os.path.dirname(ms.__file__) + os.sep
 _VIEWS = names(
     "reshape view expanddims expanddimsview squeeze broadcastto broadcasttoview transpose transposeview flatten"
 )
-_HAS_A_POLE = names(
-    "sqrt rsqrt log log1p log2 log10 div pow acos asin atanh acosh reciprocal norm lpnorm lpnormv2 std"
-)
 _TAKES_NUMBERS = names("add sub mul div pow clamp maskedfill inplacefillscalar fillscalar")
-_LOOKED_BACK = 64
 
 
 def is_mindspore(file: str) -> bool:
     return file.startswith(_MINDSPORE)
 
 
-@dataclass(eq=False, slots=True)
-class _Forward:
+class Forward(NamedTuple):
     """A run of an op whose gradient may be asked for."""
 
     node: Node
     path: Path
-    inputs: list[Value]
-    gradient: Value | None = None
-    """Of its result."""
-    explained: set[int] = field(default_factory=set)
-    """The inputs whose gradients have been accounted for."""
+    values: list[Value]
+    """What it read."""
 
 
 class Ops:
@@ -62,13 +54,17 @@ class Ops:
         self.is_muted = False
         self.visit = 0
         self._sites: dict[Any, Site] = {}
-        self._fired: list[_Forward] = []
-        self._forwards: list[_Forward] = []
+        self._makers: dict[int, Forward] = {}
+        """By the id of a value."""
+        self.forwards: dict[int, Forward] = {}
+        """By the number that autograd gives to the op."""
+        self.differentiating: Forward | None = None
+        self.incoming: list[Value] = []
+        """The gradients of that op's results."""
 
     def end_pass(self) -> None:
-        for each in self._forwards:  # their hooks may live on with the script's tensors
-            each.inputs, each.gradient = [], None
-        self._fired, self._forwards, self.visit = [], [], self.visit + 1
+        self._makers, self.forwards, self.differentiating, self.incoming = {}, {}, None, []
+        self.visit += 1
 
     def ran(self, name: str, arguments: Sequence[Any], result: Any, seconds: float) -> None:
         made = [result] if isinstance(result, Tensor) else [*tensors_in(result)]
@@ -79,25 +75,34 @@ class Ops:
         path = () if is_backward else positions(sys._getframe(1), None)
         tensors = [*tensors_in(arguments)]
         inputs: list[Any] = [self.value_of(each, path) for each in reversed(tensors)][::-1]
-        if name.startswith(("Inplace", "Assign")):  # what it read there is gone
+        if is_write := name.startswith(("Inplace", "Assign")):  # what it read there is gone
             inputs[0] = inputs[0] if self._agent.taints.holds(inputs[0]) else None
-        outputs = [*map(self.known.add, made)]
-        forward = self._fired[-1] if is_backward and self._fired else None
+        is_view = name == "Index" or plain in _VIEWS or (bool(tensors) and _shares_memory(made[0], tensors[0]) and not is_write)
+        outputs = [self.known.add(each, is_view) for each in made]
+        forward = self.differentiating if is_backward else None
         node = self.node(name, path, inputs, outputs, forward, arguments)
         numbers = (
             [each for each in arguments if isinstance(each, (int, float))] if plain in _TAKES_NUMBERS else []
         )
         self._reporter.op(node, inputs + numbers, outputs, seconds)
-        if self.is_recording and outputs[0].dtype.kind == "f":
-            self._forwards.append(run := _Forward(node, path, [each for each in inputs if each is not None]))
-            made[0].register_hook(partial(self._gradient_arrives, run, outputs[0].port))
+        if self.is_recording:
+            for tensor, value in zip(tensors, inputs):
+                self.note_autograd(tensor, value)
+            run = Forward(node, path, [each for each in inputs if each is not None])
+            self._makers.update((id(each), run) for each in outputs)
+
+    def note_autograd(self, tensor: Any, value: Value | None) -> None:
+        """A result gets its place in autograd's graph only after the dispatch mode has seen it, so its reader tells."""
+        if (run := self._makers.get(id(value))) is not None and (step := tensor._grad_node) is not None:
+            self.forwards.setdefault(step._sequence_nr(), run)
 
     def value_of(self, tensor: Any, path: Path = ()) -> Value:
-        value = self._weights.value_of(tensor) if (value := self.known.get(tensor)) is None else value
-        if value is not None:
-            return value
+        for find in (self.known.get, self._weights.value_of, self.known.view_copied_to):
+            if (value := find(tensor)) is not None:
+                return value
         if self.phase == "backward":
-            return self.unseen_gradient(tensor, None)
+            value = self.known.add(tensor)
+            return self.unseen_gradient(value) if self._reporter.target.adapter.faults(value) else value
         value = self.known.add(tensor)
         if value.ndim or self._reporter.target.adapter.faults(value):  # others are plain numbers
             key = ("input", path, value.dtype, value.ndim)
@@ -110,7 +115,7 @@ class Ops:
         path: Path,
         inputs: Sequence[Any],
         outputs: Sequence[Value],
-        forward: _Forward | None = None,
+        forward: Forward | None = None,
         arguments: Sequence[Any] = (),
     ) -> Node:
         key = (name, path, self.scope, forward and forward.node.id, len(inputs), len(outputs))
@@ -133,7 +138,7 @@ class Ops:
             site.limit = 1 if phase == "data" else site.limit
         return node
 
-    def _place(self, inputs: Sequence[Any], forward: _Forward | None) -> tuple[Phase, tuple[str, ...]]:
+    def _place(self, inputs: Sequence[Any], forward: Forward | None) -> tuple[Phase, tuple[str, ...]]:
         if self.phase == "backward":
             return "backward", (GRADIENTS, *(forward.node.scope if forward else ()))
         if self.phase is not None:
@@ -144,50 +149,16 @@ class Ops:
             return "optimizer", ("optimizer",)
         return ("forward", ()) if any(each.phase == "forward" for each in sources) else ("data", ("data",))
 
-    def _gradient_arrives(self, run: _Forward, port: Any, gradient: Any) -> None:
-        """Just before the op is differentiated."""
-        if self.phase != "backward" or self.is_muted:
-            return
-        self.is_muted = True
-        try:
-            value = self.known.get(gradient)
-            run.gradient = self.unseen_gradient(gradient, port) if value is None else value
-            self._fired.append(run)
-        except Exception as error:
-            self._reporter.report_own_error(error)
-        finally:
-            self.is_muted = False
-
-    def unseen_gradient(self, tensor: Any, of: Any) -> Value:
-        """No op was seen to make it, so it comes from differentiating an op that read `of`, or one of its shape."""
-        value = self.known.add(tensor)
-        recent = self._fired[:-_LOOKED_BACK:-1] if of is None else self._fired[::-1]
-        readers = (
-            (run, each)
-            for run in recent
-            for each in run.inputs
-            if id(each) not in run.explained
-            and (each.shape == value.shape if of is None else each.port == of)
-        )
-        if self._reporter.target.adapter.faults(value):
-            holds = self._agent.taints.holds
-            candidates = [*readers, *((run, None) for run in recent[:1])]
-            spoilt = [(run, None) for run in self._fired if holds(run.gradient)]
-            # A NaN that is on its way already explains this one better than a new birth does.
-            found = [each for each in candidates if holds(each[0].gradient)] or spoilt[-1:]
-            found = (
-                found
-                or [each for each in candidates if plain_name(each[0].node.op) in _HAS_A_POLE]
-                or candidates
-            )
-            run, read = found[0] if found else (None, None)
-        else:
-            run, read = next(readers, (None, None))
-        if run is not None:
-            run.explained.add(id(read))
-            inputs = [run.gradient, read]
+    def unseen_gradient(self, value: Value) -> Value:
+        """No op was seen to make it, so one that stands for the whole gradient of the forward op does."""
+        if (run := self.differentiating) is not None:
+            inputs = [*self.incoming, *run.values]
             self._reporter.op(self.node(f"{run.node.op}Grad", (), inputs, [value], run), inputs, [value])
         return value
+
+
+def _shares_memory(made: Any, read: Any) -> bool:
+    return bool(0 <= made.data_ptr() - read.data_ptr() < read.nbytes)
 
 
 def _function(path: Path) -> str:
@@ -200,6 +171,6 @@ def _function(path: Path) -> str:
     public = [
         name
         for name in inside
-        if name[0] not in "_<" and name not in ("construct", "run_op_async", "grad", "wrapper", "fn")
+        if name[0] not in "_<" and name not in ("construct", "run_op_async", "grad", "after_grad", "wrapper", "fn")
     ]
     return public[-1] if public else ""

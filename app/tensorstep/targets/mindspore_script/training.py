@@ -12,6 +12,7 @@ from mindspore import nn
 
 from tensorstep.agent.provenance import OptimizerSettings
 from tensorstep.graph.model import Frame, Node, Phase
+from tensorstep.targets.mindspore_script.backward import Backward
 from tensorstep.targets.mindspore_script.ops import Ops
 from tensorstep.targets.mindspore_script.tensors import Tensor, array_of, tensors_in
 from tensorstep.targets.mindspore_script.weights import Weights
@@ -40,6 +41,7 @@ class Training:
         self._reporter, self._agent, self._ops, self._weights = reporter, reporter.agent, ops, weights
         self._scopes: weakref.WeakKeyDictionary[Any, tuple[str, ...]] = weakref.WeakKeyDictionary()
         self._optimizers: weakref.WeakKeyDictionary[Any, Frame | None] = weakref.WeakKeyDictionary()
+        self._backward = Backward(reporter, ops)
         self._models = self._cells = self._graphs = 0
         self._gradients: list[tuple[Node, Value]] = []
         self._updated: dict[int, Value] = {}
@@ -74,7 +76,10 @@ class Training:
                 self._name(cell)
         self._reporter.begin()
         outer, self._cells = (ops.phase, ops.scope), self._cells + 1
-        ops.phase, ops.scope = ops.phase or "forward", self._scopes.get(cell, ops.scope)
+        ops.scope = self._scopes.get(cell, ops.scope)
+        # After the backward pass, a Cell without weights works on gradients, as one that clips them does.
+        if ops.phase is None and not (self._reporter.learned and next(cell.get_parameters(), None) is None):
+            ops.phase = "forward"
         try:
             result = call()
         finally:
@@ -130,6 +135,7 @@ class Training:
                         self._reporter.loss_node(("loss", path), spec_of(value), path), value
                     )
                     self._agent.checkpoint()
+                self._backward.hook(tensors_in(outputs))
             self._set_phase(None)
 
     def abandon_graph(self) -> None:
@@ -166,8 +172,7 @@ class Training:
 
     def _show_gradient(self, parameter: Any, gradient: Any) -> None:
         weight = self._weights.node_of(parameter)
-        if (value := self._ops.known.get(gradient)) is None:
-            value = self._ops.unseen_gradient(gradient, (weight.id, 0))
+        value = self._ops.value_of(gradient)
         self._reporter.show(node := self._reporter.gradient_node(weight), value)
         self._gradients.append((node, value))
 

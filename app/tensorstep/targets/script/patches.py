@@ -31,14 +31,15 @@ class Patches:
         def patched(*args: Any, **kwargs: Any) -> Any:
             return wrapper(function, *args, **kwargs)
 
-        replacement = classmethod(patched) if is_class_method else patched
-        self._add(_Patch(owner, name, original, replacement, name not in vars(owner)))
+        self.set(owner, name, classmethod(patched) if is_class_method else patched)
 
     def replace(self, owner: Any, name: str, make: Callable[[Any], Any]) -> None:
         """For a function that is called so often that `wrap`'s extra call counts. `make` is given the original."""
         original = inspect.getattr_static(owner, name)
-        replacement = functools.wraps(original)(make(original))
-        self._add(_Patch(owner, name, original, replacement, name not in vars(owner)))
+        self.set(owner, name, functools.wraps(original)(make(original)))
+
+    def set(self, owner: Any, name: str, replacement: Any) -> None:
+        self._add(_Patch(owner, name, inspect.getattr_static(owner, name), replacement, name not in vars(owner)))
 
     def lift(self) -> None:
         """One that a library has since wrapped in turn stays, so every wrapper must be able to do nothing."""

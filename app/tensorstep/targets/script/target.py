@@ -79,6 +79,7 @@ class ScriptTarget(Target):
         if failure is not None and not isinstance(failure, SystemExit):
             print_as_python_would(failure)
         if agent.terminated:
+            self._script = None  # Python can then finalise the script's objects before their libraries
             return
         if self.exit_code not in (None, 0) and failure is not None:
             flush_open_files()
