@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
+EXAMPLE = str(ROOT / "resources" / "examples" / "train_nan.py")
 
 
 def case(name):

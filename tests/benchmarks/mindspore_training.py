@@ -49,7 +49,8 @@ def main(environment):
     python = os.path.join(environment, "bin", "python")
     for name in ("lenet", "transformer"):
         starters = {
-            way: turns.started(__file__, [name], flags, python) for way, flags in (("plain", None), (name, []))
+            way: turns.started(__file__, [name], flags, python)
+            for way, flags in (("plain", None), (name, []))
         }
         report(*turns.ratios(starters, 4, 16)[name], "ms", 1.5)
 

@@ -20,12 +20,12 @@ import onnx_models
 import pipeline_files
 import tensorstep.ui
 from accessibility import barriers
+from support import EXAMPLE
 from tensorstep.analysis.compare.comparer import Request
 from tensorstep.analysis.fusion import planner
 from tensorstep.ui.compare.repair_dialog import RepairDialog
 from tensorstep.ui.widgets.basic import stack
 from tensorstep.ui.window.report_dialogs import ErrorDialog
-from tensorstep.ui.window.start_page import EXAMPLE
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch
 

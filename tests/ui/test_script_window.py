@@ -9,10 +9,10 @@ import pytest
 from PySide6.QtWidgets import QPlainTextEdit
 
 from accessibility import barriers
+from support import EXAMPLE
 from tensorstep.graph.model import Frame
 from tensorstep.ui.run.output_panel import LINES_KEPT, settle_lines
 from tensorstep.ui.source.highlighting import listing_of
-from tensorstep.ui.window.start_page import EXAMPLE
 
 GROWS_THEN_FAILS = """\
 import torch

@@ -14,10 +14,10 @@ from PySide6.QtWidgets import QDockWidget
 
 import onnx_models
 import pipeline_files
+from support import EXAMPLE
 from tensorstep.system.paths import own_folder
 from tensorstep.ui.state.settings import Settings
 from tensorstep.ui.widgets.theme import theme
-from tensorstep.ui.window.start_page import EXAMPLE
 from tensorstep.watch.watchpoint import Watchpoint
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Launch

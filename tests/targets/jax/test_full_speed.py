@@ -21,13 +21,16 @@ def script(tmp_path):
 
 @pytest.mark.parametrize("name", ["ok_masks", "ok_skipped_steps", "ok_shard_map"])
 def test_harmless_nan_and_inf_are_not_replayed_at_every_call(name):
-    with Session(Launch(str(SCRIPTS / f"{name}.py"))) as session:
+    with Session(Launch(str(SCRIPTS / f"{name}.py"), full_stats=False)) as session:
         assert run(session).completed == 12
         assert len(session.info.replayed) <= 2 and session.info.at_full_speed
 
 
 def test_steps_at_full_speed_leave_the_loss_that_the_script_printed(tmp_path):
-    with open(tmp_path / "out", "w") as output, Session(Launch(str(SCRIPTS / "ok_masks.py")), output=output) as session:
+    with (
+        open(tmp_path / "out", "w") as output,
+        Session(Launch(str(SCRIPTS / "ok_masks.py"), full_stats=False), output=output) as session,
+    ):
         run(session)
         loss = next(node for node in session.program.nodes if node.label == "loss")
         history = session.recording.history(Port(loss.id))["mean"]
@@ -37,7 +40,10 @@ def test_steps_at_full_speed_leave_the_loss_that_the_script_printed(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "scopes"),
-    [("bad_where", ["Net/body", "Net/head", "Gradients/Net/body"]), ("bad_half_precision", ["Attention/query"])],
+    [
+        ("bad_where", ["Net/body", "Net/head", "Gradients/Net/body"]),
+        ("bad_half_precision", ["Attention/query"]),
+    ],
 )
 def test_scopes_are_the_modules(name, scopes):
     with Session(Launch(str(SCRIPTS / f"{name}.py"))) as session:
@@ -65,18 +71,23 @@ train(train(jnp.ones(2), jnp.ones(2)), jnp.zeros(2))
 
 
 def test_a_reference_is_reported_as_unwatched(script):
-    text = "state = jax.new_ref(jnp.ones(2))\njax.jit(lambda ref: ref.__setitem__(..., ref[...] / 0))(state)\n"
+    text = (
+        "state = jax.new_ref(jnp.ones(2))\njax.jit(lambda ref: ref.__setitem__(..., ref[...] / 0))(state)\n"
+    )
     code, found = report("check", script(text))
     assert (code, found["complete"], "new_ref" in found["notes"][0]) == (4, False, True)
 
 
 @pytest.mark.parametrize("imports", ["import torch\n", "import torch\ntorch.ones(2) + 1\n"])
 def test_pytorch_may_load_the_data(script, imports):
-    text = imports + """
+    text = (
+        imports
+        + """
 train = jax.jit(lambda w, x: w - jax.grad(lambda w: jnp.log(w * x).sum())(w))
 w = jnp.ones(2) * 9
 for x in torch.utils.data.DataLoader([1.0, 2.0, 3.0, 0.0], 2):
     w = train(w, x.numpy())
 """
+    )
     code, found = report("check", script(text))
     assert (code, found["origin"]["step"], found["complete"]) == (1, 1, True)

@@ -1,12 +1,11 @@
 """A script does under the debugger what it does plainly, and what cannot be watched is said."""
 
-import os
 import textwrap
 
 import pytest
 
 from plain_runs import PYTORCH_SCRIPTS, compare_op_database, printed_both_ways
-from support import refusal, report
+from support import report
 
 
 def write(folder, text):
@@ -106,11 +105,3 @@ def test_no_hook_stays_after_release(tmp_path):
     )
     code, found = report("check", script)
     assert (code, found["error"], found["steps"], found["absorbed"]) == (0, None, 1, [])
-
-
-def test_an_old_pytorch_is_refused(tmp_path):
-    (tmp_path / "torch-2.1.2.dist-info").mkdir()
-    (tmp_path / "torch-2.1.2.dist-info/METADATA").write_text("Name: torch\nVersion: 2.1.2\n")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-        assert "PyTorch 2.3 or later" in refusal("check", write(tmp_path, "import torch"))

@@ -14,7 +14,10 @@ from plain_runs import printed_both_ways
 from support import ROOT, case, mindspore_python, refusal, report, tensorstep
 from tensorstep.api import Run
 
-SCRIPTS = {"jax": ROOT / "tests/targets/jax/scripts", "mindspore": ROOT / "tests/targets/mindspore_script/scripts"}
+SCRIPTS = {
+    "jax": ROOT / "tests/targets/jax/scripts",
+    "mindspore": ROOT / "tests/targets/mindspore_script/scripts",
+}
 CASES = {
     "jax": ["alignment", "bead_chain", "house_prices", "next_token", "ok_policy", "ranker"],
     "mindspore-live": ["sensors"],
@@ -119,7 +122,16 @@ def test_a_recording_has_the_weights_and_gradients_of_a_plain_run(linear, tmp_pa
 
 def test_two_runs_are_compared(linear, tmp_path):
     for name, scale in (("a", 1), ("b", 3)):
-        tensorstep("check", linear.script, "--python", linear.python, "--record", tmp_path / f"{name}.tstep", "--", scale)
+        tensorstep(
+            "check",
+            linear.script,
+            "--python",
+            linear.python,
+            "--record",
+            tmp_path / f"{name}.tstep",
+            "--",
+            scale,
+        )
     done = tensorstep("compare", tmp_path / "a.tstep", tmp_path / "b.tstep")
     assert (done.returncode, "step 2" in done.stdout.splitlines()[0]) == (1, True), done.stdout
 
@@ -127,7 +139,14 @@ def test_two_runs_are_compared(linear, tmp_path):
 def test_a_watchpoint_on_gradients_is_hit_with_the_plain_value(linear):
     wanted = abs(linear.plainly("100")[2, 1]).max()
     code, found = report(
-        "check", linear.script, "--python", linear.python, "--watch", "gradient_too_large:max_gt=1000", "--", "100"
+        "check",
+        linear.script,
+        "--python",
+        linear.python,
+        "--watch",
+        "gradient_too_large:max_gt=1000",
+        "--",
+        "100",
     )
     (hit,) = found["hits"]
     assert (code, hit["step"], hit["actual"]) == (1, 2, pytest.approx(wanted, rel=1e-6))
@@ -171,10 +190,12 @@ def test_training_on_a_second_thread_is_not_cleared(linear):
     assert code != 0 and (found["origin"] or not found["complete"])
 
 
-@pytest.mark.parametrize("package", ["jax", "mindspore"])
+@pytest.mark.parametrize("package", ["jax", "mindspore", "torch"])
 @pytest.mark.cold
 def test_an_untried_version_is_refused_in_a_sentence(package, tmp_path):
     (tmp_path / package).mkdir()
     (tmp_path / package / "__init__.py").write_text("__version__ = '0.4.30'")
     (tmp_path / "train.py").write_text(f"import {package}")
-    assert re.search(r"needs \w+ \d+\.10, and .* has 0.4.30", refusal("check", tmp_path / "train.py"))
+    assert re.search(
+        r"needs \w+ \d\.\d+( or later)?, and .* has 0.4.30", refusal("check", tmp_path / "train.py")
+    )

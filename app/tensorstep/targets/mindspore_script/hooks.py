@@ -52,7 +52,9 @@ class Hooks(ms.MsDispatchMode):
         patches.wrap(_JitExecutor, "__call__", self._jitted)
         patches.wrap(nn.Cell, "compile_and_run", self._compiled)
         setters = context._Context.setters
-        patches.set(context._Context, "setters", {**setters, "mode": partial(self._set_mode, setters["mode"])})
+        patches.set(
+            context._Context, "setters", {**setters, "mode": partial(self._set_mode, setters["mode"])}
+        )
         for name, wrapper in (
             ("new_graph", self._new_graph),
             ("end_graph", self._end_graph),

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import mindspore as ms
@@ -77,7 +75,11 @@ class Ops:
         inputs: list[Any] = [self.value_of(each, path) for each in reversed(tensors)][::-1]
         if is_write := name.startswith(("Inplace", "Assign")):  # what it read there is gone
             inputs[0] = inputs[0] if self._agent.taints.holds(inputs[0]) else None
-        is_view = name == "Index" or plain in _VIEWS or (bool(tensors) and _shares_memory(made[0], tensors[0]) and not is_write)
+        is_view = (
+            name == "Index"
+            or plain in _VIEWS
+            or (bool(tensors) and _shares_memory(made[0], tensors[0]) and not is_write)
+        )
         outputs = [self.known.add(each, is_view) for each in made]
         forward = self.differentiating if is_backward else None
         node = self.node(name, path, inputs, outputs, forward, arguments)
@@ -171,6 +173,7 @@ def _function(path: Path) -> str:
     public = [
         name
         for name in inside
-        if name[0] not in "_<" and name not in ("construct", "run_op_async", "grad", "after_grad", "wrapper", "fn")
+        if name[0] not in "_<"
+        and name not in ("construct", "run_op_async", "grad", "after_grad", "wrapper", "fn")
     ]
     return public[-1] if public else ""

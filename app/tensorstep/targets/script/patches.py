@@ -39,7 +39,9 @@ class Patches:
         self.set(owner, name, functools.wraps(original)(make(original)))
 
     def set(self, owner: Any, name: str, replacement: Any) -> None:
-        self._add(_Patch(owner, name, inspect.getattr_static(owner, name), replacement, name not in vars(owner)))
+        self._add(
+            _Patch(owner, name, inspect.getattr_static(owner, name), replacement, name not in vars(owner))
+        )
 
     def lift(self) -> None:
         """One that a library has since wrapped in turn stays, so every wrapper must be able to do nothing."""

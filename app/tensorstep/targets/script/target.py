@@ -141,8 +141,8 @@ class ScriptTarget(Target):
             self._lines.remove()
         for stop_waiting in self._imports_awaited:
             stop_waiting()
-        while self._hooked:
-            self._hooked.popitem()[1].release()
+        for framework in reversed(self._hooked.values()):
+            framework.release()
 
     def is_helper(self, file: str) -> bool:
         return any(folder in file.replace(os.sep, "/") for folder in HELPER_FOLDERS)

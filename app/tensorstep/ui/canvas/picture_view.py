@@ -173,7 +173,9 @@ class PictureView(ZoomView):
             return
         self._to_reveal = None
         for box in self._boxes(key)[:1]:
-            if move := place_to_see(picture, box, self._view(), self.zoom):
+            corner = self.minimap.geometry() if self.minimap.isVisible() else QRect()
+            covered = QRectF(self._to_scene(corner.topLeft()), QSizeF(corner.size()) / self.zoom)
+            if move := place_to_see(picture, box, self._view(), self.zoom, covered):
                 self._look(*move)
 
     def resizeEvent(self, event: QResizeEvent) -> None:

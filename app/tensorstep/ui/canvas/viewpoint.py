@@ -60,12 +60,13 @@ def start_of(picture: Picture, room: QSizeF) -> tuple[QPointF, QPointF, float]:
 
 
 def place_to_see(
-    picture: Picture, box: int, view: QRectF, zoom: float
+    picture: Picture, box: int, view: QRectF, zoom: float, covered: QRectF
 ) -> tuple[QPointF, QPointF, float] | None:
     """Unless the box can be read already: a point of it, a position for that, and a zoom."""
     handle = qt_rect(picture.handle(box))
     wide = handle.width() > view.width() and view.contains(view.center().x(), handle.center().y())
-    if zoom >= READABLE_ZOOM and (view.contains(handle) or (wide and view.intersects(handle))):
+    is_clear = view.contains(handle) and (picture.is_open[box] or not covered.intersects(handle))
+    if zoom >= READABLE_ZOOM and (is_clear or (wide and view.intersects(handle))):
         return None
     point, room = handle.center(), view.size() * zoom
     position, zoom = QPointF(room.width(), room.height()) / 2, zoom if zoom >= READABLE_ZOOM else 1.0

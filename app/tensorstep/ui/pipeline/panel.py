@@ -66,10 +66,12 @@ class PipelinePanel(QWidget):
         if session is None or self._session_model.status.state is State.OPENING:
             return "Opening…"
         if session.info.grows and session.can(Command.ASK) and not self._session_model.status.completed:
-            return "No data pipeline yet. Each DataLoader appears here once the script has made it: press Step (F10)."
+            return (
+                "No data pipeline yet. Each one appears here once the script has made it: press Step (F10)."
+            )
         return (
-            "This target has no data pipeline.\n\nThe map shows the DataLoaders of a PyTorch script, "
-            "or the pipeline in a MindSpore summary folder, lineage file or .json file from dataset.serialize."
+            "This target has no data pipeline.\n\nThe map shows the DataLoaders of a PyTorch script, the datasets of a "
+            "MindSpore script, or the pipeline in a MindSpore summary folder, lineage file or .json file from dataset.serialize."
         )
 
     def _take(self, chart: PipelineMap) -> None:

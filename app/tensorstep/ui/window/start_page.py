@@ -16,7 +16,10 @@ from tensorstep.wire.launch import DEMO_SCENARIOS, Launch
 
 _WIDTH = 780
 _RECENT_SHOWN, _COMMANDS_SHOWN = 6, 4
-EXAMPLE = str(RESOURCES / "examples" / "train_nan.py")
+EXAMPLES = {
+    str(RESOURCES / "examples" / name): about
+    for name, about in (("train_nan.py", "PyTorch"), ("jax_nan.py", "JAX"), ("mindspore_nan.py", "MindSpore"))
+}
 
 
 class StartPage(QScrollArea):
@@ -42,15 +45,19 @@ class StartPage(QScrollArea):
         layout.addLayout(self._masthead())
         layout.addSpacing(8)
         layout.addLayout(self._opener())
-        about = "Open PyTorch code, an ONNX model, MindSpore's files or a recording, or compare two models or runs."
+        about = "Open a training script, an ONNX model, MindSpore's files or a recording, or compare two models or runs."
         layout.addWidget(label(about, "muted", wrap=True))
         layout.addWidget(self.problem)
         layout.addWidget(self._recent_title)
         layout.addLayout(self._recent)
         layout.addSpacing(6)
-        layout.addWidget(label("Try a PyTorch script", "heading"))
-        about = "Its loss turns NaN. Press Continue, and land on the line that did it."
-        layout.addWidget(self._card(EXAMPLE, os.path.basename(EXAMPLE), about))
+        layout.addWidget(
+            label("Try a script whose loss turns NaN: press Continue, and land on the line", "heading")
+        )
+        examples = QHBoxLayout()
+        for path, about in EXAMPLES.items():
+            examples.addWidget(self._card(path, os.path.basename(path), about), 1)
+        layout.addLayout(examples)
         layout.addSpacing(6)
         layout.addWidget(label("Or try a small training run on the mock device", "heading"))
         layout.addLayout(demos)
@@ -65,7 +72,7 @@ class StartPage(QScrollArea):
             if (card := entry.widget()) is not None:
                 card.hide()
                 card.deleteLater()
-        files = [each for each in files if each[0] != EXAMPLE]
+        files = [each for each in files if each[0] not in EXAMPLES]
         cards = [
             self._card(
                 each.identity, f"$ {each.name}", each.folder or "", partial(self.command_chosen.emit, each)

@@ -23,6 +23,8 @@ def train(state, x, shift):
 
 
 x = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
-state = TrainState.create(apply_fn=Net().apply, params=Net().init(jax.random.key(0), x, 0.0), tx=optax.adam(0.01))
+state = TrainState.create(
+    apply_fn=Net().apply, params=Net().init(jax.random.key(0), x, 0.0), tx=optax.adam(0.01)
+)
 for step in range(5):
     state = train(state, x, -0.7 * (step == 2))

@@ -10,7 +10,9 @@ optimizer = optax.apply_if_finite(optax.adam(0.01), 5)
 
 @jax.jit
 def train(weight, state, x, scale):
-    scaled = jax.grad(lambda w: jnp.square(x @ w.astype(jnp.float16)).mean().astype(jnp.float32) * scale)(weight)
+    scaled = jax.grad(lambda w: jnp.square(x @ w.astype(jnp.float16)).mean().astype(jnp.float32) * scale)(
+        weight
+    )
     updates, state = optimizer.update(scaled / scale, state)
     return optax.apply_updates(weight, updates), state, optax.tree.norm(scaled)
 

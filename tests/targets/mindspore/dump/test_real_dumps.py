@@ -65,7 +65,7 @@ def test_every_condition_can_be_met(ok, nan):
             for condition in CONDITIONS.values():
                 limits = [each for each in condition.parameters if not each.supports]
                 loosest = "".join(f":{each.name}={0 if each.sign in '>≥' else 100}" for each in limits[:1])
-                dump.watch(condition.id + loosest)
+                dump.watch(condition.id + ("" if condition.id == "loss_spike" else loosest))
             dump.run(keep_going=True)
             met |= {hit.condition for hit in dump.hits if not hit.error}
     assert met == set(CONDITIONS) - {"loss_spike"}

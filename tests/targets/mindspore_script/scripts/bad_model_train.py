@@ -20,7 +20,9 @@ class Net(nn.Cell):
 
 images = np.random.default_rng(0).random((24, 1, 8, 8), np.float32)
 images[13] = 0
-data = dataset.NumpySlicesDataset({"image": images, "label": np.arange(24, dtype=np.int32) % 3}, shuffle=False)
+data = dataset.NumpySlicesDataset(
+    {"image": images, "label": np.arange(24, dtype=np.int32) % 3}, shuffle=False
+)
 data = data.map(dataset.transforms.TypeCast(ms.float32), "image").batch(4)
 net = Net()
 model = ms.Model(net, nn.CrossEntropyLoss(), nn.Momentum(net.trainable_params(), 0.01, 0.9))

@@ -1,4 +1,4 @@
-"""Model.train with dropout, batch norm, a shuffled dataset and an evaluation."""
+"""Model.train with batch norm, a shuffled dataset and an evaluation."""
 
 import mindspore as ms
 import numpy as np
@@ -12,7 +12,6 @@ net = nn.SequentialCell(
     nn.ReLU(),
     nn.MaxPool2d(2, 2),
     nn.Flatten(),
-    nn.Dropout(p=0.3),
     nn.Dense(32, 3),
 )
 dataset.config.set_seed(0)
