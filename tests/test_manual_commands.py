@@ -21,9 +21,13 @@ from tensorstep.cli.commands import app
 
 PAGES = {page: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 BLOCKS = [block for text in PAGES.values() for block in re.findall(r"^```\w*\n(.*?)^```", text, re.M | re.S)]
-# `attach` needs a waiting window, and tests/ranks runs it.
+# `attach` needs a waiting window, and tests/ranks runs it. `make test-mindspore` runs MindSpore's example.
 COMMANDS = sorted(
-    {line for block in BLOCKS for line in re.findall(r"^(?:\$ )?tensorstep (?!attach)(.*)", block, re.M)}
+    {
+        line
+        for block in BLOCKS
+        for line in re.findall(r"^(?:\$ )?tensorstep (?!attach|.*mindspore_nan)(.*)", block, re.M)
+    }
 )
 MODEL = """model (float[batch_size, sequence_length] x) => (float[batch_size, sequence_length] y) {
     ["/encoder/layer.3/Mul"] scaled = Mul(x, gain)
@@ -51,6 +55,7 @@ MAKERS = {
     "model_fp16.onnx": lambda path: build(path.parent, MODEL, {"gain": np.float32(2.5)}, path.name),
     **dict.fromkeys(("x.npz", "batch.npz"), lambda path: save_inputs(path.parent, path.name, x=normal(2, 4))),
     **dict.fromkeys(("train.py", "resources/examples/train_nan.py"), example),
+    "resources/examples/jax_nan.py": lambda path: shutil.copytree(ROOT / "resources/examples", path.parent),
     **dict.fromkeys((".venv", "path/to/venv", "~/envs/train"), environment),
     **dict.fromkeys(("good.tstep", "tanh.tstep"), recording("demo")),
     **dict.fromkeys(("bad.tstep", "sigmoid.tstep"), recording("demo:dead-relu")),
@@ -69,7 +74,7 @@ EXIT_CODES = {
     "check --record run/ -- torchrun": 1,
     "check train.py": 1,
     "check --guard": 1,
-    "check resources/examples/train_nan.py": 1,
+    "check resources/examples/": 1,
     "compare model.onnx model_fp16.onnx": 1,
     "compare export.py": 1,
     "compare keyword_spotter.py": 1,

@@ -244,6 +244,11 @@ class Plan:
                 self._origins.pop(self.weight_inputs.get(positions[chain[-1]], ""), None)
                 self.weight_inputs[positions[chain[-1]]] = site.mark[1]
             self._origins[site.mark[1]] = chain
+        # `jax.vjp` leaves no marks. Of what it reads, the weights are those that turn out to be updated.
+        for at, flow in enumerate(self.inputs) if self.learns and not self._origins else ():
+            handed_on = _reached([flow], lambda each: (it for it in each.readers if it.site is None))
+            if is_float(flow.aval) and any(it.is_differentiated for each in handed_on for it in each.readers):
+                self._origins[f"vjp argument{at}"] = [flow]
 
     def _assign_phases(self, losses: list[Flow]) -> None:
         """The factors of a derivative, such as 0.5 / sqrt(x), are computed under jvp, beside the forward pass."""
@@ -299,6 +304,8 @@ class Plan:
             made = [each for each in made if each[0] or self._loops]
             if made:
                 self.roles[min(made)[1]] = Role(name, True, False)
+                if chain[0] in self.inputs:
+                    self.weight_inputs.setdefault(self.inputs.index(chain[0]), name)
             for loop in self._loops:
                 first, body = loop.equation.params["num_consts"], loop.bodies[0]
                 for at in range(loop.equation.params["num_carry"]):

@@ -40,6 +40,7 @@ class Watcher:
         self._weights: dict[str, Any] = {}
         """Those that this step's gradients are of."""
         self._updated: dict[str, Any] = {}
+        self._has_updated = False
         self._called: set[Any] = set()
         self._suspect: tuple[Call, int] | None = None
         self._latest_nan: tuple[Call, int] | None = None
@@ -82,9 +83,11 @@ class Watcher:
             not weights or any(self._weights.get(name) is not each for name, each in weights.items())
         ):
             self.end_step()
+        if not reporter.trains:
+            self._suspect = None
         reporter.begin_training()
         self._begin()
-        reporter.learned, self._weights, self._suspect = True, weights, None
+        reporter.learned, self._weights = True, weights
 
     def sound_gradient(self, loss: Any, loss_key: str, gradients: dict[str, Any]) -> None:
         """One that ran eagerly at full speed, and gave no NaN or Inf. Its graph is known from an earlier step."""
@@ -115,8 +118,8 @@ class Watcher:
             self._note_faults(call, outputs, faults)
             if pace is Pace.TRACED:
                 self._trace(call, outputs, faults)
-        elif self._suspect is not None and any(map(is_float, outputs)):
-            self._drop_suspect(arguments)
+        else:
+            self._drop_suspect(arguments, outputs)
         for each in outputs if role != NO_ROLE else ():
             self.notes.on(each).role = role
             if role.is_weight and (
@@ -149,6 +152,8 @@ class Watcher:
             self._trace(call, outputs, faults)
         elif is_replayed:
             self._note_replayed()
+            if self._suspect is not None and self._suspect[0].step < call.step:
+                self.confirm_suspect()
             self.inquiry.examine(call, outputs, faults, traced=False)
             prepared.harmless.add(pattern)  # or reported, which is no reason to replay either
         for at, name in plan.weight_inputs.items() if not plan.updates else ():
@@ -187,16 +192,23 @@ class Watcher:
             call.link(makers, self._agent.budget)
         for at, has_nan in faults.items():
             self.notes.on(outputs[at]).maker = call, at
+            plan = call.prepared.plan
+            if plan.learns and plan.roles[at].from_gradient and not (plan.updates or self._has_updated):
+                self._suspect = self._suspect or (call, at)  # nothing may ever apply this gradient
             if has_nan and not makers:
                 self._latest_nan = call, at
                 if self._suspect is None and not self._reporter.trains:
                     self._suspect = call, at
-        if not any(faults.values()) and self._suspect is not None and any(map(is_float, outputs)):
-            self._drop_suspect(call.arguments)
+        if not faults or not (self._reporter.trains or any(faults.values())):
+            self._drop_suspect(call.arguments, outputs)
 
-    def _drop_suspect(self, arguments: Sequence[Any]) -> None:
-        """A call has taken a NaN and given none, so the script knew of it."""
-        if self.notes.makers(arguments):
+    def _drop_suspect(self, arguments: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """A call has taken a NaN and given none, or has tested a gradient, so the script knew of it."""
+        if (
+            self._suspect
+            and (self._reporter.trains or any(map(is_float, outputs)))
+            and self.notes.makers(arguments)
+        ):
             self._suspect = None
 
     def _note_loss(self, node: Any, loss: Any) -> None:
@@ -227,6 +239,8 @@ class Watcher:
     def end_step(self, shown: bool = False) -> None:
         """`shown`: a replay has reported the weights."""
         updated, self._updated, self._weights = self._updated, {}, {}
+        if updated:
+            self._has_updated, self._suspect = True, None
         if not shown and self.pace is not Pace.UNWATCHED:
             self._show_weights(updated)
         if self._suspect is not None and self._agent.step >= self._suspect[0].step + _PATIENCE:
@@ -257,7 +271,7 @@ class Watcher:
             )
 
     def confirm_suspect(self) -> None:
-        """Without a loss or weights, harm is a NaN that a call gives and no later call removes."""
+        """Where no weights are updated, harm is a NaN that a call gives and no later call removes."""
         suspect, self._suspect = self._suspect, None
         if suspect is not None and (value := self.inquiry.bad_value(suspect)) is not None and value.port:
             node = self._target.program.nodes[value.port.node]
@@ -266,6 +280,7 @@ class Watcher:
                 for each in self._agent.taints.taints(value)
             ):
                 self._agent.reach(node, value, f"the result of {suspect[0].name}", spare_intentional=True)
+                self._agent.checkpoint()
 
     def before_failure(self) -> None:
         """The script's own check may have raised, for a NaN that nothing has looked into yet."""

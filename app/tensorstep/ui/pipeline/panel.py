@@ -71,7 +71,8 @@ class PipelinePanel(QWidget):
             )
         return (
             "This target has no data pipeline.\n\nThe map shows the DataLoaders of a PyTorch script, the datasets of a "
-            "MindSpore script, or the pipeline in a MindSpore summary folder, lineage file or .json file from dataset.serialize."
+            "MindSpore script, or the pipeline in a MindSpore summary folder, "
+            "lineage file or .json file from dataset.serialize."
         )
 
     def _take(self, chart: PipelineMap) -> None:
