@@ -15,7 +15,8 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 
-WARM_UP_STEPS = 4
+WARM_UP_STEPS = 16
+"""The first steps cost more: the graph is built, and the diagnoses judge its structure."""
 
 
 def serve(step, port):

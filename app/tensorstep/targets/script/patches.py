@@ -56,8 +56,9 @@ class Patches:
     def reapply(self) -> None:
         """Once each `lift` has had one."""
         self._lifts -= 1
-        for owner, name, original, replacement, _ in () if self._lifts else self._patches:
-            if inspect.getattr_static(owner, name) is original:
+        for owner, name, original, replacement, inherited in () if self._lifts else self._patches:
+            # The guard does this at every step, and `getattr_static` is slow.
+            if (inspect.getattr_static(owner, name) if inherited else vars(owner).get(name)) is original:
                 setattr(owner, name, replacement)
 
     def remove(self) -> None:
