@@ -26,16 +26,29 @@ def test_harmless_nan_and_inf_are_not_replayed_at_every_call(name):
         assert len(session.info.replayed) <= 2 and session.info.at_full_speed
 
 
-def test_steps_at_full_speed_leave_the_loss_that_the_script_printed(tmp_path):
-    with (
-        open(tmp_path / "out", "w") as output,
-        Session(Launch(str(SCRIPTS / "ok_masks.py"), full_stats=False), output=output) as session,
-    ):
-        run(session)
+def loss_history(script, returned):
+    path = script(
+        "@jax.jit\n"
+        "def train(w, total):\n"
+        "    loss, g = jax.value_and_grad(lambda w: (w ** 2).sum())(w)\n"
+        f"    return w - 0.1 * g, total + loss, {returned}\n"
+        "w, total = jnp.arange(3.0), jnp.zeros(())\n"
+        "for step in range(6):\n"
+        "    w, total, shown = train(w, total)\n"
+    )
+    with Session(Launch(str(path), full_stats=False)) as session:
+        assert run(session).completed == 6
         loss = next(node for node in session.program.nodes if node.label == "loss")
-        history = session.recording.history(Port(loss.id))["mean"]
-    printed = [float(line.split()[1]) for line in (tmp_path / "out").read_text().splitlines()[:12]]
-    assert history == pytest.approx(printed, rel=1e-5)
+        return list(session.recording.history(Port(loss.id))["mean"])
+
+
+def test_steps_at_full_speed_leave_the_loss(script):
+    expected = [5 * 0.64**step for step in range(6)]
+    assert loss_history(script, "loss") == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_number_that_is_made_from_the_loss_is_not_plotted_as_the_loss(script):
+    assert loss_history(script, "jnp.exp(loss)") == []
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,7 @@ from tensorstep.targets.jax.equations import (
     transform_of,
 )
 
-_NEAR = 4
-"""How many ops may lie between a loss and the output that shows it."""
+_KEEP_VALUE = ("convert_element_type", "reshape", "squeeze", "broadcast_in_dim", "copy", "stop_gradient")
 
 
 class Role(NamedTuple):
@@ -138,11 +137,10 @@ class Plan:
             and (flow in self._from_loss or (self.updates and flow in self._from_gradient))
         }
         """The outputs whose NaN or Inf calls for a replay."""
-        near = _distances(losses[:1], lambda flow, _: flow in self._from_loss)
-        shown = [
-            (near[flow], at) for at, flow in enumerate(self.body.outputs) if near.get(flow, math.inf) <= _NEAR
-        ]
+        copies = _distances(losses[:1], _keeps_value)
+        shown = [(copies[flow], at) for at, flow in enumerate(self.body.outputs) if flow in copies]
         self.loss_output = min(shown)[1] if shown else None
+        """The one that is the loss itself, or its mean over devices. A running total or a log is not."""
         self.tests_finiteness = any(
             _tests_finiteness(site)
             and any(flow in self._from_gradient or flow in self._from_loss for flow in site.inputs)
@@ -356,6 +354,13 @@ def _distances(starts: Iterable[Flow], passes: Callable[[Flow, Flow], bool]) -> 
                 found[flow] = far
                 waiting.append(flow)
     return found
+
+
+def _keeps_value(flow: Flow, source: Flow) -> bool:
+    if flow.site is None or flow.site.primitive in _KEEP_VALUE:
+        return True
+    sums_devices = source.site is not None and source.site.primitive.startswith("psum")
+    return flow.site.primitive.startswith("psum") or (sums_devices and flow.site.primitive == "div")
 
 
 def _tests_finiteness(site: Site) -> bool:
