@@ -156,7 +156,8 @@ def test_a_process_that_is_watched_already_keeps_its_one_report():
 def test_a_run_follows_the_children_of_its_script():
     Path("main.py").write_text(
         "import os, torch.multiprocessing as mp\nfrom pkg.train import main\nos.environ['GUILTY_RANK'] = '1'\n"
-        "mp.start_processes(main, nprocs=2, start_method='fork')"
+        "def late_first(rank):\n    sum(range(0 if rank else 10**8))\n    main(rank)\n"
+        "mp.start_processes(late_first, nprocs=2, start_method='fork')"
     )
     with Run("main.py") as run:
         run.run()

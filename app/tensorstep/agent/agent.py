@@ -73,6 +73,8 @@ class Agent:
         """The session has gone or let go, so nothing is reported and nothing pauses any more."""
         self.terminated = False
         """The session has asked for the run to end."""
+        self.is_ending = False
+        """The session is ending the job, so whatever the script raises from now on is no fault of its own."""
         self._over = self._trains = self._holding = False
         self._unwound: set[int] = set()
         self._rescued: set[StopReason] = set()
@@ -533,6 +535,7 @@ class Agent:
     def _hear(self, command: Message) -> None:
         """On the inbox's thread."""
         self.terminated |= command["type"] == "end"
+        self.is_ending |= command["type"] in ("prepare_to_end", "end")
         if command["type"] in ("interrupt", "end", "detach"):
             self.interrupted.set()
 

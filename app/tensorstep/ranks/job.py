@@ -8,7 +8,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -88,16 +88,22 @@ class Job(Group):
     @property
     def expects_more(self) -> bool:
         """Whether a process that may yet train has not: one that a process group lacks, or a rank's sibling."""
-        parents = {
-            pid
-            for each in self._trainers
-            if isinstance(each, FollowedSession)
-            for pid in _ancestors(each)[:1]
-        }
-        waiting = [each for each in self._followers if each not in self._trainers and each.status.busy]
-        return len(self) < max(each.info.ranks for each in self) or any(
-            parents.intersection(_ancestors(each)[:1]) for each in waiting
-        )
+        return len(self) < max(each.info.ranks for each in self) or any(self._late_siblings())
+
+    @property
+    def ranks_may_shift(self) -> bool:
+        """Whether a process that has not trained yet would take a number that another was given by order."""
+        return any(rank.info.rank is None and late.pid < rank.pid for rank, late in self._late_siblings())
+
+    def _late_siblings(self) -> Iterator[tuple[FollowedSession, FollowedSession]]:
+        """Each rank, with each child of its parent that runs, or is about to, and does not train."""
+        followers, ranks = self._followers, self._trainers
+        for late in followers:
+            if late not in ranks and (late.status.busy or late.status.reason is StopReason.OPENED):
+                parent = _ancestors(late)[:1]
+                for rank in followers if parent else ():
+                    if rank in ranks and _ancestors(rank)[:1] == parent:
+                        yield rank, late
 
     @property
     def goes_on(self) -> bool:

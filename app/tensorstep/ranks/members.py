@@ -98,7 +98,7 @@ class FollowedSession(Session):
         temporary: bool,
     ) -> None:
         self.pid = pid
-        self.released = self.signalled = False
+        self.released = self.signalled = self._expects_end = False
         self.os_process: psutil.Process | None = None
         with contextlib.suppress(psutil.Error):
             self.os_process = psutil.Process(pid)
@@ -123,6 +123,7 @@ class FollowedSession(Session):
 
     def prepare_to_end(self) -> None:
         """Returns once the process would outlast a SIGTERM from its launcher."""
+        self._expects_end = True
         with contextlib.suppress(TensorstepError):
             self._connection.request({"type": "prepare_to_end"}, _SECONDS_TO_ANSWER)
 
@@ -158,7 +159,7 @@ class FollowedSession(Session):
         if stack or (self.ended_by is not None and self.info.trains):  # which is told as a run cut short
             self._died("The process crashed", stack)
             return
-        if self.status.begun > self.status.completed:
+        if self.status.begun > self.status.completed and not self._expects_end:
             text = f"Process {self.pid} was killed, or left without a word, in step {self.status.step}."
             self.add_finding(FindingKind.UNWATCHED, text)
         self._note(**{RUNNING: False})

@@ -24,6 +24,7 @@ def run_unattended(job: Job, request: RunRequest) -> None:
     with job.changed:
         while not job.over:
             if any(_has_found(each) for each in job):
+                job.changed.wait_for(lambda: not job.ranks_may_shift, _SECONDS_TO_TURN_UP)
                 _let_others_catch_up(job)
                 return
             paused = any(each.status.state is State.PAUSED for each in job)

@@ -68,7 +68,7 @@ class _Process:
             return
         self._concluded = True
         failure = (self.failure if failed else None) or _uncaught_exception()
-        if self._agent.detached:
+        if self._agent.detached or self._agent.is_ending:  # Jupyter interrupts its kernel as it shuts down
             return
         if failure is not None:
             flush_open_files()

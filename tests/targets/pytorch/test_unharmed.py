@@ -87,7 +87,7 @@ def test_no_hook_stays_after_release(tmp_path):
             owners += [threading.Thread, *(each for each in gc.get_objects() if type(each) is type)]
             found = [each for owner in owners for each in list(vars(owner).values())]
             found = [each.__func__ if type(each) is classmethod else each for each in found]
-            return sum(type(each) is type(ours) and each.__code__.co_filename.endswith("pytorch/patches.py")
+            return sum(type(each) is type(ours) and each.__code__.co_filename.endswith("script/patches.py")
                        and each.__code__.co_name == "patched" for each in found)
 
         def step(shift=1):
