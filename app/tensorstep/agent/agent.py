@@ -309,6 +309,11 @@ class Agent:
         """Whether the run is to pause at an exact op, so that a target must not report ops late."""
         return bool(self._request.ops or self._request.node is not None)
 
+    @property
+    def wants_only_faults(self) -> bool:
+        """Whether an op that makes no NaN or Inf could go unreported, and nothing would be lost."""
+        return self._inspector.is_light and not (self.stepping or self._inspector.tracer.tainted)
+
     def checkpoint(
         self, node: Node | None = None, inputs: Sequence[Any] = (), outputs: Sequence[Any] = ()
     ) -> None:

@@ -72,6 +72,11 @@ class Inspector:
         other.tracer.find_maker = self.tracer.find_maker
         return other
 
+    @property
+    def is_light(self) -> bool:
+        """No op's statistics or values are wanted."""
+        return not (self.full or self._keeps_recent or self.watchpoints)
+
     def compare_replicas(self) -> None:
         self._compared = _COMPARED
 

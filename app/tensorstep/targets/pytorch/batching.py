@@ -12,6 +12,7 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch import device_stats
+from tensorstep.targets.pytorch.finite import is_plainly_finite
 from tensorstep.targets.pytorch.producers import memory_of
 from tensorstep.targets.pytorch.storage import stored
 from tensorstep.targets.pytorch.tensors import BATCH_ON_CPU, can_be_faulty, is_stand_in, stand_in, total
@@ -66,12 +67,18 @@ class Batcher:
                 known = [self._stats(each, view or node.kind == "output") for each in outputs]
             elif safe and not agent.taints.tainted:
                 known = (0,) * len(outputs)
+            elif node.kind == "op" and not view and len(outputs) == 1 and is_plainly_finite(first):
+                known = (0,)
             agent.observe(node, inputs, outputs, seconds, known, view, identities)
             agent.checkpoint(node, inputs, outputs)
 
     @property
     def is_waiting(self) -> bool:
         return bool(self._waiting)
+
+    @property
+    def defers(self) -> bool:
+        return self._batch_cpu or bool(self._waiting)
 
     def blank(self, node: Node, outputs: Sequence[Any]) -> None:
         """An op whose results hold nothing yet."""

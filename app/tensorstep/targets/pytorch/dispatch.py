@@ -97,7 +97,10 @@ class Ops:
             results = calls[0].tensors
         elif operator.is_batch_norm:
             results += operator.updated_statistics(invocation.args)
-        path, producers = positions(invocation.frame, invocation.thread.boundary), self.producers
+        path, producers = invocation.path, self.producers
+        is_late = path is not None
+        if path is None:
+            path = positions(invocation.frame, invocation.thread.boundary)
         for index, call in enumerate(calls):
             outputs = (results[index : index + 1] if operator.over_lists else results) or call.written
             # Iterating over a data set unbinds it. Each piece becomes an input where it is used.
@@ -125,7 +128,7 @@ class Ops:
                 mark_packed(outputs[0])
             elif operator.copies and outputs[0].is_cpu:
                 self.batcher.await_copy(call.tensors[-1])
-            safe = not (operator.view or producers.filled) and operator.is_safe(call)
+            safe = is_late or (not (operator.view or producers.filled) and operator.is_safe(call))
             self.batcher.op(node, call.inputs, outputs, seconds, operator.view, safe, identities)
 
     def node(
@@ -134,7 +137,10 @@ class Ops:
         operator, thread = invocation.operator, invocation.thread
         context, visit = thread.context, thread.visit
         if context.phase == "backward":
-            context, visit = self._autograd_context(thread)
+            context, visit = self._autograd_context(
+                thread,
+                torch._C._current_autograd_node() if invocation.path is None else invocation.autograd_node,
+            )
         ports: list[Port | None] = []
         for tensor in call.tensors:
             weight = self.weights.node_of(tensor)
@@ -271,8 +277,8 @@ class Ops:
             self.batcher.op(node, (), (tensor,))
         return Port(node.id)
 
-    def _autograd_context(self, thread: ThreadState) -> tuple[Context, Any]:
-        backward, function = thread.context, torch._C._current_autograd_node()
+    def _autograd_context(self, thread: ThreadState, function: Any) -> tuple[Context, Any]:
+        backward = thread.context
         if function is None:
             return backward, thread.visit
         name, sequence = function.name().rpartition("::")[2], function._sequence_nr()

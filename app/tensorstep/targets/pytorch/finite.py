@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,6 +48,20 @@ class Layout:
                 total(torch.cat(group)) if on_cpu else torch.stack(torch._foreach_norm(group)).float().sum()
             )
         return found
+
+
+def is_plainly_finite(result: Any) -> bool:
+    """The quick test for what a kernel has just written, whose memory is sure to be there. False means unknown."""
+    return (
+        type(result) in _PLAIN
+        and result.dtype is torch.float32
+        and result.is_cpu
+        and result.layout is torch.strided
+        and not result.is_nested
+        and result.data_ptr() != 0
+        and not result.storage_offset()  # or freed memory would have an address
+        and math.isfinite(result.sum().item())
+    )
 
 
 def totals(tensors: Sequence[Any]) -> list[Any]:

@@ -48,6 +48,16 @@ class Interceptor:
         steps, ops, diagnoser = self._steps, self._ops, self._diagnoser
         if not (steps.active or self._workers.inside) or (operator.ignored and not diagnoser.records):
             return operator.run(*args, **kwargs)
+        if (backlog := steps.backlog).thread is thread:
+            # What autograd records outlives the pass, except for the ones that `backward` begins with.
+            is_recorded = torch.is_grad_enabled() and operator.plain != "oneslike"
+            if not (types or is_recorded) and thread.context is backlog.context:
+                if operator.can_wait and thread.unwritten is None and not _is_complex(args):
+                    return self._run_and_defer(thread, operator, args, kwargs, frame)
+                if operator.reads_number:  # the op that made it was checked
+                    return operator.run(*args)
+            with steps.untraced():
+                backlog.catch_up()
         if (
             types
             and not operator.ignored
@@ -83,10 +93,7 @@ class Interceptor:
         try:
             result = operator.run(*args, **kwargs)
         except Exception as error:
-            with steps.untraced():
-                call = calls[0] if len(calls) == 1 else Call([], [], [])
-                node = ops.node(invocation, positions(frame, thread.boundary), call, ())
-                self.failed = FailedOp(str(error), node, call.tensors)
+            self._note_failure(invocation, calls, error)
             raise
         if operator.reads_number and diagnoser.records:
             diagnoser.op_ran(invocation, calls, result)
@@ -110,12 +117,51 @@ class Interceptor:
             steps.report_internal_error(error)
         return result
 
+    def _run_and_defer(
+        self,
+        thread: ThreadState,
+        operator: Operator,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        frame: FrameType | None,
+    ) -> Any:
+        steps, calls, self.failed = self._steps, None, None
+        if operator.needs_overwritten_input:
+            with steps.untraced():
+                calls = operator.calls(args, kwargs)
+                self._ops.before_write(Invocation(operator, args, kwargs, frame, thread), calls)
+        try:
+            result = operator.run(*args, **kwargs)
+        except Exception as error:
+            self._note_failure(
+                Invocation(operator, args, kwargs, frame, thread), operator.calls(args, kwargs), error
+            )
+            raise
+        try:
+            if steps.backlog.add(operator, args, kwargs, calls, result, frame):
+                return result
+        except Exception as error:
+            steps.report_internal_error(error)
+        with steps.untraced():
+            steps.backlog.catch_up()
+            invocation = Invocation(operator, args, kwargs, frame, thread)
+            self._ops.ran(invocation, calls or operator.calls(args, kwargs), result, time.perf_counter())
+        return result
+
+    def _note_failure(self, invocation: Invocation, calls: list[Call], error: Exception) -> None:
+        with self._steps.untraced():
+            self._steps.backlog.catch_up()
+            call = calls[0] if len(calls) == 1 else Call([], [], [])
+            path = positions(invocation.frame, invocation.thread.boundary)
+            self.failed = FailedOp(str(error), self._ops.node(invocation, path, call, ()), call.tensors)
+
     def report(
         self, thread: ThreadState, name: str, inputs: list[Any], outputs: list[Any], frame: FrameType
     ) -> None:
         """Something that did not pass through the dispatcher has run. Call it `untraced`."""
         operator = self._operators.get(name) or self._operators.setdefault(name, Operator(name))
         self._steps.begin()
+        self._steps.backlog.catch_up()
         call = Call(inputs, inputs[:], [])
         self._ops.ran(Invocation(operator, (), {}, frame, thread), [call], outputs, time.perf_counter())
 
@@ -136,6 +182,10 @@ class Interceptor:
             node = self._target.program.nodes[port.node]
             if node.phase == "forward" and node.kind == "op" and not thread.context.in_module:
                 self._steps.reach(node, tensor, "a number that the script reads", spare_intentional=True)
+
+
+def _is_complex(args: tuple[Any, ...]) -> bool:
+    return bool(args) and isinstance(args[0], torch.Tensor) and args[0].is_complex()
 
 
 def _honour_lazy_conjugates() -> None:

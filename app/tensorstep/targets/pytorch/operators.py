@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from tensorstep.targets.pytorch.threads import ThreadState
+from tensorstep.targets.script.frames import Position
 from tensorstep.watch.op_names import BATCH_NORMS, IGNORES_SELF, UNINITIALISED, names, plain_name
 
 Tensor = torch.Tensor
@@ -104,6 +105,15 @@ class Operator:
             self.mutates and plain in _NEEDS_OVERWRITTEN_INPUT and self._operands[0][-1]
         )
         """If it makes a NaN, the reason is in the values that it overwrites."""
+        written = [position for position, *_, writes in self._operands if writes]
+        returned = {str(each.type) for each in getattr(schema, "returns", ())}
+        self.can_wait = (
+            namespace == "aten"
+            and (written == [0] or (not written and bool(returned)))
+            and returned <= {"Tensor", "List[Tensor]"}
+            and not (self.ignored or self.results)
+        )
+        """All that it writes is its results, or else its first argument, so they can be checked without its `calls`."""
 
     def calls(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Call]:
         if self._reads_first_only and args and isinstance(args[0], Tensor):  # as every view does
@@ -170,6 +180,10 @@ class Invocation:
     kwargs: dict[str, Any]
     frame: FrameType | None
     thread: ThreadState
+    path: tuple[Position, ...] | None = None
+    """Only for one that is reported late, having been found finite. It stands for the `frame`, which has moved on."""
+    autograd_node: Any = None
+    """The one that ran it then."""
 
 
 def tensors_in(value: Any, depth: int = 4) -> Iterator[Any]:

@@ -12,6 +12,7 @@ import torch
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.model import Node, Phase
+from tensorstep.targets.pytorch.backlog import Backlog
 from tensorstep.targets.pytorch.dispatch import SETS_UP, Ops
 from tensorstep.targets.pytorch.spikes.causes import SpikeCauses
 from tensorstep.targets.pytorch.threads import ThreadState
@@ -40,6 +41,7 @@ class Steps:
     def __init__(self, target: Target, agent: AgentApi) -> None:
         self._target, self._agent = target, agent
         self.ops = Ops(target, agent)
+        self.backlog = Backlog(target, agent, self.ops)
         self.spikes = SpikeCauses(agent, self.ops)
         self.numpy_errors = NumpyErrors(target.program)
         agent.taints.find_maker = self.numpy_errors.maker

@@ -74,7 +74,7 @@ class Training:
 
     def backward(self, thread: ThreadState, call: Call, roots: Any, *_: Any) -> Any:
         frame, outermost = caller(), not thread.backwards
-        result = self._differentiate(thread, frame, call, roots if outermost else None)
+        result, is_whole = self._differentiate(thread, frame, call, roots if outermost else None)
         if outermost:
             with self._steps.untraced():
                 thread.next_visit()
@@ -84,7 +84,7 @@ class Training:
                     self._spikes.after_backward()
                 if not self._steps.scaled:
                     # In a closure, this is the last chance before the optimizer applies them.
-                    self.report_gradients(harmful=bool(thread.updates) or self._steps.by_hand)
+                    self.report_gradients(bool(thread.updates) or self._steps.by_hand, links=is_whole)
                 if self._steps.by_hand:
                     self._steps.end(thread)
             if thread.updates and not self._steps.replaying:  # in a closure, after which the weights change
@@ -93,7 +93,7 @@ class Training:
 
     def gradients(self, thread: ThreadState, call: Call, *_: Any) -> Any:
         """`torch.autograd.grad`, whose results the script goes on computing with."""
-        return self._differentiate(thread, caller(), call, None)
+        return self._differentiate(thread, caller(), call, None)[0]
 
     def scale(self, _: ThreadState, call: Call, scaler: Any, losses: Any) -> Any:
         """From here on, an overflow may be one that the scaler expects."""
@@ -137,7 +137,10 @@ class Training:
             self._check_gradients(optimizer)
             self._ops.provenance.by_design.note_update(optimizer)
         self._report_spikes(optimizer)
-        return self._update(thread, caller(), call, None)
+        # PyTorch's own optimizers keep their state in place, so its producers stay known.
+        return self._update(
+            thread, caller(), call, None, type(optimizer).__module__.startswith("torch.optim.")
+        )
 
     def scaler_step(self, thread: ThreadState, call: Call, scaler: Any, optimizer: Any, *_: Any) -> Any:
         def skipped() -> str | None:
@@ -155,7 +158,10 @@ class Training:
                 self._spikes.report(optimizer)
                 self._agent.checkpoint()
 
-    def _differentiate(self, thread: ThreadState, frame: FrameType, call: Call, losses: Any) -> Any:
+    def _differentiate(
+        self, thread: ThreadState, frame: FrameType, call: Call, losses: Any
+    ) -> tuple[Any, bool]:
+        """The result, and whether each op was reported."""
         context = self._steps.child(
             thread, frame, "backward", lambda stack: Context("backward", (GRADIENTS,), stack, (GRADIENTS,))
         )
@@ -174,12 +180,30 @@ class Training:
                 self._steps.reach(node, tensor, "the loss")
         thread.backwards += 1
         try:
-            return self._steps.within(thread, context, frame, call)
+            # The script may compute with the gradient of an input, whose producer must then be known.
+            may_wait = losses is not None and ("AccumulateGrad", None) not in context.children
+            return self._run_pass(thread, context, frame, call, may_wait)
         finally:
             thread.backwards -= 1
 
+    def _run_pass(
+        self, thread: ThreadState, context: Context, frame: FrameType, call: Call, may_wait: bool
+    ) -> tuple[Any, bool]:
+        """The result, and whether each op was reported."""
+        steps = self._steps
+        is_plain = not (steps.scaled or steps.replaying or self._diagnoser.records)
+        if not (may_wait and is_plain and steps.backlog.suits(context)):
+            return steps.within(thread, context, frame, call), True
+        with steps.backlog.during(thread, context) as unreported:
+            return steps.within(thread, context, frame, call), not unreported
+
     def _update(
-        self, thread: ThreadState, frame: FrameType, call: Call, skipped: Callable[[], str | None] | None
+        self,
+        thread: ThreadState,
+        frame: FrameType,
+        call: Call,
+        skipped: Callable[[], str | None] | None,
+        may_wait: bool = False,
     ) -> Any:
         """An optimizer's step, or a scaler's around it. `skipped` tells afterwards what became of the latter."""
         if self._steps.replaying:  # as from a hook on a gradient
@@ -191,7 +215,7 @@ class Training:
             self._steps.begin()
         thread.updates += 1
         try:
-            result = self._steps.within(thread, context, frame, call)
+            result, _ = self._run_pass(thread, context, frame, call, may_wait)
         finally:
             thread.updates -= 1
         if not thread.updates:
@@ -255,12 +279,13 @@ class Training:
             if id(tensor) in own and tensor.grad is not None:
                 self._steps.reach(weight.node, tensor.grad, f"the gradient of {weight.node.name}")
 
-    def report_gradients(self, harmful: bool) -> None:
+    def report_gradients(self, harmful: bool, links: bool = True) -> None:
+        """Without `links`, the ops that made them were not reported, and were all finite."""
         self._ops.exchanged = False
         for weight, tensor in reversed(list(self._ops.weights)):
             if tensor.requires_grad and tensor.is_leaf and (gradient := tensor.grad) is not None:
                 node = self._ops.weights.gradient_node(weight, gradient)
-                source = self._ops.producers.of(gradient)
+                source = self._ops.producers.of(gradient) if links else None
                 if not (self._steps.replaying and source == Port(node.id)):  # or it would count a second pass
                     self._ops.show(node, gradient, source)
                 self._ops.producers.made(gradient, Port(node.id))
