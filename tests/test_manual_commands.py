@@ -106,6 +106,9 @@ def test_a_command_of_the_manual_runs(command, tmp_path):
     variables |= {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": free_port()}  # torchrun's options
     done = tensorstep(*words, cwd=tmp_path, env=os.environ | variables)
     assert done.returncode == exit_code(command), done.stdout + done.stderr
+    if "train_nan.py" in command:
+        shown = [block.partition(f"$ tensorstep {command}\n")[2] for block in BLOCKS]
+        assert [each for each in shown if each not in done.stdout] == [], done.stdout
     for option in {"-o", "--screenshot"}.intersection(words):
         assert (tmp_path / words[words.index(option) + 1]).stat().st_size
 

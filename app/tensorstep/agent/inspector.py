@@ -58,7 +58,7 @@ class Inspector:
         self.latest: dict[int, tuple[int, int]] = {}
         """The step and occurrence of each node's last run."""
         self._links = Links(target, outbox, self.latest)
-        self.accounts = Accounts(target, outbox, self.latest)
+        self.accounts = Accounts(target, outbox, self.latest, self._links)
         self.trail = self.accounts.trail
         self._read_by: weakref.WeakKeyDictionary[TaintSource, list[Place | None]] = (
             weakref.WeakKeyDictionary()
@@ -155,7 +155,8 @@ class Inspector:
             node, step, inputs, outputs, seconds, known, view, occurrence, detailed
         )
         if node.phase in PHASES and node.kind != "weight":
-            self.trail.add(node, step, occurrence, inputs, outputs, self.tracer)
+            read = self._links.earlier_passes(node, step, inputs)
+            self.trail.add(node, step, occurrence, inputs, outputs, read, self.tracer)
         self.latest[node.id] = (step, occurrence)
         self._links.made(node, step, occurrence, outputs, identities)
         return hit
@@ -372,7 +373,9 @@ def _causes(source: TaintSource) -> list[object]:
         return [("weights", source.step)] if node.trainable or node.stack else []
     if node.stack and node.phase == "optimizer":
         return [(node.stack, source.step), (node.stack, node.op)]
-    return [(node.stack, source.step, node.op)] if node.stack else []
+    # The gradient of an op that has made NaN or Inf is no second fault.
+    op = ("op", node.id if node.forward is None else node.forward, source.step)
+    return [op, (node.stack, source.step, node.op)] if node.stack else []
 
 
 def _compares_steps(watchpoints: Sequence[Watchpoint]) -> bool:

@@ -12,6 +12,7 @@ from tensorstep.wire.events import Place
 
 _GENERATION = 20_000
 _PASSES_COMPARED = 256
+_NEVER = (0, 0)
 
 
 class Links:
@@ -60,6 +61,13 @@ class Links:
                 made = step - 1  # a step ends with its weights, so its ops read those of the step before
             places.append(Place(min(made, step), *port, occurrence))
         return places
+
+    def earlier_passes(self, node: Node, step: int, inputs: Sequence[Any]) -> Sequence[Place | None]:
+        """Like `places`, but quickly empty where no producer has run twice, as each port then means its latest run."""
+        for port in node.inputs if self._grows else ():
+            if port is not None and self._latest.get(port.node, _NEVER)[1]:
+                return self.places(node, step, inputs)
+        return ()
 
     def vary(self, node: Node) -> bool:
         """Whether the graph alone does not tell what a run of it read: in a script, or from the body around its own."""

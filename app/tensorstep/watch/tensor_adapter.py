@@ -23,10 +23,10 @@ def faults_of(summary: Stats) -> int:
 
 
 class TensorAdapter:
+    """Reads and measures a framework's tensors for the agent, on the thread that runs the target's ops."""
+
     snapshots_copy = False
     """Whether a `snapshot` takes memory of its own."""
-
-    """Reads and measures a framework's tensors for the agent, on the thread that runs the target's ops."""
 
     def has_values(self, value: Any) -> bool:
         """False if only its statistics are known, so that `array` fails."""

@@ -47,6 +47,15 @@ def test_one_cause_gives_one_finding(name):
     assert len(report("check", SCRIPTS / f"{name}.py", "--keep-going")[1]["origins"]) == 1
 
 
+def test_an_op_and_its_gradient_are_one_cause(tmp_path):
+    text = """
+        model = nn.Linear(2, 2)
+        (model(torch.ones(2)) * 0).log().sum().backward()
+    """
+    origins = report("check", write(tmp_path, text), "--keep-going")[1]["origins"]
+    assert [each["op"] for each in origins] == ["aten.log.default"]
+
+
 def test_a_variance_that_overflows_inside_a_batch_norm_is_born_there(tmp_path):
     text = """
         model = nn.BatchNorm1d(2)

@@ -81,6 +81,25 @@ def test_the_graph_has_real_names_and_holds_from_step_to_step(tmp_path):
 
 
 @pytest.mark.cold
+def test_no_tensor_is_taken_for_a_parameter_of_a_model_that_is_gone(tmp_path):
+    text = """
+        import gc, torch
+
+        for fold in range(30):
+            model = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(4)))
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+            for _ in range(fold % 2):
+                model(torch.ones(2)).sum().backward()
+                optimizer.step()
+            del model, optimizer
+            gc.collect()
+            sum([torch.ones(2, requires_grad=True) * 2 for _ in range(20)])
+    """
+    with Session(Launch(write(tmp_path, text))) as session:
+        run(session)
+        assert {node.label for node in session.program.nodes if node.kind == "weight"} == {"weight", "bias"}
+
+
 def test_it_runs_as_under_python_and_its_files_end_whole(tmp_path):
     (tmp_path / "beside.py").write_text("NAME = 'beside'")
     script = write(

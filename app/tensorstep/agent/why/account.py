@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorstep.agent.links import Links
 from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.provenance import Guilty
 from tensorstep.agent.target import Target
@@ -45,8 +46,11 @@ class Account(NamedTuple):
 class Accounts:
     """Explains a NaN or Inf when it is born, while the values before it are still there, and tells it if it does harm."""
 
-    def __init__(self, target: Target, outbox: Outbox, latest: dict[int, tuple[int, int]]) -> None:
+    def __init__(
+        self, target: Target, outbox: Outbox, latest: dict[int, tuple[int, int]], links: Links
+    ) -> None:
         self._target, self._adapter, self._outbox, self._latest = target, target.adapter, outbox, latest
+        self._links = links
         self.trail = Trail(target.adapter, target.launch.budget)
         self.losses = Losses(target.adapter)
         self._accounts: weakref.WeakKeyDictionary[TaintSource, Account] = weakref.WeakKeyDictionary()
@@ -137,7 +141,13 @@ class Accounts:
         declared = node.outputs[source.slot].dtype if source.slot < len(node.outputs) else None
         dtype = (declared or "") if source.output is None else self._adapter.spec(source.output)[0]
         numbers = source.inputs[len(node.inputs) :]
-        entry = Entry(node, node.inputs, source.step, source.occurrence, [None], numbers, True)
+        is_kept = position < len(entries)
+        read = (
+            entries[position].read
+            if is_kept
+            else self._links.earlier_passes(node, source.step, source.inputs)
+        )
+        entry = Entry(node, node.inputs, source.step, source.occurrence, [None], numbers, True, read)
         run = Run(evidence, position, entry, source.inputs)
         cause, further, sample = None, list[tuple[Reason, Any]](), None
         operands = [*run.operands]

@@ -32,6 +32,8 @@ class Operand:
     """None if it was not kept, or has been overwritten since."""
     memory: Any
     """A tensor that lies where it lay."""
+    run: Run | None
+    """That of its maker, if the trail has it."""
 
     @cached_property
     def array(self) -> np.ndarray | None:
@@ -114,15 +116,27 @@ class Evidence:
 
     def operand(self, reader: Run, number: int, port: Port | None) -> Operand:
         given = reader.inputs[number] if number < len(reader.inputs) else None
-        maker, place, memory = None if port is None else self.nodes[port.node], None, None
+        maker, place, memory, run = None if port is None else self.nodes[port.node], None, None, None
         if port is not None and maker is not None:
             if maker.kind in ("weight", "constant"):
                 place, memory = self.stored(maker)
-            elif (run := self.latest(port.node, reader.position)) and port.slot < len(run.entry.outputs):
+            elif (run := self._maker_of(reader, number, port)) and port.slot < len(run.entry.outputs):
                 place = Place(run.entry.step, *port, run.entry.occurrence)
                 memory = run.entry.outputs[port.slot]
         value = self.unchanged(memory, reader.position) if given is None else given
-        return Operand(reader, number, maker, place, value, memory)
+        return Operand(reader, number, maker, place, value, memory, run)
+
+    def _maker_of(self, reader: Run, number: int, port: Port) -> Run | None:
+        """A node may run many times in a step, as once for each record of a batch."""
+        read = reader.entry.read[number] if number < len(reader.entry.read) else None
+        if read is None or read.node != port.node:
+            return self.latest(port.node, reader.position)
+        position = self._positions.get((read.node, read.step, read.occurrence), reader.position)
+        return self.run(position) if position < reader.position else None
+
+    @cached_property
+    def _positions(self) -> dict[tuple[int, int, int], int]:
+        return {(each.node.id, each.step, each.occurrence): at for at, each in enumerate(self.entries)}
 
     def unchanged(self, value: Any, since: int) -> Any:
         """None if an op at that position or a later one wrote to its memory."""
@@ -135,8 +149,7 @@ class Evidence:
         """The op that last wrote this element, through whichever view, with its slot and the element's index there."""
         layout: Any = None if operand.memory is None else self._adapter.layout(operand.memory)
         if layout is None or len(layout[1]) != len(index):
-            run = operand.maker and self.latest(operand.maker.id, operand.reader.position)
-            return (run, operand.place.slot, index) if run and operand.place else None
+            return (operand.run, operand.place.slot, index) if operand.run and operand.place else None
         offset = layout[0] + sum(each * stride for each, stride in zip(index, layout[2]))
         for position, slot in reversed(self._writes(operand.memory)):
             written = self._adapter.layout(self.entries[position].outputs[slot])

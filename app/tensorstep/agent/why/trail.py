@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tensorstep.graph.model import Node, Port
 from tensorstep.watch.origin import Tracer
 from tensorstep.watch.tensor_adapter import TensorAdapter
+from tensorstep.wire.events import Place
 
 PHASES = frozenset(("data", "forward"))
 _MOST_BYTES = 32 << 20
@@ -25,6 +26,8 @@ class Entry(NamedTuple):
     outputs: Sequence[Any]
     numbers: Sequence[Any]
     faulty: bool
+    read: Sequence[Place | None]
+    """Which run made each input. Empty if that is always the latest one of the port's node."""
 
 
 class Trail:
@@ -51,6 +54,7 @@ class Trail:
         occurrence: int,
         inputs: Sequence[Any],
         outputs: Sequence[Any],
+        read: Sequence[Place | None],
         tracer: Tracer,
     ) -> None:
         """Memory that holds NaN or Inf is let go, since whether the script still has it decides what is harm."""
@@ -65,7 +69,7 @@ class Trail:
         if used > self._half:
             self._old, self._new, used = self._new, [], used - self._used
         self._used, ports = used, node.inputs
-        self._new.append((node, ports, step, occurrence, held, inputs[len(ports) :], faulty))
+        self._new.append((node, ports, step, occurrence, held, inputs[len(ports) :], faulty, read))
 
     def clear(self) -> None:
         self._old, self._new, self._used = [], [], 0

@@ -308,7 +308,12 @@ def _huge(run: Run, index: Index, lead: Lead, name: str) -> Hop | None:
 
 def _source(evidence: Evidence, lead: Lead) -> Iterator[Reason]:
     """The trail ends here. The graph still tells where the tensor came from, though not what each op did to it."""
-    node, target = lead.operand.maker, evidence.target
+    operand, target = lead.operand, evidence.target
+    while (
+        operand.run and operand.run.node.plumbing and operand.run.operands and operand.run.operands[0].maker
+    ):
+        operand = operand.run.operands[0]
+    node = operand.maker
     for _ in range(_MOST_HOPS):
         if node is None or node.kind == "weight" or not node.inputs:
             break

@@ -53,8 +53,6 @@ class Ops:
         self.fetches = Fetches()
         self.samples = GuiltySamples(target, agent, self.fetches)
         target.provenance = self.provenance = TorchProvenance(self.weights, self.samples)
-        self.optimized: set[int] = set()
-        """The ids of the tensors that optimizers update."""
         self.lock = threading.RLock()
         """The script may have threads, and autograd has one per device."""
         self.devices: set[Any] = set()
@@ -144,9 +142,11 @@ class Ops:
         ports: list[Port | None] = []
         for tensor in call.tensors:
             weight = self.weights.node_of(tensor)
-            if weight is None and (id(tensor) in self.optimized or type(tensor) is Parameter):
+            if weight is None and (id(tensor) in self.weights.optimized or type(tensor) is Parameter):
                 weight = self._adopt(tensor, invocation, path)
             ports.append(self.producers.of(tensor) if weight is None else _port(weight.id, 0))
+        if operator.plain == "set" and self.weights.node_of(call.tensors[0]) is None:
+            ports[0] = None  # it has other memory now, where a tensor that is gone may have lain
         owner = self._owner(ports) if context.phase in (None, "optimizer") and not operator.joins else None
         key = (operator, path, len(outputs), len(ports), owner and owner.id)
         if not outputs:  # it failed, and is the op that ran here before, if any did

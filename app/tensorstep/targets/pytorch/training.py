@@ -110,7 +110,7 @@ class Training:
     def add_parameters(self, _: ThreadState, call: Call, optimizer: Any, *__: Any) -> Any:
         result = call()
         with self._steps.untraced():
-            self._ops.optimized.update(map(id, parameters_of(optimizer)))
+            self._ops.weights.add_optimizer(optimizer)
             self._ops.provenance.add_optimizer(optimizer)
             self._diagnoser.add_optimizer(optimizer)
             self._steps.begin_training(optimizer=True)
@@ -126,7 +126,7 @@ class Training:
         """Those that were made before the hooks were. PyTorch keeps no list of them."""
         for each in gc.get_objects():
             if issubclass(type(each), torch.optim.Optimizer) and hasattr(each, "param_groups"):
-                self._ops.optimized.update(map(id, parameters_of(each)))
+                self._ops.weights.add_optimizer(each)
                 self._steps.begin_training(optimizer=True)
 
     def update(self, thread: ThreadState, call: Call, optimizer: Any, *_: Any) -> Any:
@@ -235,7 +235,7 @@ class Training:
         outer = thread.context
         scope, prefix = self._ops.weights.scope_of(module, frame), outer.prefix
         if outermost and not (module.training or torch.is_grad_enabled()):
-            trained = any(id(each) in self._ops.optimized for each in module.parameters())
+            trained = any(id(each) in self._ops.weights.optimized for each in module.parameters())
             prefix = (EVALUATION,) if trained else ()
         elif outer.phase == "backward":
             prefix = (GRADIENTS, "recomputed")

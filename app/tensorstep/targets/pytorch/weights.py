@@ -17,6 +17,7 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node, Port, TensorSpec
 from tensorstep.targets.pytorch.batching import Batcher
 from tensorstep.targets.pytorch.introspection import attributes
+from tensorstep.targets.pytorch.optimizers import parameters_of
 from tensorstep.targets.pytorch.producers import Producers
 from tensorstep.targets.pytorch.storage import mark_packed, stored, unwrapped
 from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
@@ -51,6 +52,9 @@ class Weights:
         self._pinned: list[Any] = []
         self.owner: dict[int, Node] = {}
         """The parameter that a node is about: itself, its gradient, and the ops that update it."""
+        self.optimized: set[int] = set()
+        """The ids of the tensors that optimizers update. Each goes when its tensor may, as Python uses ids again."""
+        self._optimizers: dict[int, tuple[weakref.ref[Any], set[int]]] = {}
 
     def __iter__(self) -> Iterator[tuple[Weight, Any]]:
         for weight in list(self._by_tensor.values()):
@@ -60,6 +64,17 @@ class Weights:
     def node_of(self, tensor: Any) -> Node | None:
         weight = self._by_tensor.get(id(tensor))
         return weight.node if weight else None
+
+    def add_optimizer(self, optimizer: Any) -> None:
+        """Also when it has got more parameters."""
+        key, updated = id(optimizer), {*map(id, parameters_of(optimizer))}
+        self._optimizers[key] = weakref.ref(optimizer, lambda _: self._drop_optimizer(key)), updated
+        self.optimized |= updated
+
+    def _drop_optimizer(self, key: int) -> None:
+        _, updated = self._optimizers.pop(key)
+        still_held = [each for _, each in list(self._optimizers.values())]
+        self.optimized -= updated.difference(self._by_tensor, *still_held)
 
     def scope_of(self, module: Any, frame: FrameType | None) -> Scope | None:
         """None for a module that belongs to no model and holds nothing, such as a loss."""
@@ -185,7 +200,11 @@ class Weights:
 
     def _reference(self, tensor: Any) -> Any:
         key = id(tensor)
-        return weakref.ref(tensor, lambda _: self._by_tensor.pop(key, None))
+        return weakref.ref(tensor, lambda _: self._drop_tensor(key))
+
+    def _drop_tensor(self, key: int) -> None:
+        self._by_tensor.pop(key, None)
+        self.optimized.discard(key)
 
     def _free(self, name: str) -> Scope:
         taken = {*self._roots.values(), *((each.node.name,) for each, _ in self)}

@@ -5,6 +5,7 @@ import io
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils.data import DataLoader, TensorDataset
 
 torch.manual_seed(0)
 SIZES = torch.tensor([[1.0, 2.0, 3.0], [4.0, 6.0, 9.0]])
@@ -36,6 +37,29 @@ def overwritten_afterwards(y):
     second = first * 2
     first.fill_(1)
     return y / second
+
+
+def earlier_record(y):
+    def record(number):
+        shifted = SIZES[number] - 3  # root
+        return shifted * 2
+
+    return y / torch.stack([record(0), record(1)])
+
+
+def earlier_pass(y):
+    parts, sizes = [], SIZES.clone()
+    for number in range(70):
+        parts.append(sizes - (3 if number == 66 else 20))  # root
+    return y / parts[66]
+
+
+def field_of_a_loader(y):
+    labels = torch.randint(2, (4,))
+    readings = torch.rand(4, 3)
+    readings[0] = 0.5  # root
+    x, _ = next(iter(DataLoader(TensorDataset(readings, labels), batch_size=2)))
+    return y / x.std(1, keepdim=True)
 
 
 def ignored_labels(y):

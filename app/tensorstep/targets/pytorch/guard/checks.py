@@ -108,7 +108,7 @@ class Checks:
 
     def weight_versions(self) -> list[int]:
         """Of the trained weights. They rise with an update."""
-        optimized = self._steps.ops.optimized
+        optimized = self._weights.optimized
         return (
             [version_of(tensor) for _, tensor in self._weights if id(tensor) in optimized]
             if optimized

@@ -330,7 +330,7 @@ class Guard:
         if self._taping:
             self._checks.after_update(optimizer, positions(caller(), None))
             # With several optimizers, a generator's output is made in the discriminator's step and used in its own.
-            if len(self._steps.ops.optimized) > len(updated := parameters_of(optimizer)):
+            if len(self._weights.optimized) > len(updated := parameters_of(optimizer)):
                 keep = partial(_is_untouched_by, set(map(id, updated)))
         self._end_step(keep)
 

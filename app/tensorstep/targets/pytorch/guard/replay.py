@@ -191,7 +191,7 @@ class Replay:
         ops = self._steps.ops
         return (
             isinstance(tensor, torch.nn.Parameter)
-            or id(tensor) in ops.optimized
+            or id(tensor) in ops.weights.optimized
             or ops.weights.node_of(tensor) is not None
         )
 
