@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := .venv-oldest
 OLDEST_TESTS := tests/test_api.py tests/recording tests/drawing tests/targets/onnx/test_running.py \
-	tests/targets/pytorch/test_origins.py tests/ui/test_window.py tests/ui/test_side_panels.py tests/ui/test_passes.py \
+	tests/targets/pytorch/test_origins.py tests/targets/pytorch/test_backlog.py \
+	tests/ui/test_window.py tests/ui/test_side_panels.py tests/ui/test_passes.py \
 	-k 'not (minilm or piper or transformers)'
 # The environment that test-ecosystem runs its scripts in. One that you name is used as it is.
 ECOSYSTEM ?= .venv/ecosystem

@@ -2,6 +2,7 @@
 
 import json
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,9 @@ SHARED = [
     "opt_adam_fp16_eps.py",
 ]
 BOTH_WAYS = pytest.mark.parametrize("batched", [False, True], ids=["cpu", "device"])
+NEEDS_RECENT_TORCH = pytest.mark.skipif(
+    version("torch").startswith("2.3."), reason="PyTorch 2.3 cannot run this script even plainly"
+)
 
 
 def environment(batched):
@@ -59,11 +63,14 @@ def guilty(script):
     ids=lambda path: path.stem,
 )
 def test_the_guilty_line_is_named(script, batched):
+    if marked(script)[2].startswith("numpy."):
+        pytest.importorskip("numpy", minversion="2")
     code, found = report("check", script, env=environment(batched))
     assert (code, place(found["origin"]), found["notes"]) == (1, marked(script), [])
     assert found["origin"]["file"] == str(script)
 
 
+@NEEDS_RECENT_TORCH
 def test_faults_are_found_alike_on_the_cpu_and_on_a_device():
     script = SCRIPTS / "many_faults.py"
     on_cpu, *on_device = (
@@ -76,6 +83,7 @@ def test_faults_are_found_alike_on_the_cpu_and_on_a_device():
         assert (origins_without_paths(found), found["notes"]) == (origins_without_paths(on_cpu), [])
 
 
+@NEEDS_RECENT_TORCH
 @pytest.mark.parametrize("fault", ["", "1"], ids=["healthy", "faulty"])
 def test_sharded_models_are_watched_through_their_shards(fault):
     script = SCRIPTS / "sharded_training.py"

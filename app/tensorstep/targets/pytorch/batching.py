@@ -154,6 +154,8 @@ class Batcher:
                 summaries.append(total(tensor) if can_be_faulty(tensor) and not view else None)
             self._note_stream(tensor)
             self._bytes += 0 if view else tensor.numel() * tensor.element_size()
+        if torch.is_inference_mode_enabled():  # PyTorch 2.3 raises if a factory's own result is still held
+            outputs = [each.detach() if type(each) is torch.Tensor else each for each in outputs]
         op = _Waiting(node, list(inputs), list(outputs), seconds, view, summaries)
         self._waiting.append(op)
         # The values of a view are looked at only to be shown.
