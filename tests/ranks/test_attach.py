@@ -5,10 +5,12 @@ import re
 
 import psutil
 import pytest
+from PySide6.QtCore import Qt
 
 from ranks.launching import JOB, ranks
 from support import refusal, tensorstep
 from tensorstep.session.state import State
+from tensorstep.ui.run.rank_selector import RankSelector
 from tensorstep.wire import handshake
 
 
@@ -67,3 +69,22 @@ def test_ranks_stop_at_a_nan_and_run_on_when_the_window_goes(waiting, user, tmp_
         assert all("runs on" in each.communicate(timeout=100)[1] for each in job)
     assert [each.returncode for each in job] == [0, 0]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0.txt", "1.txt"]
+
+
+def test_the_console_of_an_attached_job_is_that_of_the_rank_shown(waiting, user, tmp_path):
+    _, port, secret = waiting
+    with ranks("attach", JOB, "--port", port, RESULTS=str(tmp_path), **secret) as job:
+        model, console = user.window.session_model, user.window.console
+        user.until(lambda: user.session and all(not each.status.busy for each in model.group))
+        user.settle()
+        user.press("step")
+        user.until(lambda: all(each.status.completed == 1 and not each.status.busy for each in model.group))
+        for rank, key in ((1, Qt.Key.Key_Down), (0, Qt.Key.Key_Up)):
+            user.qtbot.keyClick(user.window.findChild(RankSelector), key)
+            user.until(lambda rank=rank: user.session is model.group[rank])
+            user.settle()
+            user.until(lambda: user.window.context.frames.frames)
+            user.qtbot.keyClicks(console.prompt, "40 + __import__('torch').distributed.get_rank()\r")
+            user.until(lambda rank=rank: console.log.toPlainText().endswith(f"\n{40 + rank}"))
+        user.window.shutdown()
+        assert all("runs on" in each.communicate(timeout=100)[1] for each in job)

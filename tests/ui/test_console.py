@@ -63,7 +63,10 @@ def paused_at(user, line):
     user.until(lambda: user.window.source.where.text() == f"pairs.py:{line}")
 
 
-def test_a_fault_is_inspected_and_mended_in_the_next_run(user, window):
+@pytest.mark.parametrize("at_full_speed", [False, True])
+def test_a_fault_is_inspected_and_mended_in_the_next_run(user, window, at_full_speed):
+    if at_full_speed:
+        user.press("full speed")
     user.press("continue")
     user.until(lambda: "distance() has returned" in window.console.log.toPlainText())
     assert window.console.isVisible() and barriers(window) == []
@@ -84,6 +87,8 @@ def test_a_fault_is_inspected_and_mended_in_the_next_run(user, window):
     user.press("continue")
     paused_at(user, 8)
     assert user.session.status.step == 1
+    assert user.session.launch.guard == at_full_speed
+    evaluate(user, "model(u.new_full((1, 3), torch.nan))")
     evaluate(user, "squared = squared + 1e-12")
     user.press("continue")
     user.until(lambda: "finite True" in window.output.text.toPlainText())
