@@ -460,6 +460,24 @@ def ok_the_same_done_rightly():
     fit(mlp(), batches=DataLoader(Centred(copies=True), 24), epochs=2)
 
 
+def ok_one_sequence_with_a_label_at_each_position():
+    class Tagger(nn.Module):
+        def __init__(self, mix):
+            super().__init__()
+            self.mix, self.head = mix, nn.Linear(6, 3)
+
+        def forward(self, x):
+            mixed = self.mix(x)
+            return self.head(mixed[0] if isinstance(mixed, tuple) else mixed).view(-1, 3)
+
+    for axis in (0, 1):
+        for mix in (
+            nn.GRU(6, 6, batch_first=not axis),
+            nn.TransformerEncoderLayer(6, 2, 8, dropout=0, batch_first=not axis),
+        ):
+            fit(Tagger(mix), batches=[(x.unsqueeze(axis), y) for x, y in loader(16)])
+
+
 def compiled_with_a_double_softmax():
     model = mlp()
 

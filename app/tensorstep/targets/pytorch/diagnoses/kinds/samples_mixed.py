@@ -48,7 +48,8 @@ class SamplesMixed(Kind):
                 each
                 for call in models
                 for each in call.inputs
-                if not each.learns and each.shape.count(size) == 1
+                # In a batch of one, it is the positions that have a label each.
+                if not each.learns and each.shape.count(size) == 1 and each.shape[0] > 1
             ]
             rows = {
                 each: _Rows(Axis(each.shape.index(size), 1, size)) for each in inputs if len(each.shape) > 1
@@ -56,6 +57,7 @@ class SamplesMixed(Kind):
             self._follow(loss, rows, size)
 
     def _follow(self, loss: Loss, rows: dict[Value, _Rows], size: int) -> None:
+        inputs = [*rows]
         found: list[tuple[int, Any, _Rows, str, str]] = []
         for op in loss.ops:
             given = [(number, each, rows[each]) for number, each in enumerate(op.inputs) if each in rows]
@@ -72,7 +74,8 @@ class SamplesMixed(Kind):
         for call in loss.record.calls:
             module, given_rows = call.module(), rows.get(call.inputs[0]) if call.inputs else None
             if isinstance(module, torch.nn.RNNBase) and given_rows and len(call.inputs[0].shape) == 3:
-                is_right = given_rows.axis[:2] == (int(not module.batch_first), 1)
+                batch = int(not module.batch_first)
+                is_right = given_rows.axis[:2] == (batch, 1) or call.inputs[0].shape[batch] == 1
                 if not is_right and call.outputs[0].maker and not loss.live.isdisjoint(call.outputs):
                     found.append(
                         (
@@ -83,7 +86,8 @@ class SamplesMixed(Kind):
                             _BATCH_FIRST,
                         )
                     )
-        if found:
+        is_one_sequence = any(each.shape[1] == 1 and len(each.shape) <= 3 for each in inputs)
+        if found := [each for each in found if not (is_one_sequence and each[-1] == _BATCH_FIRST)]:
             _, where, first, what, advice = min(found, key=lambda each: each[0])
             guilty = first.dealt_by or where
             if first.dealt_by:
@@ -102,6 +106,8 @@ def _is_one_each(target: Value) -> bool:
         or (len(target.shape) > 2 if target.is_float else len(target.shape) > 1)
     ):
         return False
+    if target.shape[0] not in target.unviewed.shape:  # those of all positions, flattened
+        return False
     return target.is_float or target.data is None or target.data.tolist() != list(range(target.shape[0]))
 
 
@@ -116,7 +122,7 @@ def _mixing(
     op: Op, value: Value, rows: _Rows, results: list[Axis | Lost], known: dict[Value, _Rows]
 ) -> tuple[str, str] | None:
     if "scaleddotproduct" in op.name and results[0] is Lost.MIXED and op.inputs[1] in known:
-        return "attention runs", _BATCH_FIRST
+        return ("attention runs", _BATCH_FIRST) if op.inputs[0].shape[0] > 1 else None
     if op.name == "bmm" and op.inputs[0].shape[0] > 1 and results[-1] is Lost.REDUCED and len(results) == 1:
         weights = ancestors(op.inputs[:1], lambda each: each.shape[-2:] == (rows.axis.rows,) * 2)
         return (
