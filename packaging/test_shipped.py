@@ -104,12 +104,28 @@ def test_a_script_runs_in_an_outside_interpreter(tensorstep):
     assert (found["origin"]["op"], found["origin"]["line"]) == ("aten.div.Tensor", 16)
 
 
-def test_a_script_inherits_nothing_of_ours(tensorstep, program, tmp_path):
-    (tmp_path / "show.py").write_text("import os, sys\nprint(ascii([dict(os.environ), sys.path]))")
-    seen = tensorstep("check", "show.py", "--python", sys.executable)
-    assert "PATH" in seen
-    assert "_PYI" not in seen
-    assert sys.platform == "win32" or ascii(str(program.parent))[1:-1] not in seen
+def test_a_command_is_guarded(tensorstep):
+    script = ROOT / "resources/examples/train_nan.py"
+    origin = tensorstep("check", "--guard", "--json", "--", sys.executable, script, code=1)["origin"]
+    assert (origin["line"], origin["sample"]["index"]) == (16, 19)
+
+
+def test_a_jax_script_is_replayed(tensorstep):
+    script = ROOT / "resources/examples/jax_nan.py"
+    found = tensorstep("check", script, "--python", sys.executable, "--json", code=1)
+    assert (found["origin"]["file"], found["complete"]) == (str(script), True)
+
+
+def test_a_script_inherits_nothing_of_ours_but_the_way_in(tensorstep, program, tmp_path):
+    (tmp_path / "show.py").write_text("import json, os, sys\nprint(json.dumps([dict(os.environ), sys.path]))")
+    printed = tensorstep("check", "show.py", "--python", sys.executable, code=4)
+    variables, path = json.loads(printed.splitlines()[0])
+    way_in = variables.pop("PYTHONPATH")
+    assert Path(way_in, "sitecustomize.py").exists()
+    assert [name for name in variables if "_PYI" in name] == []
+    seen = [value for name, value in variables.items() if not name.startswith("TENSORSTEP")]
+    ours = [each for each in (*seen, *path) if str(program.parent) in each and each != way_in]
+    assert sys.platform == "win32" or ours == []
 
 
 def test_the_app_holds_the_licences():
