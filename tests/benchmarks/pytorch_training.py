@@ -26,6 +26,7 @@ WAYS = {
     "detect_anomaly": Way(None, UNCOMPILED),
     "guard": Way(["--guard"], {"small": 1.15, "gpt2": 1.04, "resnet18": 1.04, "compiled": 1.15}),
     "light": Way(["--stats", "light"], {"small": 4.5, "gpt2": 1.13, "resnet18": 1.15, "compiled": None}),
+    "undiagnosed": Way(["--stats", "light", "--ignore", "all"], {"small": None}),
     "full": Way(["--stats", "full"], {"small": None, "gpt2": 1.6, "resnet18": 1.6}),
 }
 
@@ -83,8 +84,11 @@ def started(name, way):
 
 def compare(name, ways, count):
     starters = {way: started(name, way) for way in ("plain", *ways)}
-    for way, (label, watched, plain) in turns.ratios(starters, STEPS_PER_TURN[name], count).items():
+    found = turns.ratios(starters, STEPS_PER_TURN[name], count)
+    for way, (label, watched, plain) in found.items():
         report(f"{name}, {label}", watched, plain, "ms", WAYS[way].goals[name])
+    if {"light", "undiagnosed"} <= found.keys():
+        report(f"{name}, with / without diagnoses", found["light"][1], found["undiagnosed"][1], "ms", 1.05)
 
 
 def compare_memory(way):
