@@ -11,15 +11,17 @@ ECOSYSTEM ?= .venv/ecosystem
 MINDSPORE ?= .venv/mindspore
 APT := $(if $(filter 0,$(shell id -u)),,sudo) apt-get
 
-.PHONY: run test lint app test-shipped test-oldest test-ecosystem test-mindspore qt-libraries
+.PHONY: run test test-long lint app test-shipped test-oldest test-ecosystem test-mindspore qt-libraries
 
 run: .venv/.installed qt-libraries
 	$(BIN)/tensorstep $(TARGET)
 
 # The tests start hundreds of processes, each of which would compile the source if bytecode is not being written.
-test: .venv/.installed-for-tests qt-libraries
+test: MARKS := not long
+test-long: MARKS := long
+test test-long: .venv/.installed-for-tests qt-libraries
 	$(BIN)/python -m compileall -q app
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 -m '$(MARKS)'
 
 lint: .venv/.installed-for-tests
 	$(BIN)/ruff check .

@@ -26,6 +26,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cold: starts the real interpreter, not that of tests/warm_python")
+    config.addinivalue_line("markers", "long: run by `make test-long`, and left out of `make test` and CI")
     # The workers of a parallel run inherit the variable, and so share the servers.
     if sys.platform == "linux" and not config.getoption("cold") and not hasattr(config, "workerinput"):
         stack = contextlib.ExitStack()

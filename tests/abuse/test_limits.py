@@ -66,6 +66,7 @@ def made(tmp_path, builder):
 
 
 @pytest.mark.timeout(120 if SCALE == 1 else 0)
+@pytest.mark.long
 def test_the_commands(tmp_path):
     """Each file meets one command, by turns; in a long run it meets them all."""
     wanted, turns = (

@@ -149,6 +149,7 @@ def test_a_healthy_export_is_quiet(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["box_head.py", "fine_tuned.py", "keyword_spotter.py", "ok_convnet.py"])
+@pytest.mark.long
 def test_the_shared_cases(name):
     expected = json.loads(Path(case("export/expected.json")).read_text())[name]
     code, found = report("compare", case(f"export/{name}"))

@@ -102,6 +102,7 @@ def test_no_shared_case_is_left_out():
 
 @BOTH_WAYS
 @pytest.mark.parametrize("name", SHARED)
+@pytest.mark.long
 def test_shared_case(name, batched):
     expected = json.loads(Path(case("pytorch/expected.json")).read_text())[name]
     code, found = report("check", case(f"pytorch/{name}"), env=environment(batched))

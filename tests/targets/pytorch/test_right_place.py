@@ -158,6 +158,7 @@ def test_no_shared_cause_is_left_out():
 
 @EITHER_PACE
 @pytest.mark.parametrize("name", CAUSES.split())
+@pytest.mark.long
 def test_shared_cause(name, pace):
     expected = json.loads(Path(case("causes/expected.json")).read_text())[f"{name}.py"]
     code, found = report("check", case(f"causes/{name}.py"), *pace)

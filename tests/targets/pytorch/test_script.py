@@ -85,6 +85,8 @@ def test_no_tensor_is_taken_for_a_parameter_of_a_model_that_is_gone(tmp_path):
     text = """
         import gc, torch
 
+        torch.optim.SGD([torch.ones(1)])  # the first one imports a lot
+        gc.freeze()
         for fold in range(30):
             model = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(4)))
             optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -17,7 +17,7 @@ def write(folder, text):
     ("name", "stats"),
     [
         ("healthy_features", "full"),
-        ("healthy_transformers", "light"),
+        pytest.param("healthy_transformers", "light", marks=pytest.mark.long),
         ("healthy_programs", "light"),
         ("unusual_tensors", "full"),
     ],

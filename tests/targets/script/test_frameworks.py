@@ -84,6 +84,7 @@ def place(found):
 
 
 @scripts("bad_*.py")
+@pytest.mark.long
 def test_a_fault_is_placed_at_its_step_phase_and_line(framework, script):
     ((line, mark),) = [
         (number, found)
@@ -97,12 +98,14 @@ def test_a_fault_is_placed_at_its_step_phase_and_line(framework, script):
 
 
 @scripts("ok_*.py")
+@pytest.mark.long
 def test_a_healthy_script_is_quiet_and_prints_the_same_bits(framework, script):
     plain, watched = printed_both_ways(script, python=python_for(framework))
     assert plain and [line for line in watched if not line.startswith(("Harmless", " "))] == plain
 
 
 @pytest.mark.parametrize(("folder", "name"), [(folder, name) for folder in CASES for name in CASES[folder]])
+@pytest.mark.long
 def test_the_shared_cases(folder, name):
     wanted = json.loads(Path(case(f"{folder}/expected.json")).read_text())[f"{name}.py"]
     code, found = report("check", case(f"{folder}/{name}.py"), "--python", python_for(folder))

@@ -12,6 +12,7 @@ pytest.importorskip("torch")
 
 
 @pytest.mark.parametrize("guard", [False, True], ids=["traced", "guarded"])
+@pytest.mark.long
 def test_faults_are_named_and_look_alikes_left_alone(guard):
     folder = Path(case("silent"))
     expected = json.loads((folder / "expected.json").read_text())
@@ -24,6 +25,7 @@ def test_faults_are_named_and_look_alikes_left_alone(guard):
         )
 
 
+@pytest.mark.long
 def test_cures_are_left_alone(tmp_path):
     for name, repairs in json.loads(Path(case("silent/repairs.json")).read_text()).items():
         text = Path(case(f"silent/{name}")).read_text()
