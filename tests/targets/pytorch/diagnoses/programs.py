@@ -476,6 +476,7 @@ def ok_one_sequence_with_a_label_at_each_position():
             nn.TransformerEncoderLayer(6, 2, 8, dropout=0, batch_first=not axis),
         ):
             fit(Tagger(mix), batches=[(x.unsqueeze(axis), y) for x, y in loader(16)])
+    fit(Tagger(nn.TransformerEncoderLayer(6, 2, 8)), batches=loader(16))
 
 
 def compiled_with_a_double_softmax():

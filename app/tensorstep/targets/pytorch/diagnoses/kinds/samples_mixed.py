@@ -12,6 +12,7 @@ from tensorstep.targets.pytorch.diagnoses.facts import (
 )
 from tensorstep.targets.pytorch.diagnoses.record import (
     Loss,
+    ModuleCall,
     Op,
     Value,
     ancestors,
@@ -57,7 +58,6 @@ class SamplesMixed(Kind):
             self._follow(loss, rows, size)
 
     def _follow(self, loss: Loss, rows: dict[Value, _Rows], size: int) -> None:
-        inputs = [*rows]
         found: list[tuple[int, Any, _Rows, str, str]] = []
         for op in loss.ops:
             given = [(number, each, rows[each]) for number, each in enumerate(op.inputs) if each in rows]
@@ -74,8 +74,7 @@ class SamplesMixed(Kind):
         for call in loss.record.calls:
             module, given_rows = call.module(), rows.get(call.inputs[0]) if call.inputs else None
             if isinstance(module, torch.nn.RNNBase) and given_rows and len(call.inputs[0].shape) == 3:
-                batch = int(not module.batch_first)
-                is_right = given_rows.axis[:2] == (batch, 1) or call.inputs[0].shape[batch] == 1
+                is_right = given_rows.axis[:2] == (int(not module.batch_first), 1)
                 if not is_right and call.outputs[0].maker and not loss.live.isdisjoint(call.outputs):
                     found.append(
                         (
@@ -86,7 +85,7 @@ class SamplesMixed(Kind):
                             _BATCH_FIRST,
                         )
                     )
-        is_one_sequence = any(each.shape[1] == 1 and len(each.shape) <= 3 for each in inputs)
+        is_one_sequence = any(map(_takes_one_sequence, loss.record.calls))
         if found := [each for each in found if not (is_one_sequence and each[-1] == _BATCH_FIRST)]:
             _, where, first, what, advice = min(found, key=lambda each: each[0])
             guilty = first.dealt_by or where
@@ -109,6 +108,15 @@ def _is_one_each(target: Value) -> bool:
     if target.shape[0] not in target.unviewed.shape:  # those of all positions, flattened
         return False
     return target.is_float or target.data is None or target.data.tolist() != list(range(target.shape[0]))
+
+
+def _takes_one_sequence(call: ModuleCall) -> bool:
+    """Then its rows may well be positions with a label each, and not samples."""
+    module = call.module()
+    if not (isinstance(module, (torch.nn.RNNBase, torch.nn.MultiheadAttention)) and call.inputs):
+        return False
+    shape = call.inputs[0].shape
+    return len(shape) < 3 or shape[int(not module.batch_first)] == 1
 
 
 def _after(op: Op, before: _Rows, axis: Axis, output: Value) -> _Rows:
