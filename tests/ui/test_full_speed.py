@@ -59,6 +59,15 @@ def plotted(window, name):
     return curve.values if curve else []
 
 
+def assert_rescues(user, script, folder, step):
+    folder.mkdir()
+    user.click(user.window.banner.button_row.rescue)
+    user.pick_file(folder)
+    user.until(lambda: str(folder / f"step-{step}") in user.window.notices.text.text())
+    same = "import sys, torch; torch.testing.assert_close(*map(torch.load, sys.argv[1:]), rtol=0, atol=0)"
+    subprocess.run([sys.executable, "-c", same, f"{script}.pt", folder / f"step-{step}/weights.pt"], check=True)
+
+
 def test_the_loss_grows_live_and_full_speed_is_switched_while_running(user, script):
     window = user.window
     start(user, script, -1, guard=True)
@@ -120,12 +129,21 @@ def test_the_banner_saves_a_rescue(user, script, tmp_path):
     user.until(lambda: window.source.where.text() == "train.py:12")
     assert window.tabs.currentWidget() is window.graph and window.timeline.slider.traced == [(30, 30)]
     assert "pass" not in window.controls.state.text()
-    (folder := tmp_path / "out").mkdir()
-    user.click(window.banner.button_row.rescue)
-    user.pick_file(folder)
-    user.until(lambda: str(folder / "step-30") in window.notices.text.text())
-    same = "import sys, torch; torch.testing.assert_close(*map(torch.load, sys.argv[1:]), rtol=0, atol=0)"
-    subprocess.run([sys.executable, "-c", same, f"{script}.pt", folder / "step-30/weights.pt"], check=True)
+    assert_rescues(user, script, tmp_path / "out", 30)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_a_compiled_run_lands_on_the_line_of_its_5000th_step(user, script, tmp_path):
+    compiled = SCRIPT.replace("nn.Linear(2, 1)", "torch.compile(plain := nn.Linear(2, 1))")
+    script.write_text(compiled.replace("model.state_dict()", "plain.state_dict()"))
+    window = user.window
+    start(user, script, 5000, guard=True)
+    user.press("continue", settle=False)
+    user.until(lambda: len(plotted(window, "loss")) > 20)
+    user.until(lambda: window.source.where.text() == "train.py:12")
+    assert window.timeline.slider.traced == [(5000, 5000)]
+    assert_rescues(user, script, tmp_path / "out", 5000)
 
 
 def test_a_recording_shows_which_steps_were_traced(user, script, tmp_path):

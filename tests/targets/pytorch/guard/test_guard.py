@@ -35,9 +35,9 @@ def write(folder, text):
     return folder / "train.py"
 
 
-def checked(*arguments):
+def checked(*arguments, **options):
     """The exit code, the report, and what the script printed of its state."""
-    done = tensorstep("check", "--json", *arguments)
+    done = tensorstep("check", "--json", *arguments, **options)
     return (
         done.returncode,
         json.loads(done.stdout),
@@ -124,6 +124,28 @@ def test_a_bad_update_is_explained(tmp_path, environment):
     (origin,) = found["origins"]
     assert (origin["step"], origin["line"], origin["phase"]) == (2, 9, "optimizer")
     assert "lr is nan" in origin["explanation"]
+
+
+def test_a_steady_step_waits_for_its_device_once(tmp_path):
+    # PyTorch's profiler is the witness. Reads with no work between them are one transfer on a device.
+    loop = """
+        from itertools import groupby
+        def train(steps):
+            for _ in range(steps):
+                optimizer.zero_grad()
+                for _ in range(2):
+                    model(torch.randn(4, 2)).square().mean().backward()
+                optimizer.step()
+        train(20)
+        with torch.profiler.profile() as profile:
+            train(50)
+        ops = [each for each in profile.events() if each.name.startswith("aten::") and not each.cpu_children]
+        reads = [each.name == "aten::_local_scalar_dense" for each in ops]
+        print("STATE", sum(is_read for is_read, _ in groupby(reads)))
+    """
+    script = write(tmp_path, loop)
+    assert plainly(script) == ["STATE 0"]
+    assert checked(script, "--guard", env=ON_A_DEVICE)[2] == ["STATE 50"]
 
 
 def test_an_exception_is_replayed_to_its_op(tmp_path):
