@@ -134,3 +134,7 @@ def _stored_without_storage(tensor: Any) -> Any:
     if "sparse" not in str(tensor.layout) or _torch()._is_functional_tensor(tensor):
         return None
     return stored(tensor._values() if tensor.is_sparse else tensor.values())
+
+
+def version_of(tensor: Any) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)

@@ -19,7 +19,7 @@ from tensorstep.targets.pytorch.batching import Batcher
 from tensorstep.targets.pytorch.introspection import attributes
 from tensorstep.targets.pytorch.optimizers import parameters_of
 from tensorstep.targets.pytorch.producers import Producers
-from tensorstep.targets.pytorch.storage import mark_packed, stored, unwrapped
+from tensorstep.targets.pytorch.storage import mark_packed, stored, unwrapped, version_of
 from tensorstep.targets.pytorch.tensors import dtype_name, shape_of
 from tensorstep.targets.script.call_sites import GRADIENTS
 from tensorstep.targets.script.frames import is_users, walk
@@ -157,7 +157,7 @@ class Weights:
                 node.trainable, node.attributes = tensor.requires_grad, _attributes(tensor, node.role)
                 agent.changed(node)
             self._producers.made(tensor, Port(node.id))
-            weight.reported = (agent.step, _version(tensor))
+            weight.reported = (agent.step, version_of(tensor))
             # The op that wrote a parameter was checked, but some kernels write their buffers unseen.
             if (
                 node.role == "buffer"
@@ -174,7 +174,7 @@ class Weights:
 
     def value(self, place: Place) -> Any:
         for weight, tensor in self:
-            if weight.node.id == place.node and weight.reported == (place.step, _version(tensor)):
+            if weight.node.id == place.node and weight.reported == (place.step, version_of(tensor)):
                 return None if stored(tensor) is None else unwrapped(tensor)
         return None
 
@@ -253,7 +253,7 @@ class Weights:
                 stack=self._program.nodes[made.node].stack if made else (),
             )  # fmt: skip
             weight = self._by_name[name] = Weight(
-                self._program.add(node), reference, reported=(INITIAL_STEP, _version(tensor))
+                self._program.add(node), reference, reported=(INITIAL_STEP, version_of(tensor))
             )
             self.owner[node.id] = node
             self._batcher.flush()
@@ -274,10 +274,6 @@ def has_parameters(module: Any) -> bool:
 def _attributes(tensor: Any, role: str) -> dict[str, str]:
     frozen = {"frozen": str(not tensor.requires_grad)} if role == "weight" else {}
     return {"device": str(tensor.device), **frozen}
-
-
-def _version(tensor: Any) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)
 
 
 def without_wrappers(module: Any) -> Any:

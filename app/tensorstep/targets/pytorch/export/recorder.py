@@ -21,6 +21,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from tensorstep.graph.model import Frame, Graph, Kind, Node, Port, Program, TensorSpec
 from tensorstep.targets.pytorch.export.example import array_of
+from tensorstep.targets.pytorch.storage import version_of
 from tensorstep.targets.script.frames import full_stack, is_ours, is_users, positions, user_stack
 from tensorstep.watch.sketch import sketch
 from tensorstep.wire.exports import WRITE_THROUGH_VIEW, Call, EagerRun
@@ -131,9 +132,9 @@ class Recorder(Draws):
         if not name:
             return func(*args, **kwargs)
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
-        ports, versions = [*map(self._port_of, tensors)], [*map(_version, tensors)]
+        ports, versions = [*map(self._port_of, tensors)], [*map(version_of, tensors)]
         result = super().__torch_function__(func, types, args, kwargs)
-        written = [each for each, before in zip(tensors, versions) if _version(each) != before]
+        written = [each for each, before in zip(tensors, versions) if version_of(each) != before]
         made = [each for each in tree_leaves(result) if isinstance(each, torch.Tensor)]
         made = made or written or tensors[: func.__name__ == "__set__"]
         if made or name in _READS:
@@ -246,10 +247,6 @@ def _is_dense(tensor: Any) -> bool:
 
 def _shape(tensor: Any) -> tuple[int, ...] | None:
     return None if tensor.is_nested else tuple(tensor.shape)
-
-
-def _version(tensor: Any) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)
 
 
 def _memory(tensor: Any) -> Any:

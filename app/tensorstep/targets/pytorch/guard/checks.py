@@ -13,12 +13,13 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node, TensorSpec
 from tensorstep.targets.pytorch import finite
 from tensorstep.targets.pytorch.guard.inquiry import Inquiry, Symptom
-from tensorstep.targets.pytorch.guard.tape import as_called, version_of
+from tensorstep.targets.pytorch.guard.tape import as_called
 from tensorstep.targets.pytorch.guard.updates import report_bad_update
 from tensorstep.targets.pytorch.guard.watching import Watching
 from tensorstep.targets.pytorch.operators import MOST_ENDS, tensors_in
 from tensorstep.targets.pytorch.optimizers import learning_rates, parameters_of
 from tensorstep.targets.pytorch.steps import Steps
+from tensorstep.targets.pytorch.storage import version_of
 from tensorstep.targets.pytorch.tensors import BATCH_ON_CPU, dtype_name, shape_of
 from tensorstep.targets.pytorch.weights import Weight
 from tensorstep.targets.script.call_sites import GRADIENTS

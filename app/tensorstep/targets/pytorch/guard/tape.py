@@ -14,6 +14,7 @@ import torch
 
 from tensorstep.targets.pytorch.guard.surroundings import Buffers, Generators, Switches
 from tensorstep.targets.pytorch.operators import tensors_in
+from tensorstep.targets.pytorch.storage import version_of
 from tensorstep.targets.script.frames import Position
 
 Tensor = torch.Tensor
@@ -197,10 +198,6 @@ def as_called(path: tuple[Position, ...]) -> tuple[Position, ...]:
         for step in (0, 1)
     }
     return tuple(each for index, each in enumerate(path) if index not in detours)
-
-
-def version_of(tensor: Any) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)
 
 
 @cache
