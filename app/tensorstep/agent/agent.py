@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 from typing import Any, NoReturn
 
 from tensorstep.agent.answers import Answers
+from tensorstep.agent.failures import failure_text
 from tensorstep.agent.inbox import Inbox
 from tensorstep.agent.inspector import Inspector
 from tensorstep.agent.outbox import Outbox
@@ -18,7 +19,7 @@ from tensorstep.agent.provenance import Guilty
 from tensorstep.agent.spikes import Spikes
 from tensorstep.agent.target import AtHand, Pace, TaintApi, Target
 from tensorstep.errors import TensorstepError, headline, own_error_text
-from tensorstep.graph.model import Node, shape_text
+from tensorstep.graph.model import Node
 from tensorstep.graph.search import makes_tensor
 from tensorstep.watch.spikes import Rise, Spike
 from tensorstep.watch.stats import Stats
@@ -406,21 +407,12 @@ class Agent:
         self, node: Node | None, message: str, inputs: Sequence[Any] = (), details: str = ""
     ) -> None:
         """Like `finish`, for a target that has nothing left to unwind."""
-        adapter, occurrence = self._target.adapter, self.occurrence or 0
+        occurrence = self.occurrence or 0
         if node is not None:
             self.current, self._answers.at_hand = node, AtHand(node, self.step, inputs, ())
             if self.occurrence is None:
                 occurrence = self._inspector.next_occurrence(node, self.step)
-            specs = [
-                adapter.spec(each)
-                for each in inputs
-                if each is not None and not isinstance(each, (int, float))
-            ]
-            shapes = ", ".join(f"{dtype} [{shape_text(shape)}]" for dtype, shape in specs)
-            who = "The script" if node.op == "raise" else f"{node.name} ({node.op})"
-            when = f"step {self.step}" + (f", pass {occurrence}" if occurrence else "")
-            message = f"{who} failed in {when}: {message.rstrip('. ')}."
-            message += f" Its inputs are {shapes}." if specs else ""
+            message = failure_text(self._target.adapter, node, self.step, occurrence, message, inputs)
             try:
                 self._inspector.keep_evidence(node, self.step, occurrence, inputs)
             except Exception as error:  # after a device-side assert, every copy to the host fails

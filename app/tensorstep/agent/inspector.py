@@ -371,11 +371,13 @@ def _causes(source: TaintSource) -> list[object]:
     node = source.node
     if node.kind == "weight":
         return [("weights", source.step)] if node.trainable or node.stack else []
-    if node.stack and node.phase == "optimizer":
+    if not node.stack:
+        return []
+    if node.phase == "optimizer":
         return [(node.stack, source.step), (node.stack, node.op)]
     # The gradient of an op that has made NaN or Inf is no second fault.
     op = ("op", node.id if node.forward is None else node.forward, source.step)
-    return [op, (node.stack, source.step, node.op)] if node.stack else []
+    return [op, (node.stack, source.step, node.op)]
 
 
 def _compares_steps(watchpoints: Sequence[Watchpoint]) -> bool:

@@ -17,6 +17,7 @@ import numpy as np
 from tensorstep.graph.model import Node, Phase
 from tensorstep.watch import op_names
 from tensorstep.watch.explain import describe_faults, describe_source, explain
+from tensorstep.watch.intent import has_two_levels, is_logistic, is_meant, looks_like_a_mask
 from tensorstep.watch.stats import unbroadcast
 from tensorstep.watch.taint import Op, Outcome, Taint, TaintSource, distinct, most_guilty
 from tensorstep.watch.tensor_adapter import NAN, NEGINF, POSINF, TensorAdapter
@@ -112,7 +113,7 @@ class Tracer:
 
     def reach(self, value: Any, node: Node, text: str, spare_intentional: bool = False) -> None:
         """A value arrives where NaN and Inf do harm: at an output, the loss or a parameter."""
-        taints = [each for each in self.taints(value) if not (spare_intentional and _is_meant(each))]
+        taints = [each for each in self.taints(value) if not (spare_intentional and is_meant(each))]
         if taints and self._adapter.faults(value):
             self.harms.append(Outcome(most_guilty(taints), node, text))
 
@@ -332,16 +333,16 @@ class Tracer:
             return Taint(source, op.node, None, 1, faults, mask)
         output = adapter.array(value)
         if op.node.collective:
-            source.intentional = faults == NEGINF and _looks_like_a_mask(output, faults, op.node)
+            source.intentional = faults == NEGINF and looks_like_a_mask(output, faults, op.node)
             source.reason = "it came from another rank"
         elif is_setting or np.isnan(constants).any():
             source.given, source.reason = True, "it was given as a constant"
             self._move_to_maker(source, np.array(constants))
         elif all(each is None for each in op.inputs):
-            source.intentional = _looks_like_a_mask(output, faults, op.node)
+            source.intentional = looks_like_a_mask(output, faults, op.node)
             source.reason = describe_source(output)
             source.given = name in op_names.FROM_OUTSIDE or op.node.kind == "input"
-            if source.given and self._move_to_maker(source, output) and not _has_two_levels(output):
+            if source.given and self._move_to_maker(source, output) and not has_two_levels(output):
                 source.intentional = False
         else:
             source.inputs = [
@@ -392,9 +393,7 @@ class Tracer:
                 if taint.faults & NAN and name in op_names.SWALLOWS_NAN and self._is_garbage(op, name):
                     text = f"{op.node.name} ({op.node.op}) silently turned it into an ordinary number"
                 elif (
-                    op_names.DIVISOR_PORT.get(name) == port
-                    and not _is_logistic(taint)
-                    and self._has_zeros(op)
+                    op_names.DIVISOR_PORT.get(name) == port and not is_logistic(taint) and self._has_zeros(op)
                 ):
                     text = f"{op.node.name} ({op.node.op}) divided by it, which silently zeroed the result"
             if text:
@@ -429,13 +428,6 @@ def _is_bad_number(value: Any) -> bool:
     return isinstance(value, float) and not math.isfinite(value)
 
 
-def _is_meant(taint: Taint) -> bool:
-    """A weight may start with −Inf where something is impossible, such as a move in a CRF."""
-    source = taint.source
-    from_the_start = source.node.phase == "data" or source.node.kind == "weight"
-    return source.intentional or (from_the_start and source.faults == taint.faults == NEGINF)
-
-
 def _point_at(source: TaintSource, born: np.ndarray, harmful: np.ndarray) -> None:
     """Nothing changes unless the two line up, by broadcasting."""
     with contextlib.suppress(ValueError):
@@ -443,25 +435,3 @@ def _point_at(source: TaintSource, born: np.ndarray, harmful: np.ndarray) -> Non
         if both.any():
             index = np.unravel_index(int(both.argmax()), both.shape)[both.ndim - born.ndim :]
             source.index = tuple(min(int(each), size - 1) for each, size in zip(index, born.shape))
-
-
-def _is_logistic(taint: Taint) -> bool:
-    """In `x / (1 + exp(y))` an overflow gives the right answer, which is zero."""
-    return [name for node in taint.nodes() if (name := op_names.plain_name(node.op)) != "cast"] == [
-        "exp",
-        "add",
-    ]
-
-
-def _looks_like_a_mask(values: np.ndarray, faults: int, node: Node) -> bool:
-    if faults & NAN or node.trainable or (faults & POSINF and node.phase == "data"):
-        return False
-    once = unbroadcast(values, values.strides)
-    if faults == NEGINF and np.isfinite(once).sum() <= 0.9 * once.size and values.size > 16:
-        return True
-    return _has_two_levels(once)
-
-
-def _has_two_levels(values: np.ndarray) -> bool:
-    finite = values[np.isfinite(values)]
-    return not finite.size or bool(((finite == finite.min()) | (finite == finite.max())).all())
