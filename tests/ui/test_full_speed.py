@@ -65,7 +65,9 @@ def assert_rescues(user, script, folder, step):
     user.pick_file(folder)
     user.until(lambda: str(folder / f"step-{step}") in user.window.notices.text.text())
     same = "import sys, torch; torch.testing.assert_close(*map(torch.load, sys.argv[1:]), rtol=0, atol=0)"
-    subprocess.run([sys.executable, "-c", same, f"{script}.pt", folder / f"step-{step}/weights.pt"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", same, f"{script}.pt", folder / f"step-{step}/weights.pt"], check=True
+    )
 
 
 def test_the_loss_grows_live_and_full_speed_is_switched_while_running(user, script):

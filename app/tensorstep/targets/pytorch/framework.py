@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils import _device as default_device
 
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError, headline
@@ -15,8 +16,8 @@ from tensorstep.graph.model import Node
 from tensorstep.targets.pytorch.batches import Batches
 from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
 from tensorstep.targets.pytorch.failures import Failures
+from tensorstep.targets.pytorch.generators import Generators
 from tensorstep.targets.pytorch.guard.guard import Guard
-from tensorstep.targets.pytorch.guard.surroundings import Generators
 from tensorstep.targets.pytorch.hooks import Hooks
 from tensorstep.targets.pytorch.interceptor import Interceptor
 from tensorstep.targets.pytorch.introspection import attributes, is_a
@@ -24,6 +25,7 @@ from tensorstep.targets.pytorch.loader_workers import LoaderWorkers
 from tensorstep.targets.pytorch.rescue.rescue import Rescue
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.training import Training
+from tensorstep.targets.script.frames import hide_detour
 from tensorstep.wire.events import Place
 from tensorstep.wire.launch import Capability
 
@@ -32,6 +34,7 @@ class PyTorch:
     """Puts the parts together, and hooks them into torch as soon as the script has imported it."""
 
     def __init__(self, target: Target, agent: AgentApi) -> None:
+        hide_detour(torch.overrides.handle_torch_function.__code__, default_device.__file__)
         self._agent = agent
         self._steps = steps = Steps(target, agent)
         workers = LoaderWorkers(target.adapter)

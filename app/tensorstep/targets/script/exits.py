@@ -11,13 +11,15 @@ import traceback
 from typing import Any
 
 from tensorstep.graph.model import Frame
-from tensorstep.targets.script.frames import is_ours, is_users, user_stack
+from tensorstep.targets.script.frames import is_ours, is_users, only_passes_calls_on, user_stack
 
 
 def raising_call(error: BaseException) -> tuple[str, list[Any], tuple[Frame, ...]]:
     """The function that an exception came out of, or `raise` if that is the user's; its arguments; the user's frames."""
     frames = [
-        each for each in traceback.walk_tb(error.__traceback__) if not is_ours(each[0].f_code.co_filename)
+        each
+        for each in traceback.walk_tb(error.__traceback__)
+        if not only_passes_calls_on(each[0].f_code.co_filename)
     ]
     path = [(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in reversed(frames)]
     code, variables = frames[-1][0].f_code, frames[-1][0].f_locals

@@ -27,10 +27,13 @@ Position = tuple[str, int, str]
 
 _resumed: dict[FrameType, tuple[Position, ...]] = {}
 _positions: dict[int, dict[int, Position | None]] = {}
-"""By the id of a code object and the offset in it, as Python searches for a line each time. None for our own."""
+"""By the id of a code object and the offset in it, as Python searches for a line each time. None for our own,
+and for detours."""
 _codes: list[CodeType] = []
 """Those of `_positions`, kept so that no other gets their ids."""
 _framework_folders: list[str] = []
+_detour_files: set[str] = set()
+_handovers: set[CodeType] = set()
 _own_packages: set[str | None] = set()
 
 
@@ -38,6 +41,15 @@ def add_framework_folders(folders: Iterable[str]) -> None:
     """A framework that was built from source lies outside site-packages."""
     _framework_folders.extend(folders)
     is_users.cache_clear()
+
+
+def hide_detour(handover: CodeType, file: str) -> None:
+    """A library's function may give itself to `handover`, and be called again by code in `file`.
+
+    Only the second call is then part of an op's position, so that a detour gives the op no other identity.
+    """
+    _handovers.add(handover)
+    _detour_files.add(file)
 
 
 def add_own_packages(names: Iterable[str]) -> None:
@@ -48,6 +60,10 @@ def add_own_packages(names: Iterable[str]) -> None:
 
 def is_ours(file: str) -> bool:
     return file.startswith(_OURS)
+
+
+def only_passes_calls_on(file: str) -> bool:
+    return is_ours(file) or file in _detour_files
 
 
 @cache
@@ -90,9 +106,17 @@ def _new_position(frame: FrameType) -> Position | None:
         _codes.clear()
     if id(code) not in _positions:
         _codes.append(code)
-    position = None if is_ours(code.co_filename) else (code.co_filename, frame.f_lineno, code.co_name)
+    is_hidden = only_passes_calls_on(code.co_filename) or _hands_over(frame)
+    position = None if is_hidden else (code.co_filename, frame.f_lineno, code.co_name)
     _positions.setdefault(id(code), {})[frame.f_lasti] = position
     return position
+
+
+def _hands_over(frame: FrameType) -> bool:
+    if is_users(frame.f_code.co_filename):
+        return False
+    called = [each.f_code for each in walk(caller(), frame) if each.f_back is frame]
+    return not _handovers.isdisjoint([frame.f_code, *called])
 
 
 @contextmanager

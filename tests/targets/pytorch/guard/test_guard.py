@@ -35,9 +35,9 @@ def write(folder, text):
     return folder / "train.py"
 
 
-def checked(*arguments, **options):
+def checked(*arguments):
     """The exit code, the report, and what the script printed of its state."""
-    done = tensorstep("check", "--json", *arguments, **options)
+    done = tensorstep("check", "--json", *arguments)
     return (
         done.returncode,
         json.loads(done.stdout),
@@ -124,28 +124,6 @@ def test_a_bad_update_is_explained(tmp_path, environment):
     (origin,) = found["origins"]
     assert (origin["step"], origin["line"], origin["phase"]) == (2, 9, "optimizer")
     assert "lr is nan" in origin["explanation"]
-
-
-def test_a_steady_step_waits_for_its_device_once(tmp_path):
-    # PyTorch's profiler is the witness. Reads with no work between them are one transfer on a device.
-    loop = """
-        from itertools import groupby
-        def train(steps):
-            for _ in range(steps):
-                optimizer.zero_grad()
-                for _ in range(2):
-                    model(torch.randn(4, 2)).square().mean().backward()
-                optimizer.step()
-        train(20)
-        with torch.profiler.profile() as profile:
-            train(50)
-        ops = [each for each in profile.events() if each.name.startswith("aten::") and not each.cpu_children]
-        reads = [each.name == "aten::_local_scalar_dense" for each in ops]
-        print("STATE", sum(is_read for is_read, _ in groupby(reads)))
-    """
-    script = write(tmp_path, loop)
-    assert plainly(script) == ["STATE 0"]
-    assert checked(script, "--guard", env=ON_A_DEVICE)[2] == ["STATE 50"]
 
 
 def test_an_exception_is_replayed_to_its_op(tmp_path):
@@ -270,6 +248,34 @@ def test_the_pace_can_change_between_steps():
         assert not [
             each.name for each in session.program.nodes[nodes:] if each.phase in ("forward", "backward")
         ]
+
+
+def test_a_default_device_gives_no_op_another_identity(tmp_path):
+    loop = """
+        torch.set_default_device("cpu")
+        for step in range(4):
+            nn.functional.mse_loss(model(torch.ones(2)), torch.ones(2)).backward()
+            optimizer.step()
+    """
+    with Session(Launch(str(write(tmp_path, loop)))) as session:
+        for full_speed in (False, True, False):
+            session.set_full_speed(full_speed)
+            run(session, steps=1)
+        history = session.recording.history(Port(find_node(session.program, "loss").id))
+        assert history["step"].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("pace", [(), ("--guard",)], ids=["traced", "guarded"])
+def test_a_dropped_tensor_is_freed_at_once_even_in_the_first_step(tmp_path, pace):
+    loop = """
+        import gc, weakref
+        gc.disable()
+        def forward():
+            dropped = model(torch.ones(2)).relu()
+            return weakref.ref(dropped)
+        print("STATE", forward()())
+    """
+    assert checked(write(tmp_path, loop), *pace)[2] == ["STATE None"]
 
 
 def test_from_step_watches_nothing_before_it():

@@ -124,5 +124,5 @@ finally:
         "STATE",
         model.calls,
         graphs,
-        hashlib.md5(b"".join(each.numpy().tobytes() for each in state)).hexdigest(),
+        hashlib.md5(b"".join(each.cpu().numpy().tobytes() for each in state)).hexdigest(),
     )

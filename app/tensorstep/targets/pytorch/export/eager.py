@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 from tensorstep.errors import headline
 from tensorstep.targets.pytorch.export.example import Example, array_of
 from tensorstep.targets.pytorch.export.recorder import Draws, Recorder
-from tensorstep.targets.pytorch.guard.surroundings import Generators
+from tensorstep.targets.pytorch.generators import Generators
 from tensorstep.wire.exports import EagerRun
 
 _WEIGHTS_AND_HOOKS = set(vars(torch.nn.Module())) - {"_buffers"}

@@ -13,7 +13,6 @@ from tensorstep.agent.target import AgentApi, Target
 from tensorstep.graph.model import Node, TensorSpec
 from tensorstep.targets.pytorch import finite
 from tensorstep.targets.pytorch.guard.inquiry import Inquiry, Symptom
-from tensorstep.targets.pytorch.guard.tape import as_called
 from tensorstep.targets.pytorch.guard.updates import report_bad_update
 from tensorstep.targets.pytorch.guard.watching import Watching
 from tensorstep.targets.pytorch.operators import MOST_ENDS, tensors_in
@@ -122,7 +121,7 @@ class Checks:
             for number, loss in enumerate(islice(tensors_in(losses), MOST_ENDS)):
                 node = self._loss_nodes.get((path, number))
                 if node is None:
-                    context = self._steps.child_at(as_called(path), "backward", (GRADIENTS,))
+                    context = self._steps.child_at(path, "backward", (GRADIENTS,))
                     node = self._loss_nodes[path, number] = self._steps.ops.end_of(
                         context, number, loss, "loss", "output"
                     )
@@ -281,7 +280,7 @@ class Checks:
                 update.step,
                 update.optimizer,
                 update.groups,
-                as_called(update.path),
+                update.path,
                 changed,
             )
             self._inquiry.has_found |= self._spoilt

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from tensorstep.targets.pytorch.guard.surroundings import Generators
+from tensorstep.targets.pytorch.generators import Generators
 from tensorstep.targets.pytorch.guard.tape import Entry, Tape
 from tensorstep.targets.script.frames import positions
 

@@ -15,10 +15,11 @@ import torch
 from tensorstep.agent.target import AgentApi, Pace, Target
 from tensorstep.targets.pytorch.batches import Batches
 from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
+from tensorstep.targets.pytorch.generators import Generators
 from tensorstep.targets.pytorch.guard.checks import Checks
 from tensorstep.targets.pytorch.guard.function_mode import TapingMode
 from tensorstep.targets.pytorch.guard.inquiry import Inquiry
-from tensorstep.targets.pytorch.guard.surroundings import Buffers, Generators, buffer_slots
+from tensorstep.targets.pytorch.guard.surroundings import Buffers, buffer_slots
 from tensorstep.targets.pytorch.guard.tape import Entry, Tape
 from tensorstep.targets.pytorch.operators import MOST_ENDS, tensors_in
 from tensorstep.targets.pytorch.optimizers import parameters_of

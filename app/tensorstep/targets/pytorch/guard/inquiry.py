@@ -19,7 +19,7 @@ from tensorstep.graph.model import Node, Port, TensorSpec
 from tensorstep.targets.pytorch.diagnoses.diagnoser import Diagnoser
 from tensorstep.targets.pytorch.fetches import Fetches
 from tensorstep.targets.pytorch.guard.replay import Replay
-from tensorstep.targets.pytorch.guard.tape import Entry, Tape, as_called
+from tensorstep.targets.pytorch.guard.tape import Entry, Tape
 from tensorstep.targets.pytorch.operators import MOST_ENDS
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.storage import stored
@@ -187,7 +187,7 @@ class Inquiry:
                 "", "unexplained", "output", label="unexplained", outputs=(TensorSpec(),),
                 phase="forward" if symptom.tensor is None else "backward",
                 collective=_ranks() > 1 and symptom.tensor is not None,
-                stack=stack or user_stack(as_called(symptom.path or last)),
+                stack=stack or user_stack(symptom.path or last),
             )
         )  # fmt: skip
         given = {id(each.tensor): each.tensor for entry in self._tape.entries for each in entry.given}

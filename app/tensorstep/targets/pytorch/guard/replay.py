@@ -15,8 +15,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tensorstep.agent.target import AgentApi, Target
 from tensorstep.errors import TensorstepError
 from tensorstep.targets.pytorch.fetches import Fetches
-from tensorstep.targets.pytorch.guard.surroundings import Buffers, Generators, buffer_slots
-from tensorstep.targets.pytorch.guard.tape import Entry, Given, Made, as_called, rebuild, with_sources
+from tensorstep.targets.pytorch.generators import Generators
+from tensorstep.targets.pytorch.guard.surroundings import Buffers, buffer_slots
+from tensorstep.targets.pytorch.guard.tape import Entry, Given, Made, rebuild, with_sources
 from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.steps import Steps
 from tensorstep.targets.pytorch.storage import stored
@@ -144,7 +145,7 @@ class Replay:
                 for module in entry.module.modules():
                     module.training = entry.training
         with entry.switches.applied():
-            result = _call(as_called(entry.path), entry.function, args, kwargs)
+            result = _call(entry.path, entry.function, args, kwargs)
         self.results[entry] = list(tensors_in(result))
 
     def _tensor_for(self, captured: Made | Given) -> Any:

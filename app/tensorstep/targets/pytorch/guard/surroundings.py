@@ -1,40 +1,17 @@
-"""What a call depends on besides its arguments: random generators, autograd's and autocast's switches, and buffers."""
+"""What a call depends on besides its arguments and the random generators: PyTorch's global switches, and buffers."""
 
 from __future__ import annotations
 
-import random
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils import _device as default_device
 
 _AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 _LARGEST_BUFFER = 1 << 16
-
-
-class Generators(NamedTuple):
-    """Reading these does not wait for a device."""
-
-    cpu: Any
-    cuda: Any
-    python: Any
-    numpy: Any
-
-    @classmethod
-    def now(cls) -> Generators:
-        cuda = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
-        return cls(
-            torch.default_generator.get_state(), cuda, random.getstate(), np.random.get_state(legacy=False)
-        )
-
-    def restore(self) -> None:
-        torch.default_generator.set_state(self.cpu)
-        if self.cuda is not None:
-            torch.cuda.set_rng_state(self.cuda)
-        random.setstate(self.python)
-        np.random.set_state(self.numpy)
 
 
 class Switches(NamedTuple):
@@ -42,11 +19,18 @@ class Switches(NamedTuple):
     inference: bool
     autocast: tuple[tuple[str, Any], ...]
     """The device types for which it is on, each with its dtype."""
+    device: Any
+    """The default one, if the script has set any."""
 
     @classmethod
     def now(cls) -> Switches:
         autocast = _autocast() if torch._C._is_any_autocast_enabled() else ()
-        return cls(torch.is_grad_enabled(), torch.is_inference_mode_enabled(), autocast)
+        return cls(
+            torch.is_grad_enabled(),
+            torch.is_inference_mode_enabled(),
+            autocast,
+            default_device.CURRENT_DEVICE,
+        )
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -58,6 +42,11 @@ class Switches(NamedTuple):
                 stack.enter_context(torch.autocast(device, enabled=False))
             for device, dtype in self.autocast:
                 stack.enter_context(torch.autocast(device, dtype))
+            # CURRENT_DEVICE cannot tell: the mode is off while it passes a call on, such as that of `backward`.
+            modes = _get_current_function_mode_stack()
+            active = [each.device for each in modes if isinstance(each, default_device.DeviceContext)]
+            if active[-1:] != [self.device] * (self.device is not None):
+                stack.enter_context(torch.device(self.device or "cpu"))
             yield
 
 

@@ -7,12 +7,13 @@ import weakref
 from collections import UserDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 
-from tensorstep.targets.pytorch.guard.surroundings import Buffers, Generators, Switches
+from tensorstep.targets.pytorch.generators import Generators
+from tensorstep.targets.pytorch.guard.surroundings import Buffers, Switches
 from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.storage import version_of
 from tensorstep.targets.script.frames import Position
@@ -186,18 +187,6 @@ def with_sources(entries: list[Entry]) -> Iterator[Entry]:
             elif (entry := pending.pop()) not in seen:
                 seen.add(entry)
                 yield entry
-
-
-@lru_cache(maxsize=4096)
-def as_called(path: tuple[Position, ...]) -> tuple[Position, ...]:
-    """Without the detour through the taping mode: a function hands itself over, and is then called again."""
-    detours = {
-        index + step
-        for index, each in enumerate(path)
-        if each[2] == "handle_torch_function"
-        for step in (0, 1)
-    }
-    return tuple(each for index, each in enumerate(path) if index not in detours)
 
 
 @cache

@@ -21,8 +21,8 @@ To make the step again and reproduce its fault, set the random generators as the
         torch.set_rng_state(states["torch"])
         random.setstate(states["python"])
         numpy.random.set_state(states["numpy"])
-        if states["cuda"] is not None:
-            torch.cuda.set_rng_state(states["cuda"])
+        for device_type, state in states["devices"].items():
+            getattr(torch, device_type).set_rng_state(state)
 
     set_generators(load("generators.pt"))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from tensorstep.targets.pytorch.guard.surroundings import Generators
+from tensorstep.targets.pytorch.generators import Generators
 from tensorstep.targets.pytorch.optimizers import parameters_of
 from tensorstep.targets.pytorch.rescue.plain import on_cpu, plain
 from tensorstep.targets.pytorch.rescue.step_start import StepStart
@@ -78,8 +78,8 @@ def training_objects(weights: Weights) -> dict[str, list[Any]]:
 def generator_states(generators: Generators | None) -> dict[str, Any] | None:
     if generators is None:
         return None
-    cpu, cuda, python, numpy = plain(tuple(generators), on_cpu)
-    return {"torch": cpu, "cuda": cuda, "python": python, "numpy": numpy}
+    cpu, devices, python, numpy = plain(tuple(generators), on_cpu)
+    return {"torch": cpu, "devices": devices, "python": python, "numpy": numpy}
 
 
 def _wraps(optimizer: Any, kind: type) -> bool:

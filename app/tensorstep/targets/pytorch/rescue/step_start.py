@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tensorstep.targets.pytorch.guard.surroundings import Buffers, Generators, buffer_slots
+from tensorstep.targets.pytorch.generators import Generators
+from tensorstep.targets.pytorch.guard.surroundings import Buffers, buffer_slots
 from tensorstep.targets.pytorch.operators import tensors_in
 from tensorstep.targets.pytorch.rescue.plain import plain
 from tensorstep.targets.pytorch.steps import StepListener

@@ -119,7 +119,6 @@ def _stored_arrays(dataset: Any) -> Iterator[tuple[str, Any]]:
         for each in value[:1000] if type(value) in (list, tuple) else [value]:
             is_tensor = (
                 type(each) is torch.Tensor
-                and each.is_cpu
                 and stored(each) is each
                 and each.is_floating_point()
                 and each.numel()
@@ -135,7 +134,7 @@ def _checksums(arrays: dict[str, Any]) -> dict[str, int]:
         found = {
             name: each
             if isinstance(each, np.ndarray)
-            else np.from_dlpack(each.detach().contiguous().view(-1).view(torch.uint8))
+            else np.from_dlpack(each.detach().cpu().contiguous().view(-1).view(torch.uint8))
             for name, each in arrays.items()
         }
         return {name: zlib.crc32(np.ascontiguousarray(each).data) for name, each in found.items()}

@@ -101,9 +101,11 @@ class DiscardedGradients(Kind):
             self._pending.cleared_at = users_line()
 
     def _read_gradient(self, tensor: Any) -> Any:
-        file = sys._getframe(1).f_code.co_filename
+        reader = sys._getframe(1).f_code
+        # A mode, such as that of `set_default_device`, repeats a read that has been judged already.
+        is_repeat = reader.co_name in ("__torch_function__", "handle_torch_function")
         if (
-            not (is_ours(file) or _CLEARS_OR_CLIPS.search(file) or "overrides" in file)
+            not (is_repeat or is_ours(reader.co_filename) or _CLEARS_OR_CLIPS.search(reader.co_filename))
             and _GRAD.__get__(tensor) is not None
         ):
             self._pending = None

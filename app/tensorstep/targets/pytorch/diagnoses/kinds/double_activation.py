@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from tensorstep.targets.pytorch.diagnoses.facts import (
-    Kind,
-)
-from tensorstep.targets.pytorch.diagnoses.record import (
-    Loss,
-    Op,
-)
+from itertools import takewhile
+
+from tensorstep.targets.pytorch.diagnoses.facts import Kind
+from tensorstep.targets.pytorch.diagnoses.record import Loss, Op
+from tensorstep.targets.script.frames import is_users
 
 
 class DoubleActivation(Kind):
@@ -27,7 +25,8 @@ class DoubleActivation(Kind):
                 self._found(first, op, "Sigmoid", "binary_cross_entropy_with_logits")
 
     def _found(self, first: Op, second: Op, activation: str, loss: str) -> None:
-        in_container = any(file.endswith("container.py") for file, _, _ in first.path[:6])
+        in_libraries = takewhile(lambda each: not is_users(each[0]), first.path)
+        in_container = any(file.endswith("container.py") for file, _, _ in in_libraries)
         self.report(
             f"{activation} is applied twice: its result goes to {loss}, which expects logits and gets only values "
             "between 0 and 1",
