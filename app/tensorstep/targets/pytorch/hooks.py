@@ -29,6 +29,7 @@ from tensorstep.targets.pytorch.threads import ThreadState
 from tensorstep.targets.pytorch.tracers import Tracers
 from tensorstep.targets.pytorch.training import Training
 from tensorstep.targets.script.imports import after_import
+from tensorstep.targets.script.lines import Lines, call_and_wait
 from tensorstep.targets.script.patches import Patches
 
 Call = Callable[[], Any]
@@ -136,6 +137,7 @@ class Hooks:
             ("backward", training.backward, guard.backward),
             ("grad", training.gradients, guard.gradients),
         ):
+            self._patches.wrap(torch.autograd, name, _differentiate)
             hook(torch.autograd, name, handler, guarded)
             # TorchScript knows these two by identity.
             torch.jit._builtins._register_builtin(getattr(torch.autograd, name), f"aten::{name}")
@@ -236,6 +238,14 @@ class Hooks:
         self._guard.switch(Pace.TRACED)
         self._diagnoser.records = False
         self._steps.ops.lock = threading.RLock()  # a thread that is gone may have held it
+
+
+def _differentiate(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A device's backward ops run on a thread of autograd's, where a line breakpoint would never be hit."""
+    if Lines.active is None:
+        return call_and_wait(original, *args, **kwargs)
+    with torch.autograd.set_multithreading_enabled(False):
+        return call_and_wait(original, *args, **kwargs)
 
 
 def _either_way(handler: Callable[..., Any]) -> Callable[..., Any]:

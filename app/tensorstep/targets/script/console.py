@@ -150,7 +150,7 @@ class Console:
 
     def _stack(self) -> list[tuple[FrameType, int]]:
         if self.traceback is None:
-            return [(each, each.f_lineno) for each in users_frames(sys._getframe())]
+            return [(each, each.f_lineno) for each in users_frames()]
         return [each for each in _unwound(self.traceback) if is_users(each[0].f_code.co_filename)][::-1]
 
     def _frame(self, number: int) -> FrameType:

@@ -13,9 +13,11 @@ from typing import Any
 
 from tensorstep.agent.target import AgentApi
 from tensorstep.errors import headline
-from tensorstep.targets.script.frames import is_users, user_stack, walk
+from tensorstep.targets.script.frames import caller, is_users, user_stack, walk
 
 _OTHER_TRACER = "Line breakpoints are off, since another debugger or a coverage tool is tracing this process."
+_waiting: set[int] = set()
+"""The threads that are in `call_and_wait`."""
 
 
 class Lines:
@@ -43,11 +45,9 @@ class Lines:
 
     def step(self, move: str) -> None:
         """An empty `move` ends the stepping."""
-        frames = users_frames(sys._getframe()) if move else []
-        self._stops_anywhere, self._stepper = (
-            move == "into" or bool(move and not frames),
-            threading.get_ident(),
-        )
+        frames = users_frames() if move else []
+        self._stops_anywhere = move == "into" or bool(move and not frames)
+        self._stepper = _waiting_thread() or threading.get_ident()
         self._stops_in = set(frames[move == "out" :])
         self._arm()
 
@@ -66,7 +66,7 @@ class Lines:
             self._agent.notice(_OTHER_TRACER)
         elif wanted or was_active:
             Lines.active, tracer = (self, self.on_call) if wanted else (None, None)
-            for frame in users_frames(sys._getframe()):
+            for frame in users_frames():
                 frame.f_trace = (
                     self._on_line if wanted and (frame in self._stops_in or self._wants(frame)) else None
                 )
@@ -114,9 +114,32 @@ class Lines:
             self._agent.pause_at_line()
 
 
-def users_frames(frame: FrameType | None) -> list[FrameType]:
-    """Innermost first."""
-    return [each for each in walk(frame) if is_users(each.f_code.co_filename)]
+def call_and_wait(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For a call whose work may be done by threads that Python did not start. The run may pause on one of those."""
+    thread, lines = threading.get_ident(), Lines.active
+    if thread in _waiting:
+        return function(*args, **kwargs)
+    _waiting.add(thread)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _waiting.discard(thread)
+        # A thread can set only its own trace function.
+        if Lines.active is not lines and sys.gettrace() in (None, lines and lines.on_call):
+            sys.settrace(Lines.active.on_call if Lines.active else None)
+
+
+def users_frames() -> list[FrameType]:
+    """Those of this thread, and of one that waits for it. Innermost first."""
+    frames = [*walk(caller()), *walk(sys._current_frames().get(_waiting_thread()))]
+    return [each for each in frames if is_users(each.f_code.co_filename)]
+
+
+def _waiting_thread() -> int:
+    """The one that this thread works for, or 0 if there is none or several."""
+    started = {each.ident for each in threading.enumerate() if not isinstance(each, threading._DummyThread)}
+    waiting = started & _waiting
+    return 0 if threading.get_ident() in started or len(waiting) != 1 else waiting.pop() or 0
 
 
 def _file_of(code: CodeType) -> str:

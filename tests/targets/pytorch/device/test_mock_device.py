@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 from diagnosing import diagnosed, kinds_and_lines
-from support import case, report, tensorstep
+from support import case, report, run, tensorstep
 from tensorstep.api import Run
+from tensorstep.session.session import Session
+from tensorstep.wire.launch import Launch
 
 pytestmark = [
     pytest.mark.long,
@@ -96,6 +98,38 @@ def test_a_replay_has_the_default_device_and_puts_its_generator_back(tmp_path, w
     origin = json.loads(done.stdout)["origin"]
     assert "slope is infinite" in WAYS.read_text().splitlines()[origin["line"] - 1]
     assert printed(done.stderr, "STATE") == printed(plainly(script, way, 3), "STATE")
+
+
+HOOKED = """\
+import mock_device, threading, torch
+model = torch.nn.Linear(4, 1).to("mock")
+def clip(gradient):
+    return gradient.clamp(-1, 1)
+for step in range(2):
+    output = model(torch.ones(4, device="mock"))
+    output.register_hook(clip)
+    output.exp().backward()
+    done = step
+"""
+
+
+def test_a_pause_in_a_backward_op_has_the_frames_of_the_script_and_steps_on_from_there(tmp_path):
+    (script := tmp_path / "train.py").write_text(HOOKED)
+    with Session(Launch(str(script), breakpoints=[])) as session:
+        while not (session.status.current and session.program.nodes[session.status.current].forward):
+            run(session, ops=1)
+        is_main = "threading.get_ident() == threading.main_thread().ident"
+        assert session.ask_console("evaluate", source=f"step, {is_main}")["text"] == "(0, False)"
+        run(session, line="over")
+        assert [line for _, line, *_ in session.ask_console("frames")["frames"]] == [9]
+
+
+def test_a_breakpoint_in_a_hook_is_hit(tmp_path):
+    (script := tmp_path / "train.py").write_text(HOOKED)
+    with Run(script) as debugged:
+        debugged.break_at("train.py:4", "step == 1")
+        debugged.run()
+        assert debugged.evaluate("step, gradient.item() == output.exp().item()") == "(1, True)"
 
 
 def test_a_rescue_has_the_generator_of_the_device(tmp_path):
