@@ -20,6 +20,8 @@ class CallSite(NamedTuple):
     """The line that called into the framework, if it is not the user's."""
     built_at: Frame | None = None
     """The line that made the loss module in which the op ran."""
+    written_gradient: str = ""
+    """The function in which it ran, if that is a gradient written by hand, such as "Clamp.backward"."""
 
 
 class OptimizerSettings(NamedTuple):

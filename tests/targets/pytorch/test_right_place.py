@@ -56,6 +56,20 @@ def test_an_op_and_its_gradient_are_one_cause(tmp_path):
     assert [each["op"] for each in origins] == ["aten.log.default"]
 
 
+@EITHER_PACE
+def test_a_gradient_written_by_hand_is_not_taken_for_pytorchs(tmp_path, pace):
+    text = """
+        class Rounded(torch.autograd.Function):
+            forward = staticmethod(lambda context, x: x.round())
+            backward = staticmethod(lambda context, gradient: gradient / 0)
+        model = nn.Linear(2, 2)
+        Rounded.apply(model(torch.ones(2))).sum().backward()
+    """
+    assert tensorstep("check", *pace, write(tmp_path, text)).stdout.startswith(
+        "Inf in Rounded.backward, step 0"
+    )
+
+
 def test_a_variance_that_overflows_inside_a_batch_norm_is_born_there(tmp_path):
     text = """
         model = nn.BatchNorm1d(2)

@@ -54,11 +54,14 @@ def op_name(target: Target, node: Node) -> str:
         return f"{node.name} ({node.op})"
     if node.kind != "op":
         return "the data" if node.phase == "data" else node.name
+    site = target.provenance.call_site(node)
+    if site.written_gradient:
+        return site.written_gradient
     if node.forward is not None:
         return f"the gradient of {op_name(target, nodes[node.forward]).removeprefix('the parameter ')}"
     name = plain_name(node.op)
-    if function := target.provenance.call_site(node).function:
-        return function
+    if site.function:
+        return site.function
     if name == "cast":
         return f"a cast to {node.outputs[0].dtype}"
     return _SPOKEN.get(name) or (node.op.split(".")[1] if node.op.startswith("aten.") else node.op).strip("_")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -27,22 +28,19 @@ class Failures:
         """The op that an exception came out of, or else a node for the call that raised it."""
         found: tuple[Node | None, Sequence[Any]] = (None, ())
         with self._steps.untraced():
+            with _unless_the_device_repeats(error):
+                self._ops.batcher.flush()
             if failed is not None and failed.message[:100] in str(error):
                 found = failed.node, failed.inputs
             elif not isinstance(error, SystemExit):
                 found = self._raising_call(error)
-            try:
+            with _unless_the_device_repeats(error):
                 self._blame(*found)
-            except RuntimeError as reading:
-                # After a device-side assert every call to the device fails, with the script's own error.
-                if str(reading).partition("\n")[0] not in str(error):
-                    raise
         self._steps.active = False
         return found
 
     def _blame(self, node: Node | None, inputs: Sequence[Any]) -> None:
         """A NaN or Inf may be the cause."""
-        self._ops.batcher.flush()
         if node is not None:
             self._steps.begin()
             for tensor in inputs:
@@ -57,3 +55,13 @@ class Failures:
         return self._target.program.add(
             Node("", op, label=op, inputs=ports, phase=phase, stack=stack)
         ), inputs
+
+
+@contextmanager
+def _unless_the_device_repeats(error: BaseException) -> Iterator[None]:
+    """After a device-side assert every call to the device fails, with the script's own error."""
+    try:
+        yield
+    except RuntimeError as reading:
+        if str(reading).partition("\n")[0] not in str(error):
+            raise

@@ -80,7 +80,12 @@ class TorchProvenance(Provenance):
         caller = calls[len(inside) : len(inside) + 1]
         library = full_stack(caller) if caller and not is_users(caller[0][0]) else ()
         function = self._function(node, inside[: len(path)], context)
-        return CallSite(full_stack(calls), function, library[0] if library else None, context.built_at)
+        # The names of PyTorch's own gradients end in a number.
+        is_written = not is_built_in and context.autograd.endswith("Backward")
+        written = f"{context.autograd.removesuffix('Backward')}.backward" if is_written else ""
+        return CallSite(
+            full_stack(calls), function, library[0] if library else None, context.built_at, written
+        )
 
     def optimizer(self, node: Node) -> OptimizerSettings | None:
         weight = self._weights.owner.get(node.id)

@@ -132,6 +132,12 @@ def test_a_breakpoint_in_a_hook_is_hit(tmp_path):
         assert debugged.evaluate("step, gradient.item() == output.exp().item()") == "(1, True)"
 
 
+def test_an_exception_in_a_hook_has_the_backward_phase(tmp_path):
+    (script := tmp_path / "train.py").write_text(HOOKED.replace("gradient.clamp(-1, 1)", "1 / 0"))
+    code, found = report("check", script)
+    assert (code, found["error"]["phase"], found["error"]["line"]) == (3, "backward", 4)
+
+
 def test_a_rescue_has_the_generator_of_the_device(tmp_path):
     (script := tmp_path / "step.py").write_text(
         "import mock_device, torch\n"
