@@ -75,8 +75,8 @@ def test_a_fault_is_inspected_and_mended_in_the_next_run(user, window, at_full_s
     for _ in range(3):
         log.moveCursor(log.textCursor().MoveOperation.Left)
     user.click(log.viewport(), log.cursorRect().center())
-    user.until(lambda: window.tensor and window.tensor.title.text().endswith("squared"))
-    assert user.session.value(window.tensor.shown_tensor.place)[2] == 0
+    user.until(lambda: window.tabs.tensor and window.tabs.tensor.title.text().endswith("squared"))
+    assert user.session.value(window.tabs.tensor.shown_tensor.place)[2] == 0
 
     user.until(lambda: window.source.lines.can_break)
     click_gutter(user, 8, Qt.MouseButton.RightButton)
@@ -175,15 +175,17 @@ def test_an_element_of_a_model_is_changed_in_the_viewer(user, tmp_path):
     user.open(onnx_models.build(tmp_path, "g (float[3] x) => (float[3] y) { [a] h = Abs(x) [b] y = Neg(h) }"))
     user.press("next op", settle=False)
     user.answer("OK")
-    window.show_tensor(Place(0, user.node("a").id), (1,))
+    window.tabs.show_tensor(Place(0, user.node("a").id), (1,))
     user.until(
-        lambda: window.tensor.edit.isEnabled() and window.tensor.pages.readout.text().startswith("[1]")
+        lambda: (
+            window.tabs.tensor.edit.isEnabled() and window.tabs.tensor.pages.readout.text().startswith("[1]")
+        )
     )
     before = user.session.value(Place(0, user.node("a").id))
-    user.click(window.tensor.edit_button)
+    user.click(window.tabs.tensor.edit_button)
     user.type_into(user.dialog().findChild(QLineEdit), "42")
     user.answer("OK")
-    user.until(lambda: window.tensor.pages.readout.text() == "[1] = 42.0")
+    user.until(lambda: window.tabs.tensor.pages.readout.text() == "[1] = 42.0")
     user.press("continue")
     assert np.array_equal(user.session.value(Place(0, user.node("b").id)), [-before[0], -42, -before[2]])
     assert user.session.info.edited == [0]

@@ -17,10 +17,10 @@ def test_continue_lands_on_the_nan(user, tmp_path):
     assert "tiny.py:20" in window.banner.text.text()
     assert window.banner.button_row.inputs[0].text() == "Add-op0: 1 negative"
     user.click_row(window.history.table, 0, window.history.model.columnCount() - 1)
-    user.until(lambda: window.tensor and window.tensor.shown_tensor)
+    user.until(lambda: window.tabs.tensor and window.tabs.tensor.shown_tensor)
     user.settle()
-    user.click(window.tensor.pages.go_to_buttons["nan"])
-    user.until(lambda: window.tensor.pages.readout.text() == "[0, 0, 3, 3] = nan")
+    user.click(window.tabs.tensor.pages.go_to_buttons["nan"])
+    user.until(lambda: window.tabs.tensor.pages.readout.text() == "[0, 0, 3, 3] = nan")
 
 
 def test_the_slider_jumps_ahead_and_back(user, tmp_path):

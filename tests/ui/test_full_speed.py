@@ -111,10 +111,10 @@ def test_a_step_that_was_not_traced_says_so_everywhere(user, script):
     user.until(lambda: first_value(window) == "not traced")
     assert "not traced" in window.graph.note.text.text() and "full speed" in window.controls.state.text()
     click_tab(user, "Op times")
-    user.until(lambda: window.times.empty.text().startswith("Step 6 ran at full speed"))
+    user.until(lambda: window.tabs.times.empty.text().startswith("Step 6 ran at full speed"))
     click_tab(user, "Tensor")
-    user.until(lambda: window.tensor.shown_tensor)
-    assert "Step 6 ran at full speed" in window.tensor.shown_tensor.missing
+    user.until(lambda: window.tabs.tensor.shown_tensor)
+    assert "Step 6 ran at full speed" in window.tabs.tensor.shown_tensor.missing
     slider = window.timeline.slider
     user.click(slider, QPoint(round(slider.x_of(4)), slider.height() // 2))
     user.until(lambda: first_value(window) != "not traced" and not window.graph.note.text.text())

@@ -33,11 +33,11 @@ def test_a_mindir_from_the_open_dialog_shows_its_weights_and_cannot_run(user, tm
 
     user.select("fc.weight")
     show_tab(user, "Tensor")
-    grid = window.tensor.pages.grid
+    grid = window.tabs.tensor.pages.grid
     user.until(lambda: grid.values_at(1, 2))
     assert grid.values_at(1, 2) == [WEIGHT[1, 2]]
     user.select("Neg-op0")
-    assert window.tensor.shown_tensor.missing == "NET.MINDIR holds no values of this tensor."
+    assert window.tabs.tensor.shown_tensor.missing == "NET.MINDIR holds no values of this tensor."
 
 
 def test_a_graph_file_shows_the_source_lines_that_it_notes(user, tmp_path):
@@ -58,7 +58,7 @@ def test_a_summary_folder_that_is_still_being_written_shows_graph_pipeline_and_n
     )
     assert f"{summary.name} is cut short or still being written" in user.window.banner.details.text()
     show_tab(user, "Data pipeline")
-    titles = {card.title for card in user.window.pipeline.view.chart.cards}
+    titles = {card.title for card in user.window.tabs.pipeline.view.chart.cards}
     assert titles == {"MnistDataset", "Map", "Resize", "Batch"}
     written(summary, whole)
     user.press("restart")

@@ -14,7 +14,7 @@ def open_times(user, launch):
         bar, bar.tabRect([bar.tabText(each) for each in range(bar.count())].index("Op times")).center()
     )
     user.settle()
-    return user.window.times
+    return user.window.tabs.times
 
 
 def number_of(times, title):

@@ -71,7 +71,7 @@ def test_the_window_shows_the_passes_that_a_division_read(user, tmp_path, stats,
     for button, expected in zip(buttons, (FIRST, SECOND)):
         user.click(button)
         user.settle()
-        assert user.session.value(window.tensor.shown_tensor.place).tolist() == expected
+        assert user.session.value(window.tabs.tensor.shown_tensor.place).tolist() == expected
 
 
 @pytest.mark.parametrize("batched", ["", "1"], ids=["at once", "batched"])

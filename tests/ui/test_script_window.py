@@ -62,7 +62,7 @@ def test_the_example_leads_to_the_guilty_line_and_its_zero(user, tmp_path):
     divisor = window.banner.button_row.inputs[1]
     assert divisor.text() == "std: 1 zero"
     user.click(divisor)
-    user.until(lambda: window.tensor.pages.readout.text() == f"[{19 % 8}, 0] = 0.0")
+    user.until(lambda: window.tabs.tensor.pages.readout.text() == f"[{19 % 8}, 0] = 0.0")
 
     user.click_row(window.source.calls, 1)
     assert "self.standardise(x)" in marked_line(window)

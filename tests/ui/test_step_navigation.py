@@ -20,10 +20,10 @@ def test_the_map_finds_the_layer_and_a_reopened_run_slides_back(user, tmp_path):
     user.open(path)
     assert user.session.status.state is State.RECORDED
     window.tabs.setCurrentIndex(3)
-    window.layers.measure.setCurrentText("Update ratio")
-    user.until(lambda: window.layers.chart.shading)
+    window.tabs.layers.measure.setCurrentText("Update ratio")
+    user.until(lambda: window.tabs.layers.chart.shading)
     user.settle()
-    chart, cursor = window.layers.chart, window.shared_cursor
+    chart, cursor = window.tabs.layers.chart, window.shared_cursor
     assert chart.shading.labels == ["conv1", "conv2", "fc1", "fc2", "fc3"]
     row, step = np.unravel_index(chart.shading.picture.values.argmax(), (5, 20))
     point = chart.cell_rect(row, step).center()

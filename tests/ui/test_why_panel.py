@@ -52,7 +52,7 @@ def test_each_link_leads_to_its_line_and_its_element(user, tmp_path, recorded):
     user.until(lambda: window.source.where.text() == "pairs.py:12")
     assert window.shared_cursor.node.phase == "backward"
     user.click_row(why.view, 0, TENSOR)
-    user.until(lambda: window.tensor.pages.readout.text() == "[2] = 0.0")
+    user.until(lambda: window.tabs.tensor.pages.readout.text() == "[2] = 0.0")
 
     user.click(why.copy)
     copied = QApplication.clipboard().text()

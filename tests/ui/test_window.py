@@ -42,7 +42,7 @@ def test_the_nan_demo_from_start_page_to_cause(user, tmp_path):
         [window.shared_cursor.step]
     ]
     user.click_row(window.history.table, 2, VALUE_COLUMN)
-    assert window.tensor.isVisible()
+    assert window.tabs.tensor.isVisible()
     user.press("export", settle=False)
     user.pick_file(tmp_path / "graph.svg")
     assert "standardise" in "".join(ElementTree.parse(tmp_path / "graph.svg").getroot().itertext())

@@ -16,6 +16,7 @@ from tensorstep.agent.inbox import Inbox
 from tensorstep.agent.inspector import Inspector
 from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.provenance import Guilty
+from tensorstep.agent.rescuer import Rescuer
 from tensorstep.agent.spikes import Spikes
 from tensorstep.agent.target import AtHand, Pace, TaintApi, Target
 from tensorstep.errors import TensorstepError, headline, own_error_text
@@ -78,8 +79,7 @@ class Agent:
         """The session is ending the job, so whatever the script raises from now on is no fault of its own."""
         self._over = self._trains = self._holding = False
         self._unwound: set[int] = set()
-        self._rescued: set[StopReason] = set()
-        self._rescue_is_due = False
+        self._rescuer = Rescuer(target, self)
         inbox.on_command.insert(0, self._hear)
 
     def serve(self) -> None:
@@ -108,7 +108,7 @@ class Agent:
         self._end("finished", StopReason.END)
 
     def needs_unwinding(self, thread: int | None) -> bool:
-        return self.terminated and not (self._over or self._rescue_is_due) and thread not in self._unwound
+        return self.terminated and not (self._over or self._rescuer.is_due) and thread not in self._unwound
 
     def unwind(self) -> None:
         """Raise `Terminated` in the calling thread, once, if the session has ended a run that is still going."""
@@ -327,8 +327,9 @@ class Agent:
             self._settle()
         if self._holding:
             return
-        if self._rescue_is_due:
-            self._rescue()
+        if self._rescuer.is_due:
+            self._rescuer.save()
+            self._outbox.due = 0.0
         while not self._commands.empty():
             self._obey(self._commands.get())
         if self._stop and not self.detached:
@@ -458,7 +459,7 @@ class Agent:
 
     def _want_stop(self, reason: StopReason, node: Node | None = None) -> None:
         if reason.is_finding:
-            self._want_rescue(reason)
+            self._rescuer.note_finding(reason)
         if reason.is_finding and (self._request.keep_going or self.step < (self.wanted_step or 0)):
             return
         if self._stop is not StopReason.ORIGIN and (
@@ -467,23 +468,6 @@ class Agent:
             self._stop = reason
             if node is not None:
                 self._focus = self.latest_place(node)
-
-    def _want_rescue(self, reason: StopReason) -> None:
-        """For the first finding of each kind. After an origin there are no sound weights left."""
-        if self._target.launch.rescue and self._rescued.isdisjoint((reason, StopReason.ORIGIN)):
-            self._rescued.add(reason)
-            self._rescue_is_due = True
-
-    def _rescue(self) -> None:
-        try:
-            if (save := self._target.services.get(Capability.RESCUE)) is not None:
-                self.notice(save(self._target.launch.rescue)["text"])
-        except TensorstepError as error:
-            self.notice(str(error))
-        except Exception as error:
-            self.unwatched(f"The rescue could not be saved: {own_error_text(error)}.", error)
-        finally:
-            self._rescue_is_due, self._outbox.due = False, 0.0
 
     def _settle(self, excuse: str = "") -> None:
         origin = self._inspector.settle(excuse)
@@ -511,9 +495,9 @@ class Agent:
             self.report_spikes()
         self._outbox.findings += [failure] if failure else []
         if failure is not None and failure.kind is FindingKind.ERROR:
-            self._want_rescue(reason)
-        if self._rescue_is_due:
-            self._rescue()
+            self._rescuer.note_finding(reason)
+        if self._rescuer.is_due:
+            self._rescuer.save()
         while not self.detached:
             self._pause(state, self._stop or reason if state == "finished" else reason)
 

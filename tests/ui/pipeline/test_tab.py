@@ -15,13 +15,13 @@ Key = Qt.Key
 
 def show_tab(user):
     bar = user.window.tabs.tabBar()
-    user.click(bar, bar.tabRect(user.window.tabs.indexOf(user.window.pipeline_host)).center())
+    user.click(bar, bar.tabRect(user.window.tabs.indexOf(user.window.tabs.pipeline_host)).center())
     user.settle()
-    return user.window.pipeline
+    return user.window.tabs.pipeline
 
 
 def click_card(user, title):
-    view = user.window.pipeline.view
+    view = user.window.tabs.pipeline.view
     card = next(each for each in view.chart.cards if each.title == title)
     user.click(view.viewport(), view.mapFromScene(QPointF(card.x + card.width / 2, card.y + 12)))
 
@@ -38,7 +38,7 @@ def svg_text(path):
 def test_a_pipeline_file_opens_at_its_map_and_lists_settings(user, tmp_path):
     window = user.window
     user.open(write(tmp_path))
-    panel = window.pipeline
+    panel = window.tabs.pipeline
     assert panel.isVisible() and not window.tree.isVisible() and "no model" in window.banner.text.text()
     assert not any(
         each.isEnabled() for each in window.commands.some("continue", "step", "next op", "terminate")
@@ -73,7 +73,7 @@ def test_a_pipeline_file_opens_at_its_map_and_lists_settings(user, tmp_path):
 
 def test_the_tab_is_built_when_first_shown_and_exports_its_map(user, tmp_path):
     user.open("demo")
-    assert user.window.pipeline is None
+    assert user.window.tabs.pipeline is None
     cards = show_tab(user).view.chart.cards
     assert {each.stage.kind for each in cards} == {"Create", "Shuffle", "Map", "Operator", "Batch", "Repeat"}
     user.press("export", settle=False)

@@ -5,15 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import (
     QMainWindow,
     QMenu,
     QStackedWidget,
-    QTabWidget,
-    QToolBar,
-    QToolButton,
     QWidget,
 )
 
@@ -52,7 +49,7 @@ from tensorstep.ui.watching.watch_commands import WatchCommands
 from tensorstep.ui.watching.watchpoints_panel import WatchpointsPanel
 from tensorstep.ui.watching.why_panel import WhyPanel
 from tensorstep.ui.widgets.actions import Actions
-from tensorstep.ui.widgets.basic import ask, label, shortened, stack
+from tensorstep.ui.widgets.basic import ask, shortened, stack
 from tensorstep.ui.widgets.theme import theme
 from tensorstep.ui.window.docks import Area, Docks
 from tensorstep.ui.window.file_commands import FileCommands
@@ -61,17 +58,15 @@ from tensorstep.ui.window.menus import file, help, run, view, watch
 from tensorstep.ui.window.saved_state import SavedLayout, SavedTargetState
 from tensorstep.ui.window.start_page import StartPage
 from tensorstep.ui.window.tab_order import move_focus
-from tensorstep.wire.events import Finding, Place, StopReason
+from tensorstep.ui.window.toolbar import run_toolbar
+from tensorstep.ui.window.work_tabs import WorkTabs
+from tensorstep.wire.events import Finding, StopReason
 from tensorstep.wire.launch import Capability
 
 if TYPE_CHECKING:
     from tensorstep.recording.recording import StoredHit
     from tensorstep.ui.fusion.controller import FusionController
-    from tensorstep.ui.history.layers_panel import LayersPanel
-    from tensorstep.ui.history.times_panel import TimesPanel
-    from tensorstep.ui.pipeline.panel import PipelinePanel
     from tensorstep.ui.run.input_buttons import InputButton
-    from tensorstep.ui.tensor.panel import TensorPanel
 
 _MESSAGE_MS = 6000
 _FUSION_HEIGHT_SHARE = 0.36
@@ -131,17 +126,15 @@ class MainWindow(QMainWindow):
         )
         self.extracts = ExtractCommands(self, context, self.banner, self.findings)
         self.fusion = FusionCommands(self, context, self.graph.view)
-        self.tabs = QTabWidget(documentMode=True)
+        self.tabs = WorkTabs(context, self.graph, self.curves, lambda: self.commands["full screen"])
         self.commands = self._build_menus()
         moves = self.commands.some("step back", "step forward", "latest step")
         self.timeline = Timeline(session_model, cursor, highlights, self.controls.navigation, moves)
-        self.tensor: TensorPanel | None = None
-        self.layers: LayersPanel | None = None
-        self.times: TimesPanel | None = None
-        self.pipeline: PipelinePanel | None = None
         self._closed = self._arranged = self._showed_curves = False
         self._build_pages()
-        self._build_toolbar()
+        self.toolbar = run_toolbar(self.commands, self.controls, self.ranks)
+        self.addToolBar(self.toolbar)
+        self._offer_commands()
         self.docks = self._build_docks()
         self.statusBar().addWidget(self.controls.state, 1)
         self.statusBar().addPermanentWidget(self.controls.past)
@@ -165,11 +158,6 @@ class MainWindow(QMainWindow):
         if not self.docks.away:
             self.docks[panel].show()
             self.docks[panel].raise_()
-
-    def show_tensor(self, place: Place, index: tuple[int, ...] = ()) -> None:
-        self.tabs.setCurrentWidget(self._tensor_host)
-        assert self.tensor is not None
-        self.tensor.show_place(place, index)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if self.files.unsaved:
@@ -205,7 +193,7 @@ class MainWindow(QMainWindow):
         context, session_model = self.context, self.session_model
 
         def shows_pipeline() -> bool:
-            return self.tabs.currentWidget() is self.pipeline_host
+            return self.tabs.currentWidget() is self.tabs.pipeline_host
 
         menus = {
             "&File": file.entries(
@@ -257,67 +245,15 @@ class MainWindow(QMainWindow):
         fusion.working_changed.connect(self.commands.update)
 
     def _build_pages(self) -> None:
-        self._tensor_host, self._work = QWidget(), QWidget()
-        self.tabs.addTab(self.graph, "Graph")
-        self.tabs.addTab(self._tensor_host, "Tensor")
-        self._layers_host, self._times_host, self.pipeline_host = QWidget(), QWidget(), QWidget()
-        self.tabs.addTab(self._layers_host, "Layers")
-        self.tabs.addTab(self._times_host, "Op times")
-        self.tabs.addTab(self.curves, "Curves")
-        self.tabs.insertTab(1, self.pipeline_host, "Data pipeline")
+        self._work = QWidget()
         stack(self._work, self.banner, self.notices, self.tabs, self.timeline).setStretchFactor(self.tabs, 1)
         self.pages = QStackedWidget()
         self.pages.addWidget(self.start_page)
         self.pages.addWidget(self._work)
         self.setCentralWidget(self.pages)
 
-    def _fill_tab(self) -> None:
-        self.docks.give_way(self.tabs.currentWidget() is self._tensor_host)
-        if self.tabs.currentWidget() is self._tensor_host and self.tensor is None:
-            from tensorstep.ui.tensor.panel import TensorPanel
-
-            self.tensor = TensorPanel(self.session_model, self.shared_cursor)
-            stack(self._tensor_host, self.tensor)
-        if self.tabs.currentWidget() is self._layers_host and self.layers is None:
-            from tensorstep.ui.history.layers_panel import LayersPanel
-
-            self.layers = LayersPanel(self.session_model, self.shared_cursor)
-            stack(self._layers_host, self.layers)
-        if self.tabs.currentWidget() is self._times_host and self.times is None:
-            from tensorstep.ui.history.times_panel import TimesPanel
-
-            self.times = TimesPanel(self.session_model, self.shared_cursor)
-            stack(self._times_host, self.times)
-        if self.tabs.currentWidget() is self.pipeline_host and self.pipeline is None:
-            from tensorstep.ui.pipeline.panel import PipelinePanel
-
-            self.pipeline = PipelinePanel(self.session_model, self.commands["full screen"])
-            stack(self.pipeline_host, self.pipeline)
-            self.pipeline_host.setFocusProxy(self.pipeline)
-
-    def _build_toolbar(self) -> None:
-        self.toolbar = bar = QToolBar("Run", movable=False, iconSize=QSize(18, 18))
-        bar.setObjectName("Run")
-        bar.toggleViewAction().setVisible(False)
+    def _offer_commands(self) -> None:
         commands = self.commands
-        bar.addActions(commands.some("continue", "pause", "full speed"))
-        bar.addSeparator()
-        bar.addAction(commands["step"])
-        bar.addWidget(self.controls.count)
-        bar.addActions(commands.some("next op", "run to", "go to current"))
-        bar.addSeparator()
-        bar.addActions(commands.some("step back", "previous op"))
-        bar.addSeparator()
-        bar.addActions(commands.some("restart", "terminate"))
-        self.ranks.add_to(bar)
-        bar.addSeparator()
-        bar.addWidget(label("Graph ", "muted"))
-        bar.addWidget(self.controls.graphs)
-        bar.addActions(commands.some("previous node", "next node"))
-        for action in commands.some("continue", "pause", "full speed", "step", "next op"):
-            if isinstance(button := bar.widgetForAction(action), QToolButton):
-                button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.addToolBar(bar)
         self.source.bar.insertActions(
             self.source.bar.actions()[1], commands.some("line over", "line into", "line out")
         )
@@ -357,9 +293,11 @@ class MainWindow(QMainWindow):
         session_model.status_changed.connect(self._uncover_state)
         session_model.message.connect(lambda text: self.statusBar().showMessage(text, _MESSAGE_MS))
         session_model.problem.connect(lambda text: ask(self, "Tensorstep", text))
-        cursor.tensor_requested.connect(self.show_tensor)
-        self.tabs.currentChanged.connect(self._fill_tab)
-        self.why.tensor_wanted.connect(self.show_tensor)
+        cursor.tensor_requested.connect(self.tabs.show_tensor)
+        self.tabs.currentChanged.connect(
+            lambda: self.docks.give_way(self.tabs.currentWidget() is self.tabs.tensor_host)
+        )
+        self.why.tensor_wanted.connect(self.tabs.show_tensor)
         self.banner.told.connect(self._raise_why)
         self.findings.chosen.connect(lambda _: self.raise_panel(self.why))
         self.watchpoints.created.connect(lambda: self.raise_panel(self.watchpoints))
@@ -384,7 +322,7 @@ class MainWindow(QMainWindow):
             self.docks[self.why].raise_()
 
     def _show_input(self, input_button: InputButton) -> None:
-        self.show_tensor(input_button.place, input_button.element)
+        self.tabs.show_tensor(input_button.place, input_button.element)
 
     def _suit_the_target(self) -> None:
         """Once for each session, so that the source stays away if the user closes it."""
@@ -401,8 +339,8 @@ class MainWindow(QMainWindow):
         self.timeline.setVisible(not pipeline_alone)
         if pipeline_alone:
             self.docks.put_away()
-            self.tabs.setCurrentWidget(self.pipeline_host)
-            self.pipeline_host.setFocus()
+            self.tabs.setCurrentWidget(self.tabs.pipeline_host)
+            self.tabs.pipeline_host.setFocus()
 
     def _offer_full_speed(self) -> None:
         """A run at full speed has no ops to draw, so its loss comes to the front, once."""
