@@ -6,6 +6,7 @@ import contextlib
 import copy
 import io
 import warnings
+from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,6 @@ class EagerModel:
 def _stand_in(value: Any) -> Any:
     if type(value) is torch.Tensor:
         return value.clone()
-    if type(value) is dict:
-        return {key: _stand_in(each) for key, each in value.items()}
+    if type(value) in (dict, OrderedDict):  # a module's buffers are in the latter before PyTorch 2.5
+        return type(value)((key, _stand_in(each)) for key, each in value.items())
     return copy.copy(value) if isinstance(value, (list, dict, set)) else value

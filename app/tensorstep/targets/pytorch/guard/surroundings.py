@@ -94,7 +94,7 @@ def buffer_slots(module: Any) -> list[tuple[dict[str, Any], str]]:
     return [
         (each._buffers, name)
         for each in module.modules()
-        if type(each._buffers) is dict
+        if isinstance(each._buffers, dict)
         for name in each._buffers
     ]
 

@@ -12,6 +12,7 @@ import torch
 from tensorstep.targets.pytorch.storage import stored, unwrapped
 
 _DEEPEST = 12
+_READS_COUNTERS = torch.__version__ >= "2.5"
 
 
 def plain(value: Any, convert: Callable[[Any], Any], depth: int = _DEEPEST) -> Any:
@@ -33,7 +34,7 @@ def plain(value: Any, convert: Callable[[Any], Any], depth: int = _DEEPEST) -> A
             else [(name, getattr(value, name, None)) for name in kind.__dataclass_fields__]
         )
         items = {plain(key, convert, 1): plain(each, convert, depth - 1) for key, each in pairs}
-        return Counter(items) if kind is Counter else items
+        return Counter(items) if kind is Counter and _READS_COUNTERS else items
     return f"<{kind.__name__}>"
 
 
