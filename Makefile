@@ -3,8 +3,9 @@ BIN := .venv/bin
 OLDEST := .venv-oldest
 OLDEST_TESTS := tests/test_api.py tests/recording tests/drawing tests/targets/onnx/test_running.py \
 	tests/targets/pytorch/test_origins.py tests/targets/pytorch/test_backlog.py \
+	tests/targets/pytorch/guard tests/targets/pytorch/rescue \
 	tests/ui/test_window.py tests/ui/test_side_panels.py tests/ui/test_passes.py \
-	-k 'not (minilm or piper or transformers)'
+	-k 'not (minilm or piper or transformers or a_sharded_model)'
 # The environment that test-ecosystem runs its scripts in. One that you name is used as it is.
 ECOSYSTEM ?= .venv/ecosystem
 # The same for test-mindspore.

@@ -34,6 +34,14 @@ def test_the_corrupt_record_is_named_where_that_can_be_told(way, pace):
     assert {each["name"] for each in layers} == {"0", "2"}
 
 
+def test_no_layers_are_judged_when_the_replay_gives_no_gradients(tmp_path):
+    hidden = "with torch._C.DisableTorchFunction():\n        output = output * 1\n    "
+    text = SCRIPT.read_text().replace('if WAY == "tokens":', hidden + 'if WAY == "tokens":')
+    (script := tmp_path / "hidden.py").write_text(text)
+    (hit,) = report("check", script, *WATCH, "--guard", "--", "plain")[1]["hits"]
+    assert (hit["step"], hit["spike"]["layers"]) == (STEP, None)
+
+
 def test_the_replay_changes_nothing_and_its_findings_outlive_a_recheck(tmp_path):
     plain = subprocess.run([sys.executable, SCRIPT, "plain"], capture_output=True, text=True, check=True)
     done = tensorstep("check", SCRIPT, *WATCH, "--guard", "--record", tmp_path / "run.tstep", "--", "plain")

@@ -60,7 +60,7 @@ class Gradients:
     def jumped(self, weights: Collection[int] | None) -> list[Layer] | None:
         """Among the layers of these nodes. None if it cannot be told."""
         now, self._now, earlier = self._now, None, self._earlier[self._loss]
-        if now is None or not earlier:
+        if now is None or not (now.weights and earlier):
             return None
         return jumped_layers(now.by_layer(weights), [each.by_layer(weights) for each in earlier])
 

@@ -78,6 +78,8 @@ class Rows:
 def goes_by_rows(tensor: Any, rows: int) -> bool:
     """Whether its values are those of one row after the other, as autograd's record of its making shows."""
     function, shape = tensor.grad_fn, tuple(tensor.shape)
+    if not hasattr(function, "_input_metadata"):  # PyTorch 2.3 keeps the shapes to itself
+        return False
     while function is not None and shape and not hasattr(function, "variable"):
         source, slot = next((each for each in function.next_functions if each[0] is not None), (None, 0))
         before = () if source is None else tuple(source._input_metadata[slot].shape)
