@@ -14,7 +14,7 @@ import pytest
 from tornado.httpclient import AsyncHTTPClient
 from tornado.websocket import websocket_connect
 
-from launching.notebooks import GUILTY, LOOP, SCALE, SETUP, write_notebook
+from launching.notebooks import LOOP, SCALE, SETUP, assert_found, keep_jupyter_in, write_notebook
 from ranks.launching import free_port
 
 pytestmark = pytest.mark.timeout(300)
@@ -24,9 +24,7 @@ CELLS = (SETUP, SCALE, LOOP, "open('after', 'w').close()")
 
 @pytest.fixture(autouse=True)
 def notebook(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"):
-        monkeypatch.setenv(name, str(tmp_path / name))
+    keep_jupyter_in(tmp_path, monkeypatch)
     monkeypatch.setenv("JUPYTER_TOKEN", uuid.uuid4().hex)
     return write_notebook("work/train.ipynb", *CELLS)
 
@@ -79,7 +77,5 @@ def check_lab(*options):
 
 @pytest.mark.parametrize("options", [(), ("--keep-going",)], ids=["stops", "keeps going"])
 def test_a_kernel_of_jupyter_lab_is_watched(notebook, options):
-    code, found = check_lab(*options)
-    assert (code, found["error"], found["complete"]) == (1, None, True), found
-    assert {key: found["origin"][key] for key in (*GUILTY, "file")} == {**GUILTY, "file": str(notebook)}
+    assert_found(*check_lab(*options), notebook)
     assert Path("work/after").exists() == bool(options)

@@ -23,3 +23,14 @@ def write_notebook(path, *sources):
     Path(path).parent.mkdir(exist_ok=True)
     Path(path).write_text(json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}))
     return Path(path).absolute()
+
+
+def keep_jupyter_in(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"):
+        monkeypatch.setenv(name, str(folder / name))
+
+
+def assert_found(code, found, notebook):
+    assert (code, found["error"], found["complete"]) == (1, None, True), found
+    assert {key: found["origin"][key] for key in (*GUILTY, "file")} == {**GUILTY, "file": str(notebook)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from launching.notebooks import GUILTY, LOOP, SCALE, SETUP, write_notebook
+from launching.notebooks import GUILTY, LOOP, SCALE, SETUP, assert_found, keep_jupyter_in, write_notebook
 from launching.project import environment_without_tensorstep
 from support import refusal, report, tensorstep
 from tensorstep.api import Run
@@ -20,14 +20,7 @@ EXECUTE = (COLD_PYTHON, "-c", "from nbclient.cli import main; main()")
 
 @pytest.fixture(autouse=True)
 def private_jupyter(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"):
-        monkeypatch.setenv(name, str(tmp_path / name))
-
-
-def assert_found(code, found, notebook):
-    assert (code, found["error"], found["complete"]) == (1, None, True), found
-    assert {key: found["origin"][key] for key in (*GUILTY, "file")} == {**GUILTY, "file": str(notebook)}
+    keep_jupyter_in(tmp_path, monkeypatch)
 
 
 def test_a_notebook_runs_in_its_folder_with_magics_and_await_and_is_not_changed():

@@ -22,14 +22,8 @@ class Generators(NamedTuple):
 
     @classmethod
     def now(cls) -> Generators:
-        devices = {name: getattr(torch, name).get_rng_state() for name in _device_types_in_use()}
-        return cls(
-            torch.default_generator.get_state(), devices, random.getstate(), np.random.get_state(legacy=False)
-        )
-
-    @property
-    def of_pytorch(self) -> list[Any]:
-        return [self.cpu, *self.devices.values()]
+        cpu, devices = torch.default_generator.get_state(), device_states()
+        return cls(cpu, devices, random.getstate(), np.random.get_state(legacy=False))
 
     def restore(self) -> None:
         torch.default_generator.set_state(self.cpu)
@@ -37,6 +31,10 @@ class Generators(NamedTuple):
             getattr(torch, name).set_rng_state(state)
         random.setstate(self.python)
         np.random.set_state(self.numpy)
+
+
+def device_states() -> dict[str, Any]:
+    return {name: getattr(torch, name).get_rng_state() for name in _device_types_in_use()}
 
 
 def _device_types_in_use() -> list[str]:

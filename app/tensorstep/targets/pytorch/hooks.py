@@ -7,7 +7,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -242,9 +242,7 @@ class Hooks:
 
 def _differentiate(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A device's backward ops run on a thread of autograd's, where a line breakpoint would never be hit."""
-    if Lines.active is None:
-        return call_and_wait(original, *args, **kwargs)
-    with torch.autograd.set_multithreading_enabled(False):
+    with torch.autograd.set_multithreading_enabled(False) if Lines.active else nullcontext():
         return call_and_wait(original, *args, **kwargs)
 
 

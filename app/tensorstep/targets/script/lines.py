@@ -131,15 +131,17 @@ def call_and_wait(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
 
 def users_frames() -> list[FrameType]:
     """Those of this thread, and of one that waits for it. Innermost first."""
-    frames = [*walk(caller()), *walk(sys._current_frames().get(_waiting_thread()))]
+    frames = [*walk(caller())]
+    if (waiting := _waiting_thread()) is not None:
+        frames += walk(sys._current_frames().get(waiting))
     return [each for each in frames if is_users(each.f_code.co_filename)]
 
 
-def _waiting_thread() -> int:
-    """The one that this thread works for, or 0 if there is none or several."""
+def _waiting_thread() -> int | None:
+    """The one that this thread works for, or None if there is none or several."""
     started = {each.ident for each in threading.enumerate() if not isinstance(each, threading._DummyThread)}
     waiting = started & _waiting
-    return 0 if threading.get_ident() in started or len(waiting) != 1 else waiting.pop() or 0
+    return waiting.pop() if len(waiting) == 1 and threading.get_ident() not in started else None
 
 
 def _file_of(code: CodeType) -> str:

@@ -75,6 +75,20 @@ def test_the_guard_waits_for_the_device_once_in_each_of_ten_steady_steps():
     assert printed(tensorstep("check", "--guard", GPT2, "--", "mock", -1).stdout, "TRANSFERS") == "10"
 
 
+def test_a_seed_that_only_the_device_draws_from_is_seen_to_repeat(tmp_path):
+    (script := tmp_path / "train.py").write_text(
+        "import mock_device, torch\n"
+        "model = torch.nn.Linear(4, 1).to('mock')\n"
+        "optimizer = torch.optim.SGD(model.parameters(), 0.1)\n"
+        "for step in range(4):\n"
+        "    torch.manual_seed(0)\n"
+        "    optimizer.zero_grad()\n"
+        "    model(torch.rand(4, device='mock')).square().backward()\n"
+        "    optimizer.step()\n"
+    )
+    assert kinds_and_lines(report("check", script)[1]) == [("repeated-randomness", 5)]
+
+
 def test_a_recording_has_the_values_and_statistics_of_the_device(tmp_path):
     (script := tmp_path / "step.py").write_text(
         "import mock_device, numpy, torch\n"

@@ -42,12 +42,15 @@ class Switches(NamedTuple):
                 stack.enter_context(torch.autocast(device, enabled=False))
             for device, dtype in self.autocast:
                 stack.enter_context(torch.autocast(device, dtype))
-            # CURRENT_DEVICE cannot tell: the mode is off while it passes a call on, such as that of `backward`.
-            modes = _get_current_function_mode_stack()
-            active = [each.device for each in modes if isinstance(each, default_device.DeviceContext)]
-            if active[-1:] != [self.device] * (self.device is not None):
+            if self.device != _active_default_device():
                 stack.enter_context(torch.device(self.device or "cpu"))
             yield
+
+
+def _active_default_device() -> Any:
+    """CURRENT_DEVICE cannot tell: the mode is off while it passes a call on, such as that of `backward`."""
+    modes = reversed(_get_current_function_mode_stack())
+    return next((each.device for each in modes if isinstance(each, default_device.DeviceContext)), None)
 
 
 def _autocast() -> tuple[tuple[str, Any], ...]:

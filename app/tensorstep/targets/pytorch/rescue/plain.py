@@ -13,6 +13,7 @@ from tensorstep.targets.pytorch.storage import stored, unwrapped
 
 _DEEPEST = 12
 _READS_COUNTERS = torch.__version__ >= "2.5"
+"""An older `torch.load` may refuse one, such as the milestones of a scheduler."""
 
 
 def plain(value: Any, convert: Callable[[Any], Any], depth: int = _DEEPEST) -> Any:

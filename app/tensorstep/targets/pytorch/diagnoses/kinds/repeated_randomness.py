@@ -21,13 +21,15 @@ from tensorstep.targets.pytorch.diagnoses.record import (
     Loss,
     Op,
 )
-from tensorstep.targets.pytorch.generators import Generators
+from tensorstep.targets.pytorch.generators import device_states
 from tensorstep.targets.pytorch.operators import Call
 
 _ADVICE = "Seed once, before the loop. For fixed validation noise, use a torch.Generator of its own."
 _MOST_SEEDINGS = 64
 _STATES: dict[str, Callable[[], Any]] = {
-    "PyTorch": lambda: [each.tolist() for each in Generators.now().of_pytorch],
+    "PyTorch": lambda: [
+        each.tolist() for each in (torch.default_generator.get_state(), *device_states().values())
+    ],
     "NumPy": lambda: [np.asarray(each).tolist() for each in np.random.get_state()],
     "Python": random.getstate,
 }
