@@ -7,10 +7,10 @@ from html import escape
 from typing import Any
 
 from tensorstep.graph.model import Frame
-from tensorstep.queries.text import printable
 from tensorstep.ranks import findings
 from tensorstep.ranks.report_text import report_lines
 from tensorstep.session.session import Session
+from tensorstep.system.terminal import printable
 
 # Text takes the page's own colour, and all else is translucent, so that it suits light and dark themes.
 _FAULT, _HIT, _QUIET = "229,72,77", "230,150,20", "128,128,128"

@@ -7,7 +7,7 @@ import sys
 from enum import IntEnum
 from typing import IO, Any
 
-from tensorstep.queries.text import printable
+from tensorstep.system.terminal import printable
 from tensorstep.wire.channel import strict_json
 
 

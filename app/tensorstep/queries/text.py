@@ -13,13 +13,7 @@ from tensorstep.watch.stats import HAS_INF, HAS_NAN
 from tensorstep.watch.watchpoint import error_text
 from tensorstep.wire.events import INITIAL_STEP, Finding
 
-_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
 _FLAG_RESULTS = {"operator_overflow": "finite inputs gave NaN or Inf", "breakpoint": "it has run"}
-
-
-def printable(text: str) -> str:
-    """Names come from users' files, so they never act on the terminal."""
-    return text.translate(_CONTROLS)
 
 
 def number_text(value: float, digits: int = 5) -> str:

@@ -15,8 +15,8 @@ from tensorstep.analysis.compare.comparer import Comparer, Request
 from tensorstep.analysis.compare.report import report_lines
 from tensorstep.errors import TensorstepError
 from tensorstep.graph.outline import Item, Outline
-from tensorstep.queries.text import printable
 from tensorstep.system.files import refuse_to_overwrite, replacing
+from tensorstep.system.terminal import printable
 from tensorstep.ui.compare.links import Links
 from tensorstep.ui.compare.repair_dialog import RepairDialog
 from tensorstep.ui.compare.results import Results
