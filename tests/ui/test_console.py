@@ -1,5 +1,7 @@
 """The console, the variables and line breakpoints, by clicks and keys."""
 
+import threading
+
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
@@ -95,6 +97,26 @@ def test_a_fault_is_inspected_and_mended_in_the_next_run(user, window, at_full_s
     assert (
         window.banner.text.text() == "Nothing found in 3 steps." and "edited" in window.controls.state.text()
     )
+
+
+@pytest.mark.parametrize("selects_first", [False, True])
+def test_a_graph_that_comes_late_leaves_the_paused_line_shown(user, window, selects_first):
+    click_gutter(user, 8)
+    user.settle()
+    shown = threading.Event()
+    window.session_model.recording_worker.submit("slow", shown.wait)
+    try:
+        user.press("continue", settle=False)
+        paused_at(user, 8)
+        if selects_first:
+            window.shared_cursor.select_node(user.node("weight").id)
+            window.context.frames.choose(0)
+    finally:
+        shown.set()
+    user.settle()
+    assert (window.source.where.text(), bool(window.shared_cursor.node)) == ("pairs.py:8", selects_first)
+    user.select("bias")
+    assert window.source.where.text() == "pairs.py:3"
 
 
 def test_stepping_by_line_with_variables_and_values(user, window):

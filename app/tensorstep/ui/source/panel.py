@@ -77,7 +77,7 @@ class SourcePanel(QWidget):
         self._empty = EmptyState(self)
         self._requested: Frame | None = None
         self._followed: Frame | None = None
-        cursor.selection_changed.connect(lambda: self._follow() if cursor.regrown else self._request(None))
+        cursor.selection_changed.connect(self._follow)
         cursor.line_requested.connect(self._request)
         highlights.changed.connect(self._follow)
         context.frames.changed.connect(self._follow)

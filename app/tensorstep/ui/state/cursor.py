@@ -44,7 +44,7 @@ class Cursor(QObject):
     tensor_requested = Signal(object)
     """A Place whose values the user wants to see."""
     line_requested = Signal(object)
-    """A Frame to show in place of the selected node's line."""
+    """A Frame to show in place of the selected node's line, or None to go back to that."""
 
     def __init__(self, session_model: SessionModel) -> None:
         super().__init__(session_model)
@@ -89,6 +89,7 @@ class Cursor(QObject):
 
     def return_to(self, state: CursorState, arrive: Callable[[], object]) -> None:
         """`arrive` is called once the panels have been told."""
+        self.line_requested.emit(None)
         before = self.graph
         self.graph, expanded, self._selected_key, self.slot, self.occurrence = state
         self._pending = self._arrive = None
@@ -130,6 +131,10 @@ class Cursor(QObject):
     def select(
         self, item: Item | None, slot: int = 0, occurrence: int | None = None, open_up: bool = True
     ) -> None:
+        self.line_requested.emit(None)
+        self._select(item, slot, occurrence, open_up)
+
+    def _select(self, item: Item | None, slot: int, occurrence: int | None, open_up: bool = True) -> None:
         key, above = item.key if item else "", item.ancestors() if item and open_up else ()
         expanded = self.expanded | {each.key for each in above}
         if (key, expanded) != (self._selected_key, self.expanded):
@@ -146,6 +151,7 @@ class Cursor(QObject):
             self.select(self.outline.item_of[node], slot, occurrence)
         elif session is not None:
             self._pending = Place(self.step, node, slot, occurrence or 0)
+            self.line_requested.emit(None)
             if self.graph is not None:
                 self.show_graph(session.program.main_graph_of(session.program.nodes[node].graph))
 
@@ -233,7 +239,7 @@ class Cursor(QObject):
         )
         self.outline_changed.emit()
         if self._pending is not None and self._pending.node in outline.item_of:
-            self.select_node(*self._pending[1:])
+            self._select(outline.item_of[self._pending.node], *self._pending[2:])
         else:
             self.regrown = grown
             self.selection_changed.emit()
