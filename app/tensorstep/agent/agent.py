@@ -140,7 +140,7 @@ class Agent:
         limits, self._last_step = self._last_step, None
         try:
             yield
-            self._inspector.settle()
+            self._inspector.findings.settle()
         finally:
             self._inspector, self.step, self._request, self._stop, self._focus = run
             self._last_step = limits
@@ -176,7 +176,7 @@ class Agent:
         """Report the harm done so far. Returns how many origins the run has had."""
         self._inspector.tracer.confirm_suspects()
         self._settle(excuse)
-        return self._inspector.origins
+        return self._inspector.findings.origins
 
     def sample(self, node: Node, stats: Stats, step: int | None = None) -> None:
         """The statistics of a number that the target has measured itself."""
@@ -213,7 +213,7 @@ class Agent:
         False if there were none, or if something was found in them, which keeps its step.
         """
         self._settle()
-        if not self._completed or self._inspector.origins or self._inspector.has_hits:
+        if not self._completed or self._inspector.findings.origins or self._inspector.has_hits:
             return False
         self._flush()
         self._inspector.forget_later_steps()
@@ -415,7 +415,7 @@ class Agent:
                 occurrence = self._inspector.next_occurrence(node, self.step)
             message = failure_text(self._target.adapter, node, self.step, occurrence, message, inputs)
             try:
-                self._inspector.keep_evidence(node, self.step, occurrence, inputs)
+                self._inspector.findings.keep_evidence(node, self.step, occurrence, inputs)
             except Exception as error:  # after a device-side assert, every copy to the host fails
                 self.notice(f"The inputs of {node.name} could not be read: {headline(error)}.")
             self._focus = Place(self.step, node.id, 0, occurrence)
@@ -470,7 +470,7 @@ class Agent:
                 self._focus = self.latest_place(node)
 
     def _settle(self, excuse: str = "") -> None:
-        origin = self._inspector.settle(excuse)
+        origin = self._inspector.findings.settle(excuse)
         if origin is not None and self._stop is not StopReason.ORIGIN:
             self._want_stop(StopReason.ORIGIN)
             self._focus = origin.place if self._stop is StopReason.ORIGIN else self._focus

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from tensorstep.agent.links import Links
+from tensorstep.agent.findings import Findings
+from tensorstep.agent.links import Links, placed_tensors
 from tensorstep.agent.outbox import Outbox
 from tensorstep.agent.spikes import Spikes
 from tensorstep.agent.target import Target
@@ -15,13 +15,12 @@ from tensorstep.agent.values import PreviousValues, RecentValues
 from tensorstep.agent.why.account import Accounts
 from tensorstep.agent.why.trail import PHASES
 from tensorstep.graph.model import Node, Port
-from tensorstep.watch.origin import Op, Outcome, Tracer
+from tensorstep.watch.origin import Op, Tracer
 from tensorstep.watch.rules import covers
 from tensorstep.watch.stats import BORN_HERE, BY_DESIGN, Stats
-from tensorstep.watch.taint import TaintSource
 from tensorstep.watch.tensor_adapter import faults_of
 from tensorstep.watch.watchpoint import Watchpoint
-from tensorstep.wire.events import INITIAL_STEP, Finding, FindingKind, Hit, Place
+from tensorstep.wire.events import INITIAL_STEP, Finding, Hit, Place
 
 RECENT_PRIORITY, HIT_PRIORITY, ORIGIN_PRIORITY = 0, 1, 2
 _COMPARED: tuple[str, ...] = ("weight", "gradient")
@@ -41,8 +40,6 @@ class Inspector:
         self._keeps_recent = launch.keep_recent
         self._compared = _COMPARED if launch.ranks > 1 else ()
         """The roles whose statistics tell whether replicas agree."""
-        self._senders: set[int] = set()
-        self._causes: set[object] = set()
         self._budget = self._hit_budget = launch.budget
         self.recent = RecentValues(target.adapter, launch.budget)
         self.tracer = Tracer(target.adapter, self._source_of)
@@ -50,7 +47,6 @@ class Inspector:
         self._watching: dict[int, list[Watchpoint]] = {}
         self.spikes = Spikes()
         self._previous = PreviousValues(target.adapter, self.recent)
-        self.origins = 0
         self.has_hits = False
         """After step 0."""
         self.order = 0
@@ -60,9 +56,7 @@ class Inspector:
         self._links = Links(target, outbox, self.latest)
         self.accounts = Accounts(target, outbox, self.latest, self._links)
         self.trail = self.accounts.trail
-        self._read_by: weakref.WeakKeyDictionary[TaintSource, list[Place | None]] = (
-            weakref.WeakKeyDictionary()
-        )
+        self.findings = Findings(outbox, self.tracer, self.accounts, self._links, self._keep)
 
     def fresh(self, target: Target) -> Inspector:
         """One with the same watchpoints, that knows nothing of the run so far."""
@@ -99,7 +93,7 @@ class Inspector:
         self.latest.update({node: (0, 0) for node, (step, _) in self.latest.items() if step > 0})
         self._links.forget()
         self.recent.drop(lambda place: place.step > 0)
-        self._read_by.clear()
+        self.findings.forget_inputs()
         self.trail.clear()
         for _, taints, _ in list(self.tracer.tainted.values()):
             for taint in taints:
@@ -186,7 +180,7 @@ class Inspector:
         if (faulty or self.tracer.tainted) and not view:
             born = self.tracer.follow(Op(node, step, occurrence, inputs, outputs, faults))
             if faulty:
-                self._remember_inputs(node, step, inputs, outputs)
+                self.findings.remember_inputs(node, step, inputs, outputs)
         if (detailed or self._keeps_recent) and self._links.vary(node):
             read = self._links.places(node, step, outputs if node.kind == "output" else inputs)
             self._links.report(node, step, occurrence, read)
@@ -212,61 +206,8 @@ class Inspector:
                 hit |= bool(watching) and self._judge(node, place, value, stats, inputs, watching)
         return hit
 
-    def settle(self, excuse: str = "") -> Finding | None:
-        """Report the harm done since the last call, or with an excuse, list it as absorbed."""
-        tracer, first = self.tracer, None
-        for outcome in tracer.harms:
-            source = outcome.taint.source
-            if excuse:
-                tracer.absorb(outcome._replace(text=excuse))
-            elif not source.reported:
-                source.reported = True
-                if source.lets_through is not None:
-                    source.lets_through.reported = True
-                causes = _causes(source)
-                is_new = self._causes.isdisjoint(causes)
-                self._causes.update(causes)
-                if not is_new:
-                    source.inputs, source.output = [], None
-                    continue
-                self.origins += 1
-                finding, spoken_of = self.accounts.told(_finding(FindingKind.ORIGIN, outcome), outcome)
-                self._outbox.findings.append(finding)
-                for place, value in spoken_of:
-                    if place not in self._read_by.get(source, ()):
-                        self._keep(place, value)
-                first = first or finding
-                self._keep_inputs_of(source)
-                if source.output is not None:
-                    self._keep(
-                        Place(source.step, source.node.id, source.slot, source.occurrence), source.output
-                    )
-                source.inputs, source.output = [], None
-        self._outbox.findings += [
-            _finding(FindingKind.ABSORBED, outcome)
-            for outcome in tracer.absorbed
-            if not outcome.taint.source.reported
-        ]
-        for outcome in () if excuse else tracer.sent.values():
-            source = outcome.taint.source
-            if not source.reported:
-                self._outbox.findings.append(
-                    self.accounts.told(_finding(FindingKind.SENT, outcome), outcome)[0]
-                )
-                if source.node.id not in self._senders:
-                    self._senders.add(source.node.id)
-                    self._keep_inputs_of(source)
-        tracer.sent.clear()
-        if excuse:
-            tracer.forget(tracer.harms)
-        tracer.harms, tracer.absorbed = [], []
-        return first
-
     def add_origin(self, finding: Finding, evidence: Iterable[tuple[Node, Any]]) -> None:
-        self.origins += 1
-        self._outbox.findings.append(
-            self.accounts.told_unseen(finding, self._program.nodes[finding.node or 0])
-        )
+        self.findings.add_unseen(finding, self._program.nodes[finding.node or 0])
         for node, value in evidence:
             place = Place(finding.step, node.id)
             if self.full:  # or `_keep` adds it
@@ -290,10 +231,6 @@ class Inspector:
     def needs_stats(self, node: Node) -> bool:
         return self.full or node.role in self._compared or bool(self.watching(node))
 
-    def keep_evidence(self, node: Node, step: int, occurrence: int, inputs: Sequence[Any]) -> None:
-        """The inputs of an op that has failed."""
-        self._keep_inputs(node, step, occurrence, self._links.places(node, step, inputs), inputs)
-
     def report_inputs_at_pause(self, node: Node, inputs: Sequence[Any]) -> None:
         """A light run has said nothing of this op, whose inputs can now be looked at."""
         if inputs and node.id in self.latest and not (self._keeps_recent or self.needs_stats(node)):
@@ -302,26 +239,7 @@ class Inspector:
 
     def input_places(self, node: Node, step: int, inputs: Sequence[Any]) -> list[tuple[Place, Any]]:
         """The inputs under the places of the runs that made them."""
-        return _tensors(self._links.places(node, step, inputs), inputs)
-
-    def _remember_inputs(self, node: Node, step: int, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        """Of an op that made NaN or Inf. By the time that this does harm, their producers may have run again."""
-        for source in (taint.source for value in outputs for taint in self.tracer.taints(value)):
-            if source.node is node and source not in self._read_by:
-                self._read_by[source] = self._links.places(node, step, inputs)
-                read = (taint.source for value in inputs for taint in self.tracer.taints(value))
-                self.accounts.born(source, [each.node for each in read if each.intentional])
-
-    def _keep_inputs_of(self, source: TaintSource) -> None:
-        places = self._read_by.get(source, [])
-        self._keep_inputs(source.node, source.step, source.occurrence, places, source.inputs)
-
-    def _keep_inputs(
-        self, node: Node, step: int, occurrence: int, places: Sequence[Place | None], inputs: Sequence[Any]
-    ) -> None:
-        self._links.report(node, step, occurrence, places)
-        for place, value in _tensors(places, inputs):
-            self._keep(place, value)
+        return placed_tensors(self._links.places(node, step, inputs), inputs)
 
     def _keep(self, place: Place, value: Any) -> None:
         if not self.full:
@@ -366,43 +284,5 @@ class Inspector:
         return None if source is None else (self._program.nodes[source.node], source.slot)
 
 
-def _causes(source: TaintSource) -> list[object]:
-    """Sources that share one of these are one finding, as when an update or a checkpoint spoils every parameter."""
-    node = source.node
-    if node.kind == "weight":
-        return [("weights", source.step)] if node.trainable or node.stack else []
-    if not node.stack:
-        return []
-    if node.phase == "optimizer":
-        return [(node.stack, source.step), (node.stack, node.op)]
-    # The gradient of an op that has made NaN or Inf is no second fault.
-    op = ("op", node.id if node.forward is None else node.forward, source.step)
-    return [op, (node.stack, source.step, node.op)]
-
-
 def _compares_steps(watchpoints: Sequence[Watchpoint]) -> bool:
     return bool(watchpoints) and any(each.condition.compares_steps for each in watchpoints)
-
-
-def _tensors(places: Sequence[Place | None], inputs: Sequence[Any]) -> list[tuple[Place, Any]]:
-    return [
-        (place, value)
-        for place, value in zip(places, inputs)
-        if place is not None and value is not None and not isinstance(value, (int, float))
-    ]
-
-
-def _finding(kind: FindingKind, outcome: Outcome) -> Finding:
-    source = outcome.taint.source
-    path = list(dict.fromkeys(node.id for node in (*outcome.taint.nodes(), outcome.node)))
-    return Finding(
-        kind,
-        source.step,
-        source.explanation,
-        source.node.id,
-        source.slot,
-        source.occurrence,
-        outcome.text,
-        path,
-        [*source.index],
-    )

@@ -93,3 +93,11 @@ class Links:
         if key not in self._new and key in self._old:
             self._new[key] = self._old[key]
         return self._new.get(key)
+
+
+def placed_tensors(places: Sequence[Place | None], inputs: Sequence[Any]) -> list[tuple[Place, Any]]:
+    return [
+        (place, value)
+        for place, value in zip(places, inputs)
+        if place is not None and value is not None and not isinstance(value, (int, float))
+    ]
