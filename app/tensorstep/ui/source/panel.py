@@ -86,8 +86,9 @@ class SourcePanel(QWidget):
         self._follow()
 
     def _request(self, frame: Frame | None) -> None:
-        self._requested, self._followed = frame, None
-        self._follow()
+        if frame is not None or self._requested is not None:
+            self._requested, self._followed = frame, None
+            self._follow()
 
     def _follow(self) -> None:
         node = self._cursor.node
