@@ -126,7 +126,7 @@ def _cells(row: _Row) -> list[Cell]:
     return [
         Cell(row.title, "current" if row.title == "Try" else "muted"),
         Cell(row.reason.text),
-        Cell(shortened(frame.where, 20), "accent", tip=f"{frame.where}\n{frame.code}") if frame else Cell(),
+        Cell(shortened(frame.where, 28), "accent", tip=f"{frame.where}\n{frame.code}") if frame else Cell(),
         Cell(str(index) if index else "values", icon="grid", tip="Open the tensor on this element")
         if place
         else Cell(),
